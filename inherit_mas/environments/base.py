@@ -1,0 +1,121 @@
+"""What the engine knows about a kind of task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from inherit_mas.errors import InputError
+from inherit_mas.tools.evidence import digest_observations
+from inherit_mas.tools.tool import Observation, Tool
+from inherit_mas.workflow.roles import ROLES, Role
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that the agents are told. Gold answers stay in the environment, for `score` alone."""
+
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error when the output is certainly wrong, else a warning."""
+
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a built-in environment finds its data: the values of the flags of the same names."""
+
+    data: Path | None = None
+    corpus: str | None = None
+    domains: tuple[str, ...] = ()
+
+
+class Environment(ABC):
+    """Subclass this to evolve workflows on tasks of your own. Only `tasks` and `output` are required."""
+
+    name: str = "custom"
+    brief: str = ""
+    """What every agent is told about this kind of task."""
+    guidance: str = ""
+    """What the judge alone is told."""
+    output: type[BaseModel]
+    """What the last node returns. With write tools, the engine adds a field `actions`: the plan."""
+    roles: Sequence[Role] = ROLES
+    max_turns: int = 8
+    """Model calls a node may make; the last one has to conclude."""
+    max_tool_calls: int = 24
+    """Tool calls a node may make. The cap is per node, so adding a node leaves its peers' requests alone."""
+
+    @abstractmethod
+    def tasks(self) -> Sequence[Task]: ...
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap."""
+        return ()
+
+    def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool] | None]:
+        """The write tools, bound to a private copy of their data, for the dry run of a plan.
+
+        Each returns what it changed, or raises to refuse. With None, only the arguments are checked.
+        """
+        return nullcontext()
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        """Inspect an output without the gold answer and without a model."""
+        return ()
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        """What the judge is shown of the observations. `output` is None if the workflow gave none."""
+        return digest_observations(task.text, output, observations)
+
+    def score(self, task: Task, output: Any) -> Metrics | None:
+        """Compare an output, or None, with the gold answer. Called after selection; None if there is no gold."""
+        return None
+
+    def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
+        """More rows for a run's summary, such as one per domain, from the metrics by task id."""
+        return {}
+
+
+class Benchmark(Environment):
+    """An environment with a published task list and prediction format."""
+
+    @abstractmethod
+    def paper_task_ids(self) -> Sequence[str]:
+        """What `--tasks paper` selects."""
+
+    @abstractmethod
+    def score_file(self, predictions: Path) -> dict[str, Metrics]:
+        """Metrics by task id for a prediction file, over the tasks that the benchmark averages."""
+
+    @abstractmethod
+    def format_predictions(self, outputs: Mapping[str, Any]) -> str:
+        """The prediction file for outputs by task id, each as JSON data, or None for a task without one."""
+
+
+def as_benchmark(environment: Environment, purpose: str) -> Benchmark:
+    if not isinstance(environment, Benchmark):
+        raise InputError(f"{purpose} needs a benchmark such as hotpotqa or workbench, not {environment.name}")
+    return environment
+
+
+def mean_metrics(rows: Sequence[Metrics]) -> Metrics:
+    """Each metric's mean over the rows that have it."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [row[name] for row in rows if name in row] for name in names}
+    return {name: sum(values) / len(values) for name, values in columns.items()}

@@ -1,0 +1,1 @@
+"""Talking to models: the litellm client, structured replies and the embedded model."""

@@ -1,0 +1,34 @@
+"""Small things done to text that a model will read."""
+
+import re
+from typing import Any
+
+from pydantic_core import to_json
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which JSON can spell but UTF-8 cannot."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, anything else as compact JSON."""
+    return well_formed(value) if isinstance(value, str) else to_json(value, fallback=str).decode()
+
+
+def cut(text: str, limit: int) -> str:
+    """Shorten to `limit` characters and say so."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]} [cut: {len(text) - limit} more characters]"
+
+
+def sections(**parts: str) -> str:
+    """Titled parts of a prompt, leaving out the empty ones."""
+    return "\n\n".join(f"# {name.replace('_', ' ').capitalize()}\n{t}" for name, t in parts.items() if t)
+
+
+def call_text(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={to_json(value).decode()}' for name, value in arguments.items())})"

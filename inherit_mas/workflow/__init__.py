@@ -1,0 +1,1 @@
+"""Workflows and their edits: pure data, no I/O."""
