@@ -1,0 +1,71 @@
+"""Fetch a model from the Hugging Face hub as one GGUF file."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, list_repo_files
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+from inherit_mas.errors import InputError, explain
+from inherit_mas.models.local.convert import SETTINGS_FILES, Checkpoint
+
+_NOT_A_WHOLE_MODEL = re.compile(r"mmproj|-\d{5}-of-\d{5}\.gguf$")
+
+
+def download(repo: str, choice: str, target: Path) -> None:
+    """Write `target` whole or not at all. The caller holds its lock."""
+    # Kept after a failure, so that the next try need not fetch finished files again.
+    staging = target.with_suffix(".partial")
+
+    def fetch(file: str) -> Path:
+        with _hub_errors(repo):
+            return Path(hf_hub_download(repo, file, local_dir=staging))
+
+    with _hub_errors(repo):
+        files = list_repo_files(repo)
+    ggufs = [file for file in files if file.endswith(".gguf") and not _NOT_A_WHOLE_MODEL.search(file)]
+    tensor_files = [file for file in files if re.fullmatch(r"model[-\w]*\.safetensors", file)]
+    if ggufs:
+        ready = fetch(_choose(repo, choice, ggufs))
+    elif tensor_files and set(SETTINGS_FILES) <= set(files) and not choice:
+        # The small files come first, so an unsuitable model is refused before its weights are fetched.
+        checkpoint = Checkpoint.read(repo, *map(fetch, SETTINGS_FILES))
+        ready = staging / "converted.gguf"
+        checkpoint.convert([fetch(file) for file in sorted(tensor_files)], ready)
+    else:
+        raise InputError(f"{repo} holds no single-file GGUF model. Name a repository that does.")
+    ready.replace(target)
+    shutil.rmtree(staging)
+
+
+def _choose(repo: str, choice: str, files: list[str]) -> str:
+    if not choice and len(files) == 1:
+        return files[0]
+    ending = re.escape((choice or "Q8_0").lower().removesuffix(".gguf"))
+    matches = [file for file in files if re.search(rf"(^|[-._/]){ending}\.gguf$", file.lower())]
+    if choice in files:
+        return choice
+    if len(matches) != 1:
+        raise InputError(f"Write local/{repo}:<file or quantization>, choosing one of: {', '.join(files)}")
+    return matches[0]
+
+
+@contextmanager
+def _hub_errors(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except HFValidationError as error:
+        raise InputError(f"{repo!r} is neither a file nor the name of a Hugging Face repository.") from error
+    except HfHubHTTPError as error:
+        raise InputError(
+            f"Hugging Face did not serve {repo} (HTTP {error.response.status_code}). "
+            "Check the name, and set HF_TOKEN if the repository is private or gated."
+        ) from error
+    except Exception as error:  # Its HTTP and Xet clients share no error class.
+        raise InputError(
+            f"Cannot download {repo} ({explain(error).splitlines()[0].rstrip('.')}). "
+            "Check the connection, or name a file on disk: local/<file.gguf>."
+        ) from error

@@ -1,0 +1,68 @@
+"""llama.cpp's OpenAI-compatible server, running inside this process on loopback."""
+
+import os
+import secrets
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from inherit_mas.errors import InputError, missing_extra
+from inherit_mas.models.local.cache import Weights
+
+CONTEXT_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    api_key: str = field(repr=False)
+
+
+# The native server stops when it is collected, so it is kept beside its address.
+_running: dict[str, tuple[Server, Any]] = {}
+_starting = threading.Lock()
+
+
+def serve(weights: Weights) -> Server:
+    """The server for these weights, started at the first call and kept until the process ends."""
+    with _starting:
+        if weights.hash not in _running:
+            _running[weights.hash] = _start(weights)
+        return _running[weights.hash][0]
+
+
+def _start(weights: Weights) -> tuple[Server, Any]:
+    # Read when the library loads. Spinning threads all but stop generation once a core is busy.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    try:
+        import xllamacpp
+    except ModuleNotFoundError as error:
+        raise missing_extra("local", "The embedded model") from error
+
+    api_key = secrets.token_urlsafe()
+    params = xllamacpp.CommonParams()
+    params.model.path = str(weights.path)
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [api_key]
+    params.ui = False
+    params.verbosity = -1
+    params.n_ctx = CONTEXT_TOKENS
+    params.ctx_shift = False
+    params.n_parallel = 1
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    try:
+        native = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise InputError(
+            f"Cannot load {weights.path}. It is damaged, too large for memory, or of a kind llama.cpp lacks."
+        ) from error
+    return Server(f"{native.listening_address}/v1", api_key), native
+
+
+def _threads() -> int:
+    if not (chosen := os.environ.get("INHERIT_MAS_THREADS", "").strip()):
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not (chosen.isdecimal() and 1 <= int(chosen) <= 512):
+        raise InputError(f"INHERIT_MAS_THREADS is {chosen!r}. Set it to a whole number from 1 to 512.")
+    return int(chosen)
