@@ -1,10 +1,12 @@
 """llama.cpp's OpenAI-compatible server, running inside this process on loopback."""
 
+import atexit
+import ctypes
 import os
 import secrets
+import sys
 import threading
 from dataclasses import dataclass, field
-from typing import Any
 
 from inherit_mas.errors import InputError, missing_extra
 from inherit_mas.models.local.cache import Weights
@@ -18,8 +20,7 @@ class Server:
     api_key: str = field(repr=False)
 
 
-# The native server stops when it is collected, so it is kept beside its address.
-_running: dict[str, tuple[Server, Any]] = {}
+_running: dict[str, Server] = {}
 _starting = threading.Lock()
 
 
@@ -28,10 +29,10 @@ def serve(weights: Weights) -> Server:
     with _starting:
         if weights.hash not in _running:
             _running[weights.hash] = _start(weights)
-        return _running[weights.hash][0]
+        return _running[weights.hash]
 
 
-def _start(weights: Weights) -> tuple[Server, Any]:
+def _start(weights: Weights) -> Server:
     # Read when the library loads. Spinning threads all but stop generation once a core is busy.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
@@ -57,7 +58,19 @@ def _start(weights: Weights) -> tuple[Server, Any]:
         raise InputError(
             f"Cannot load {weights.path}. It is damaged, too large for memory, or of a kind llama.cpp lacks."
         ) from error
-    return Server(f"{native.listening_address}/v1", api_key), native
+    # Never collected: its destructor would hold up the exit until the reply in hand is finished.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
+    atexit.register(_skip_native_teardown)
+    return Server(f"{native.listening_address}/v1", api_key)
+
+
+def _skip_native_teardown() -> None:
+    """C++ frees its globals under a thread that is still generating, which crashes the process.
+
+    glibc calls an `on_exit` handler with the exit status, after Python has finished its own cleaning up.
+    """
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
 
 
 def _threads() -> int:
