@@ -1,0 +1,62 @@
+"""A searchable set of paragraphs, known by the hash of its content."""
+
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import xxhash
+
+from inherit_mas.hashing import canonical
+
+if TYPE_CHECKING:
+    import tantivy
+
+
+class Paragraph(NamedTuple):
+    title: str
+    sentences: tuple[str, ...]
+
+
+class ContentHash:
+    """Over paragraphs in order, since their order breaks ties."""
+
+    def __init__(self) -> None:
+        self._state = xxhash.xxh3_128()
+
+    def add(self, paragraph: Paragraph) -> None:
+        self._state.update(canonical(paragraph).encode())
+
+    def __str__(self) -> str:
+        return self._state.hexdigest()
+
+
+class Corpus:
+    """Safe to search from several threads. Its index is made at the first search, if there is one."""
+
+    def __init__(self, content_hash: str, make_index: Callable[[], "tantivy.Index"]) -> None:
+        self.content_hash = content_hash
+        self._index = cache(make_index)
+        self._lock = threading.Lock()
+
+    @classmethod
+    def in_memory(cls, paragraphs: Iterable[Paragraph]) -> "Corpus":
+        distinct = list(dict.fromkeys(paragraphs))
+        content = ContentHash()
+        for paragraph in distinct:
+            content.add(paragraph)
+
+        def make_index() -> "tantivy.Index":
+            from inherit_mas.search import bm25
+
+            return bm25.write(distinct)
+
+        return cls(str(content), make_index)
+
+    def search(self, query: str, limit: int = 5) -> list[Paragraph]:
+        """The best paragraphs for the words of `query`; of equally good ones, the earliest."""
+        from inherit_mas.search import bm25
+
+        with self._lock:
+            index = self._index()
+        return bm25.search(index, query, limit)

@@ -1,0 +1,114 @@
+"""An index on disk.
+
+Its folder holds a manifest that names one build, a subfolder. The manifest is written last and replaced in
+one step, so a reader finds the earlier index, the new one or none, and never a part of one.
+"""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from inherit_mas.data.files import read_text
+from inherit_mas.errors import InheritError, InputError, explain
+from inherit_mas.search.corpus import ContentHash, Corpus, Paragraph
+from inherit_mas.search.sources import read_paragraphs
+
+FORMAT = 1
+MANIFEST = "inherit-index.json"
+LOCK = "inherit-index.lock"
+_BUILD = r"^build-[0-9a-f]{32}$"
+
+
+class IndexSummary(BaseModel, frozen=True):
+    paragraphs: int
+    content_hash: str
+
+
+class _Manifest(BaseModel):
+    format: int
+    build: str = Field(pattern=_BUILD)
+    summary: IndexSummary
+
+
+def build_index(source: Path, out: Path, progress: Callable[[int], None] = lambda _: None) -> IndexSummary:
+    """Index `source` in the folder `out`. `progress` is told how many paragraphs have been read."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist")
+    try:
+        if out.exists() and not _is_ours(out):
+            raise InputError(f"{out} exists and is not an index; name a new or empty folder with --out")
+        out.mkdir(parents=True, exist_ok=True)
+        with FileLock(out / LOCK, blocking=False):
+            try:
+                return _build(source, out, progress)
+            finally:
+                _remove_unused_builds(out)
+    except Timeout:
+        raise InputError(f"another process is building {out}; wait for it or choose another --out") from None
+    except (OSError, ValueError) as error:  # tantivy reports a full disk as a ValueError
+        raise InheritError(f"cannot write the index {out}: {explain(error)}") from None
+
+
+def open_index(folder: Path) -> Corpus:
+    from inherit_mas.search import bm25
+
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a finished index; build one with: inherit-mas index PATH")
+    try:
+        manifest = _manifest(folder)
+        if manifest.format != FORMAT:
+            raise ValueError(f"its format is {manifest.format}, and this version reads {FORMAT}")
+        index = bm25.read(folder / manifest.build)
+        if index.searcher().num_docs != manifest.summary.paragraphs:
+            raise ValueError("paragraphs are missing")
+    except ValueError as error:
+        raise InputError(
+            f"the index {folder} cannot be used: {explain(error)}. Rebuild it with: inherit-mas index PATH"
+        ) from None
+    return Corpus(manifest.summary.content_hash, lambda: index)
+
+
+def _build(source: Path, out: Path, progress: Callable[[int], None]) -> IndexSummary:
+    from inherit_mas.search import bm25
+
+    content = ContentHash()
+
+    def paragraphs() -> Iterator[Paragraph]:
+        for count, paragraph in enumerate(read_paragraphs(source), 1):
+            content.add(paragraph)
+            progress(count)
+            yield paragraph
+
+    _remove_unused_builds(out)  # what a killed build left may be filling the disk
+    build = out / f"build-{uuid4().hex}"
+    build.mkdir()
+    index = bm25.write(paragraphs(), build)
+    summary = IndexSummary(paragraphs=index.searcher().num_docs, content_hash=str(content))
+    draft = build / MANIFEST
+    draft.write_text(_Manifest(format=FORMAT, build=build.name, summary=summary).model_dump_json(indent=2))
+    draft.replace(out / MANIFEST)
+    return summary
+
+
+def _manifest(folder: Path) -> _Manifest:
+    return _Manifest.model_validate_json(read_text(folder / MANIFEST))
+
+
+def _is_ours(out: Path) -> bool:
+    return (out / MANIFEST).is_file() or (
+        out.is_dir() and all(path.name == LOCK or re.match(_BUILD, path.name) for path in out.iterdir())
+    )
+
+
+def _remove_unused_builds(out: Path) -> None:
+    with suppress(ValueError):  # under a manifest that this version cannot read, any build may be in use
+        in_use = _manifest(out).build if (out / MANIFEST).exists() else None
+        for path in out.iterdir():
+            if re.match(_BUILD, path.name) and path.name != in_use:
+                shutil.rmtree(path, ignore_errors=True)

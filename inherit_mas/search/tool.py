@@ -1,0 +1,84 @@
+"""The `search` tool, and the way back from its text to the sentences that it returned.
+
+A result is a title, as a JSON string that a model can copy, and then one numbered sentence a line:
+
+    "Danube"
+    [0] The Danube rises in the Black Forest.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from inherit_mas.models.schemas import record, string
+from inherit_mas.search.corpus import Corpus, Paragraph
+from inherit_mas.text import as_text
+from inherit_mas.tools.tool import Observation, Refusal, Tool
+
+NAME = "search"
+MAX_QUERY_CHARS = 2_000
+
+_TITLE = re.compile(r'"(?:[^"\\]|\\.)*"')
+_SENTENCE = re.compile(r"\[(\d+)\] (.*)")
+
+
+class Sentence(NamedTuple):
+    title: str
+    number: int
+    text: str
+
+
+def search_tool(corpus: Corpus, limit: int = 5) -> Tool:
+    def search(query: object) -> str:
+        words = as_text(query)  # a model may send a year as a number
+        if len(words) > MAX_QUERY_CHARS:
+            raise Refusal(f"a query is limited to {MAX_QUERY_CHARS} characters; use a few keywords")
+        return show(numbered(corpus.search(words, limit))) or "No match. Try other keywords."
+
+    return Tool(
+        name=NAME,
+        description="Find paragraphs by keywords.",
+        parameters=record(query=string(100)),
+        function=search,
+        fingerprint=corpus.content_hash,
+        version=f"1-top{limit}",
+    )
+
+
+def numbered(paragraphs: Iterable[Paragraph]) -> Iterator[Sentence]:
+    """Each on one line. A blank sentence is left out, and the others keep their numbers."""
+    for title, sentences in paragraphs:
+        for number, sentence in enumerate(sentences):
+            if text := " ".join(sentence.split()):
+                yield Sentence(title, number, text)
+
+
+def show(sentences: Iterable[Sentence]) -> str:
+    lines: list[str] = []
+    last = None
+    for sentence in sentences:
+        if last is None or sentence.title != last.title or sentence.number <= last.number:
+            lines.append(quoted(sentence.title))
+        lines.append(f"[{sentence.number}] {sentence.text}")
+        last = sentence
+    return "\n".join(lines)
+
+
+def quoted(title: str) -> str:
+    return json.dumps(title, ensure_ascii=False)
+
+
+def retrieved(observations: Iterable[Observation]) -> list[Sentence]:
+    """Every sentence that the searches among `observations` returned, once."""
+    results = (seen.result for seen in observations if seen.tool == NAME and not seen.failed)
+    return list(dict.fromkeys(sentence for result in results for sentence in _parse(result)))
+
+
+def _parse(result: str) -> Iterator[Sentence]:
+    title = ""
+    for line in result.split("\n"):
+        if _TITLE.fullmatch(line):
+            title = json.loads(line)
+        elif sentence := _SENTENCE.fullmatch(line):
+            yield Sentence(title, int(sentence[1]), sentence[2])
