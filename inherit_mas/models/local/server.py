@@ -51,6 +51,11 @@ def _start(weights: Weights) -> Server:
     params.n_ctx = CONTEXT_TOKENS
     params.ctx_shift = False
     params.n_parallel = 1
+    # Shared prompt prefixes are computed once. Only with 8-bit keys and values does the CPU do the same
+    # arithmetic for a lone token as for a batch, so that earlier requests cannot change a reply.
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
+    params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+    params.cache_ram_mib = 1024
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     try:
         native = xllamacpp.Server(params)
