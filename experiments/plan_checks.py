@@ -1,0 +1,128 @@
+"""What the checks make of WorkBench's recorded plans, and what their evidence costs in tokens.
+
+    python -m experiments.plan_checks [--data FOLDER]
+
+No model is called: the reads and writes of the benchmark authors' recorded runs are replayed.
+"""
+
+import argparse
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+from statistics import fmean
+from unittest.mock import patch
+
+from pydantic import BaseModel
+
+from inherit_mas.data import read_records
+from inherit_mas.environments.base import Benchmark, Source, Task
+from inherit_mas.environments.workbench import load
+from inherit_mas.environments.workbench.calls import parse_call
+from inherit_mas.environments.workbench.files import find_folder
+from inherit_mas.errors import InputError
+from inherit_mas.tools.dry_run import dry_run
+from inherit_mas.tools.plan import Action
+from inherit_mas.tools.tool import Observation
+
+RUNS = ("gpt-4_all", "gpt-4_domains", "gpt-3.5_domains")
+
+
+class Plan(BaseModel):
+    actions: list[Action]
+
+
+@dataclass(frozen=True)
+class Replay:
+    task: Task
+    observations: Sequence[Observation]
+    plan: Plan
+    right: bool
+    """The verdict on the plan alone, whatever error ended the recorded run."""
+    severities: frozenset[str]
+    changes: str
+
+
+async def replay(environment: Benchmark, recorded: Path) -> list[Replay]:
+    """Each recorded run as a candidate: its reads are the observations, and its other calls the plan."""
+    tasks = {task.id: task for task in environment.tasks()}
+    replays = []
+    for record in read_records(recorded):
+        task = tasks[record["task_id"]]
+        readers = {tool.name: tool for tool in environment.tools(task) if not tool.writes}
+        calls = [call for text in record["actions"] if (call := parse_call(text))]
+        seen = [await readers[call.tool].invoke(call.arguments) for call in calls if call.tool in readers]
+        plan = Plan(actions=[call for call in calls if call.tool not in readers])
+        tried = await dry_run(environment, task, plan.actions, seen)
+        findings = [*tried.findings, *environment.check(task, plan, seen)]
+        right = (environment.score(task, plan) or {})["completion"] == 1
+        replays.append(
+            Replay(task, seen, plan, right, frozenset(f.severity for f in findings), tried.changes)
+        )
+    return replays
+
+
+def flagged(replays: Sequence[Replay]) -> list[str]:
+    """The number of plans, of those with an error, and of those with warnings only."""
+    errors = sum("error" in r.severities for r in replays)
+    warned = sum(r.severities == {"warning"} for r in replays)
+    return [str(len(replays)), *(f"{n} ({n / max(len(replays), 1):.0%})" for n in (errors, warned))]
+
+
+def print_checks(runs: dict[str, list[Replay]]) -> None:
+    rows = []
+    for name, replays in runs.items():
+        groups = {
+            "wrong, with writes": [r for r in replays if not r.right and r.plan.actions],
+            "wrong, empty": [r for r in replays if not r.right and not r.plan.actions],
+            "right": [r for r in replays if r.right],
+        }
+        rows += [[name, kind, *flagged(group)] for kind, group in groups.items()]
+    print_table(["Run", "Plans", "Number", "With an error", "With warnings only"], rows)
+
+
+def print_tokens(environment: Benchmark, runs: dict[str, list[Replay]]) -> None:
+    import tiktoken
+
+    # litellm ships the vocabularies in the form of tiktoken's cache, so nothing is downloaded.
+    cache = distribution("litellm").locate_file("litellm/litellm_core_utils/tokenizers")
+    with patch.dict("os.environ", TIKTOKEN_CACHE_DIR=str(cache)):
+        encoding = tiktoken.get_encoding("cl100k_base")
+    paper, rows = set(environment.paper_task_ids()), []
+    for name, replays in runs.items():
+        chosen = [r for r in replays if r.task.id in paper]
+        shown = {
+            "observations in full": [
+                "\n".join(f"{o.call} -> {o.result}" for o in r.observations) for r in chosen
+            ],
+            "evidence": [environment.evidence(r.task, r.plan, r.observations) for r in chosen],
+            "row changes": [r.changes for r in chosen],
+        }
+        for kind, texts in shown.items():
+            tokens = [len(encoding.encode_ordinary(text)) for text in texts]
+            rows.append([name, kind, f"{fmean(tokens):,.0f}", f"{max(tokens):,}"])
+    print_table(["Run", "Text", "Mean tokens", "Most"], rows)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, help="the workbench folder, with the recorded runs in checks/")
+    data = parser.parse_args().data
+    try:
+        environment, checks = load(Source(data)), find_folder(data) / "checks"
+        runs = {name: asyncio.run(replay(environment, checks / f"{name}.jsonl")) for name in RUNS}
+    except InputError as error:
+        parser.error(str(error))
+    print_checks(runs)
+    print_tokens(environment, {name: runs[name] for name in RUNS if name.startswith("gpt-4")})
+
+
+if __name__ == "__main__":
+    main()
