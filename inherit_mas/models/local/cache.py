@@ -69,6 +69,6 @@ def _hash_once(path: Path, folder: Path) -> str:
             if file.read(4) != b"GGUF":
                 raise InputError(f"{path} is not a GGUF file. Name a model that was saved in that format.")
             file.seek(0)
-            found = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            found = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
         note.write_text(found)
         return found

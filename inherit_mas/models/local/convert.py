@@ -91,7 +91,7 @@ class Checkpoint:
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self.config["num_hidden_layers"])
         heads = {"q_proj": self.config["num_attention_heads"], "k_proj": self.config["num_key_value_heads"]}
         # The library's order is random, and the same checkpoint must always give the same hash.
-        tensors = sorted(safetensors.deserialize(file.read_bytes()))
+        tensors = sorted(safetensors.deserialize(file.read_bytes()))  # type: ignore[no-untyped-call]
         for source, tensor in track(tensors, "Converting", console=Console(stderr=True), transient=True):
             name = names.get_name(source, try_suffixes=(".weight", ".bias"))
             if name is None:

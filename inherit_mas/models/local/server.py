@@ -36,7 +36,7 @@ def _start(weights: Weights) -> Server:
     # Read when the library loads. Spinning threads all but stop generation once a core is busy.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
-        import xllamacpp
+        import xllamacpp  # type: ignore[import-untyped]
     except ModuleNotFoundError as error:
         raise missing_extra("local", "The embedded model") from error
 
