@@ -98,6 +98,7 @@ def test_malformed_records_are_refused_with_their_place(saved, content, message)
         'id,due_date\n007,"1,5; two\nlines"\n8,\n',
         '\ufeffID; Due Date \r\n007;"1,5; two\r\nlines"\r\n;\r\n\r\n8;\r\n',
         '"id"\t"due-date"\n"007"\t"1,5; two\nlines"\n8',
+        '"id", "due date"\n007, "1,5; two\nlines"\n8, ',
         'sep=;\nid;deadline;;\n007;"1,5; two\nlines";;\n8;;;',
         'ID,\nExported today\n\nid,due_date\n007,"1,5; two\nlines"\nid,due_date\n8,',
     ],
@@ -110,6 +111,7 @@ def test_a_table_is_the_same_however_a_spreadsheet_saved_it(saved, content):
     ("content", "message"),
     [
         ("\n", "is empty"),
+        ("id,text\n1,a\nTotal", "line 3: the row ends before the column text"),
         ("id,name\n1,a", "has no column text"),
         ("id,text,Text\n1,a,b", "line 1: two columns are named text"),
         ('id,text\n1,"a\nb"\n2,c,d', "line 4: 3 cells under 2 columns"),

@@ -36,12 +36,17 @@ def read_table(
     names = header.names
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise InputError(f"{path}, line {header.line}: two columns are named {twice}; rename one")
+    # Spaces after separators are padding only if the header is typed that way too.
+    padded = f"{header.separator} " in text.split("\n", header.line)[header.line - 1]
+    needed = max(map(names.index, required), default=0) + 1
     header_cells = None
-    for line, cells in _rows(path, text, header.separator):
+    for line, cells in _rows(path, text, header.separator, padded=padded):
         if line == header.line:
             header_cells = cells
         if line <= header.line or cells == header_cells:
             continue
+        if len(cells) < needed:
+            raise InputError(f"{path}, line {line}: the row ends before the column {names[needed - 1]}")
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under {len(names)} columns; "
@@ -59,7 +64,7 @@ def _find_header(path: Path, text: str, required: Sequence[str], aliases: Mappin
     rows = []
     for separator in declared[1] if declared else SEPARATORS:
         with suppress(InputError):  # under the wrong separator, quotes seem misplaced
-            for line, cells in islice(_rows(path, text, separator), HEADER_WITHIN_ROWS):
+            for line, cells in islice(_rows(path, text, separator, padded=True), HEADER_WITHIN_ROWS):
                 names = [re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells]
                 rows.append(_Header(separator, line, [aliases.get(name, name) for name in names]))
     header = max(
@@ -72,9 +77,9 @@ def _find_header(path: Path, text: str, required: Sequence[str], aliases: Mappin
     return header
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, text: str, separator: str, *, padded: bool) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line it starts on."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=True)
     line = 1
     try:
         for cells in reader:
