@@ -11,7 +11,8 @@ import xxhash
 from inherit_mas.errors import InputError
 from inherit_mas.models.local import serve, weights
 
-pytest.importorskip("xllamacpp")
+# Not xllamacpp: `serve` must be the first to load it, to choose how its threads wait.
+pytest.importorskip("gguf")
 
 import gguf
 import numpy as np
