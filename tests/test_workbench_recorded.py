@@ -91,6 +91,21 @@ def test_the_downloads_are_the_files_that_were_checked(data):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("run", plan_checks.RUNS)
+def test_a_right_plan_has_errors_only_for_actions_it_does_not_need(bench, checks, run):
+    async def check_all():
+        replays = await plan_checks.replay(bench, checks / f"{run}.jsonl")
+        flagged = [r for r in replays if r.right and "error" in r.severities]
+        assert flagged
+        for r in flagged:
+            changes = (await dry_run(bench, r.task, r.plan.actions, [])).changes
+            accepted = [r.plan.actions[int(line.partition(".")[0]) - 1] for line in changes.splitlines()]
+            assert bench.score(r.task, plan_checks.Plan(actions=accepted))["completion"] == 1
+
+    asyncio.run(check_all())
+
+
+@pytest.mark.slow
 def test_the_manual_shows_what_the_experiment_prints(data, capsys, monkeypatch, pytestconfig):
     monkeypatch.setattr("sys.argv", ["plan_checks", "--data", str(data)])
     plan_checks.main()

@@ -9,6 +9,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -73,6 +74,10 @@ def unescaped(text: str) -> str:
     return re.sub(r"\\[nrt]", " ", text)
 
 
+def shortened(cell: str) -> str:
+    return cut(cell, KEPT_CELL_CHARS) if len(cell) > LONG_CELL_CHARS else cell
+
+
 def _words(*texts: str) -> set[str]:
     return set(_WORD.findall(unescaped(" ".join(texts)).lower()))
 
@@ -89,10 +94,14 @@ def _relied_on(result: _Result, used: set[str], asked: set[str]) -> Sequence[_Ro
 
 
 def _parse(text: str) -> _Result:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = None
+    with suppress(ValueError, RecursionError):
+        if result := _compacted(json.loads(text)):
+            return result
+    return _Result((), [(line,) for line in text.split("\n")])
+
+
+def _compacted(value: Any) -> _Result | None:
+    """Objects with the same fields, columns with rows, and numbers by day have a shorter form."""
     match value:
         case [dict() as first, *_] if first and all(
             isinstance(row, dict) and row.keys() == first.keys() for row in value
@@ -110,7 +119,7 @@ def _parse(text: str) -> _Result:
                 f"{month} by day: {' '.join(f'{d[8:]}={value[d]}' for d in days)}" for month, days in months
             )
             return _Result((), [("\n".join(series),)])
-    return _Result((), [(line,) for line in text.split("\n")])
+    return None
 
 
 def _table(columns: list[Any], rows: list[list[Any]]) -> _Result:
@@ -144,7 +153,7 @@ class _Writer:
             if self._is_above(columns, row):
                 body.append(f"{row[0]} as above")
             else:
-                body.append("|".join(row[i] if row in self._whole else _shortened(row[i]) for i in varying))
+                body.append("|".join(row[i] if row in self._whole else shortened(row[i]) for i in varying))
                 self._shown.add((columns, row))
             self._room -= len(body[-1]) + 1
         if left_out := len(rows) - len(body):
@@ -161,7 +170,3 @@ class _Writer:
     def _is_above(self, columns: _Row, row: _Row) -> bool:
         """Whether it was shown, and its first cell is enough to find it."""
         return len(columns) > 1 and (columns, row) in self._shown and self._first_cells[row[0]] == 1
-
-
-def _shortened(cell: str) -> str:
-    return cut(cell, KEPT_CELL_CHARS) if len(cell) > LONG_CELL_CHARS else cell

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from inherit_mas.environments.base import Metrics
 from inherit_mas.environments.workbench.reads import READS, UnreadableDate
@@ -16,9 +17,9 @@ CASE_SENSITIVE = ("status", "list_name", "board")
 def compare(office: Office, plan: Sequence[Action | None], gold: Sequence[Action], failed: bool) -> Metrics:
     """None in the plan is an action that could not be parsed; `failed` is an error of the run itself."""
     predicted, expected = private_copy(office), private_copy(office)
-    ran = [_replay(action, predicted, office) for action in plan]
+    ran = [_replay(action, predicted) for action in plan]
     for action in gold:
-        _replay(action, expected, office)
+        _replay(action, expected)
     completed = not failed and all(ran) and all(_alike(predicted[name], expected[name]) for name in office)
     changed = any(predicted[name] != office[name] for name in office if name != PLOTS)
     return {"completion": float(completed), "side_effects": float(changed and not completed)}
@@ -30,16 +31,15 @@ def is_callable(action: Action) -> bool:
     return operation is not None and action.arguments.keys() <= operation.parameters["properties"].keys()
 
 
-def _replay(action: Action | None, copy: Office, original: Office) -> bool:
+def _replay(action: Action | None, office: Office) -> bool:
     """Whether the action ran. A refused one did."""
     if action is None or not is_callable(action):
         return False
-    # A read's result is not scored, so it is spared whatever an earlier write put in a date column.
-    operation, office = (
-        (WRITES[action.tool], copy) if action.tool in WRITES else (READS[action.tool], original)
-    )
+    operation = WRITES.get(action.tool) or READS[action.tool]
+    table = office[operation.table]
     try:
-        operation(office[operation.table], **action.arguments)
+        # Only a read's arguments can fail a run, so it is given no rows to search.
+        operation(table if action.tool in WRITES else replace(table, rows=()), **action.arguments)
     except Refusal as refusal:
         return not isinstance(refusal, UnreadableDate)
     return True

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from inherit_mas.text import cut
+from inherit_mas.tools.evidence import shortened
 from inherit_mas.tools.tool import Refusal
 
 Row = dict[str, str]
@@ -48,7 +48,6 @@ _FORMATS = {
     "session_duration_seconds": ("a number of seconds", r"\d{1,9}(\.\d+)?"),
     "user_engaged": ("True or False", r"(?i)true|false"),
 }
-_SHOWN_CHARS = 80
 
 
 def misformatted(name: str, value: str) -> str | None:
@@ -59,7 +58,7 @@ def misformatted(name: str, value: str) -> str | None:
     match = re.fullmatch(pattern, value, re.ASCII)
     if match and ("moment" not in match.groupdict() or moment(value)):
         return None
-    return f"{name} must be {expected}, not {cut(value, _SHOWN_CHARS)!r}"
+    return f"{name} must be {expected}, not {shortened(value)!r}"
 
 
 def moment(text: str) -> datetime | None:
@@ -126,4 +125,4 @@ def _stored(column: str, value: str) -> str:
 
 
 def _shown(row: Row) -> str:
-    return "|".join(cut(cell, _SHOWN_CHARS).replace("\n", " ") for cell in row.values() if cell)
+    return "|".join(shortened(cell).replace("\n", " ") for cell in row.values() if cell)
