@@ -377,3 +377,8 @@ def test_a_damaged_file_names_its_line(folder, file, old, new, message):
     edit(folder / "processed" / file, old, new)
     with pytest.raises(InputError, match=message):
         load(Source(folder))
+
+
+def test_spaces_around_cells_change_nothing(bench, folder):
+    edit(folder / "processed/calendar_events.csv", ",", " , ")
+    assert read(load(Source(folder)), "calendar.search_events") == read(bench, "calendar.search_events")

@@ -98,7 +98,8 @@ def read_tasks(folder: Path, domains: Sequence[str]) -> dict[str, Case]:
 
 def _row(record: Record, columns: Sequence[str]) -> Row:
     """Dates and ids are compared as text, so one that a spreadsheet respelled would match nothing."""
-    row = {column: record[column] for column in columns}
+    # The published notes end in a space, which is theirs to keep.
+    row = {column: record[column] if column == "notes" else record[column].strip() for column in columns}
     for column, cell in row.items():
         if (cell or column not in _MAY_BE_EMPTY) and (problem := misformatted(column, cell)):
             raise record.error(problem)
