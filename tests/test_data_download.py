@@ -1,12 +1,18 @@
 import hashlib
+import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
+from inherit_mas.cli import data as commands
 from inherit_mas.data.download import Download, fetch
-from inherit_mas.errors import InheritError
+from inherit_mas.environments import hotpotqa
+from inherit_mas.errors import InheritError, InputError
+from inherit_mas.search import open_index
 
 BODY = b"paragraphs " * 1000
 SHA256 = hashlib.sha256(BODY).hexdigest()
@@ -97,3 +103,32 @@ def test_a_folder_that_cannot_be_made_is_named(host, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(InheritError, match=r"cannot write .*taken"):
         fetch([Download(f"{host.url}/file", "set/a")], tmp_path / "taken")
+
+
+def invoke(command, *arguments):
+    app = typer.Typer()
+    app.command()(command)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_data_get_fills_the_data_folder_or_another(host, tmp_path, monkeypatch):
+    monkeypatch.setitem(hotpotqa.DOWNLOADS, "hotpotqa", [Download(f"{host.url}/file", "hotpotqa/a")])
+    monkeypatch.setenv("INHERIT_MAS_DATA", str(tmp_path))
+    assert json.loads(invoke(commands.get, "hotpotqa", "--json"))["fetched"] == [str(tmp_path / "hotpotqa/a")]
+    assert "0 fetched, 1 already there" in invoke(commands.get, "hotpotqa")
+    assert f"--data {tmp_path / 'other/hotpotqa'}" in invoke(
+        commands.get, "hotpotqa", "--to", tmp_path / "other"
+    )
+    assert (tmp_path / "other/hotpotqa/a").read_bytes() == BODY
+    with pytest.raises(InputError, match=r"choose from .*hotpotqa, .*wikipedia, workbench"):
+        invoke(commands.get, "hotpot")
+
+
+def test_index_builds_beside_the_user_and_says_how_to_search_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my notes").mkdir()
+    (tmp_path / "my notes/a.txt").write_text("One.\n\nTwo.")
+    assert "--corpus 'my notes.index'" in invoke(commands.index, "my notes")
+    summary = json.loads(invoke(commands.index, "my notes", "--out", "other", "--json"))
+    assert (summary["path"], summary["paragraphs"]) == ("other", 2)
+    assert summary["content_hash"] == open_index(tmp_path / "my notes.index").content_hash

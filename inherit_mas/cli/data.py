@@ -1,0 +1,102 @@
+"""`index` and `data get`."""
+
+import json
+import pkgutil
+import shlex
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from inherit_mas.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, ProgressColumn
+
+    from inherit_mas.data import Download
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def index(
+    path: Annotated[
+        Path,
+        typer.Argument(help="The Wikipedia archive, a BEIR corpus, or a folder of .txt, .md or .rst files."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to build it.", show_default="NAME.index")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build a search index for --corpus."""
+    from rich.progress import SpinnerColumn, TimeElapsedColumn
+
+    from inherit_mas.search import build_index
+
+    out = out or Path(f"{path.resolve().name.lstrip('.').partition('.')[0]}.index")
+    with _progress(SpinnerColumn(), "{task.completed:,.0f} paragraphs", TimeElapsedColumn()) as progress:
+        row = progress.add_task("", total=None)
+        summary = build_index(path, out, lambda count: progress.update(row, completed=count))
+    if as_json:
+        typer.echo(json.dumps({"path": str(out), **summary.model_dump()}))
+    else:
+        typer.echo(f"Paragraphs indexed in {out}: {summary.paragraphs:,}")
+        typer.echo(f"Next: inherit-mas run hotpotqa --limit 5 --corpus {shlex.quote(str(out))}")
+
+
+def get(
+    name: Annotated[str, typer.Argument(help="hotpotqa, workbench or wikipedia.")],
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Download a benchmark's data."""
+    from rich.progress import BarColumn, DownloadColumn, TimeRemainingColumn
+
+    from inherit_mas.data import data_folder
+    from inherit_mas.data.download import fetch
+
+    choices = _offered()
+    if name not in choices:
+        raise InputError(f"there is no data named {name!r}; choose from {', '.join(sorted(choices))}")
+    downloads, folder = choices[name], to or data_folder()
+    with _progress("{task.description}", BarColumn(), DownloadColumn(), TimeRemainingColumn()) as progress:
+        row = progress.add_task("Checking", total=None)
+        fetched = fetch(
+            downloads,
+            folder,
+            lambda file, done, total: progress.update(
+                row, description=Path(file.path).name, completed=done, total=total
+            ),
+        )
+    files = [str(folder / download.path) for download in downloads]
+    if as_json:
+        typer.echo(json.dumps({"folder": str(folder), "files": files, "fetched": list(map(str, fetched))}))
+        return
+    typer.echo(f"{name} is in {folder}: {len(fetched)} fetched, {len(files) - len(fetched)} already there.")
+    if name == "wikipedia":
+        typer.echo(f"Next: inherit-mas index {shlex.quote(files[0])} --out wikipedia.index")
+    else:
+        data = f" --data {shlex.quote(str(to / name))}" if to else ""
+        typer.echo(f"Next: inherit-mas run {name} --limit 5{data}")
+
+
+def _offered() -> "dict[str, Sequence[Download]]":
+    """What the environments list in their `DOWNLOADS`."""
+    from inherit_mas import environments
+
+    folders = (found.name for found in pkgutil.iter_modules(environments.__path__) if found.ispkg)
+    modules = (import_module(f"{environments.__name__}.{folder}") for folder in folders)
+    return {name: files for module in modules for name, files in getattr(module, "DOWNLOADS", {}).items()}
+
+
+def _progress(*columns: "str | ProgressColumn") -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
