@@ -1,7 +1,5 @@
 """The errors a user can meet. Each message says what to change; the class says whose mistake it was."""
 
-from pydantic import ValidationError
-
 
 class InheritError(Exception):
     """The work could not be done."""
@@ -33,6 +31,8 @@ def missing_extra(extra: str, purpose: str) -> InputError:
 
 def explain(error: Exception) -> str:
     """One line for a person or a model. Pydantic's own text holds links and its version, which is noise."""
+    from pydantic import ValidationError  # late, to keep `--help` quick
+
     if isinstance(error, ValidationError):
         return "; ".join(
             ": ".join(filter(None, [".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")]))

@@ -7,10 +7,12 @@ from typing import Any
 
 import xxhash
 
+from inherit_mas.text import well_formed
+
 
 def canonical(value: Any) -> str:
     """One spelling for each JSON value. The standard encoder is used because its output never changes."""
-    return json.dumps(_normal(value), ensure_ascii=False, separators=(",", ":"))
+    return well_formed(json.dumps(_normal(value), ensure_ascii=False, separators=(",", ":")))
 
 
 def hash_text(text: str) -> str:

@@ -1,8 +1,15 @@
+import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from inherit_mas.cli import main
+from inherit_mas.runtime import sender
+from inherit_store import Store
+from tests.scripted import MODEL, Scripted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -16,3 +23,71 @@ def data():
     if not DATA:
         pytest.skip("set INHERIT_MAS_DATA to a folder of benchmark data")
     return Path(DATA).resolve()
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """No test can reach a real provider, or see the settings of whoever runs it."""
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in (
+            "INHERIT_MAS_MODEL",
+            "INHERIT_MAS_STORE",
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(sender, "FIRST_WAIT", 0.01)
+
+
+@pytest.fixture
+def server():
+    with Scripted() as scripted:
+        yield scripted
+    assert not scripted.violations
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Cli:
+    """The command line, in this process and in an empty folder, with the scripted server as its model."""
+
+    def __init__(self, server, capsys):
+        self._server, self._capsys = server, capsys
+
+    def __call__(self, *arguments, status=0):
+        """Asserts the exit status, unless that is None."""
+        self._capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, arguments)))
+        ran = Ran(exit.value.code, *self._capsys.readouterr())
+        assert status in (None, ran.status), ran.err
+        return ran
+
+    def run(self, *arguments, env="example", status=0):
+        """The summary of a run. Later flags override these: one task, two candidates, no early stop."""
+        defaults = ["--model", MODEL, "--api-base", self._server.url, "--limit", 1, "--candidates", 2]
+        ran = self("run", env, *defaults, "--stop-at", "never", "--json", *arguments, status=status)
+        return ran.json | {"stderr": ran.err} if ran.out else {"stderr": ran.err}
+
+    def sql(self, query, *parameters, store="inherit.duckdb"):
+        with Store(store) as opened:
+            return list(opened.sql(query, parameters))
+
+    def candidates(self, run, store="inherit.duckdb"):
+        """All that should be the same in two runs that took the same path."""
+        query = """SELECT * EXCLUDE (run_id, candidate_id, parent_id) FROM candidates
+                   WHERE run_id = ? ORDER BY task_id, round"""
+        return self.sql(query, run["run_id"], store=store)
+
+
+@pytest.fixture
+def cli(server, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Cli(server, capsys)

@@ -43,6 +43,8 @@ class Source:
     data: Path | None = None
     corpus: str | None = None
     domains: tuple[str, ...] = ()
+    paper: bool = False
+    """Whether `--tasks paper` was given, which may need other files than the default ones."""
 
 
 class Environment(ABC):

@@ -66,6 +66,20 @@ def strict(schema: Schema) -> Schema:
     return tighten(inlined(schema))
 
 
+def without_omitted(value: Any, schema: Any) -> Any:
+    """Undo what `strict` does to optional fields: a null in one means that it was left out."""
+    if not isinstance(schema, dict):
+        return value
+    shapes = [option for option in schema.get("anyOf", [schema]) if "null" not in _types(option)]
+    shape = shapes[0] if len(shapes) == 1 else schema
+    if isinstance(value, list):
+        return [without_omitted(item, shape.get("items")) for item in value]
+    if isinstance(value, dict) and "properties" in shape:
+        kept = (name for name, item in value.items() if item is not None or name in shape.get("required", ()))
+        return {name: without_omitted(value[name], shape["properties"].get(name)) for name in kept}
+    return value
+
+
 def is_closed(schema: Schema) -> bool:
     """Whether strict mode can express it: free-form objects, tuples and untyped values it cannot."""
     kind = schema.get("type")

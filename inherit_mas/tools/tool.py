@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from inherit_mas.errors import explain
+from inherit_mas.models.schemas import inlined, without_omitted
 from inherit_mas.text import as_text, call_text, cut
 
 
@@ -52,8 +53,7 @@ class Tool:
 
     def given(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Without the nulls that stand for omitted arguments: on the wire every field is required."""
-        required = self.parameters.get("required", ())
-        return {name: value for name, value in arguments.items() if value is not None or name in required}
+        return dict(without_omitted(arguments, inlined(self.parameters)))
 
     def misuse(self, arguments: dict[str, Any]) -> str | None:
         """Why these argument names cannot be right, if they cannot."""

@@ -1,0 +1,3 @@
+from inherit_mas.cli import main
+
+main()

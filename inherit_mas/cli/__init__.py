@@ -1,0 +1,36 @@
+"""The command line. Commands import what they need when they run, so that the quick ones stay quick."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from inherit_mas.cli import audit, data, export, run, score, show, sql
+from inherit_mas.cli.terminal import complain
+
+app = typer.Typer(
+    help="Evolve a team of LLM agents while it solves a task, and never pay twice for a request.",
+    epilog="Start with: inherit-mas run example --limit 1",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (run.run, run.resume, show.runs, show.show, sql.sql, audit.audit, score.score, data.index):
+    app.command()(command)
+app.add_typer(export.app, name="export")
+
+data_app = typer.Typer(help="Fetch benchmark data.", no_args_is_help=True)
+data_app.command()(data.get)
+app.add_typer(data_app, name="data")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="inherit-mas")
+    except Exception as error:
+        # Errors of the engine and of the store carry their exit status. Any other is a bug, and shows as one.
+        if not (status := getattr(error, "exit_status", None)):
+            raise
+        complain(f"error: {error}")
+        sys.exit(status)

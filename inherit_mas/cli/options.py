@@ -1,0 +1,38 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from inherit_store import Store
+
+DEFAULT_STORE = Path("inherit.duckdb")
+
+StoreFile = Annotated[
+    Path, Option("--store", envvar="INHERIT_MAS_STORE", metavar="FILE", help="The DuckDB file of runs.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+RunName = Annotated[
+    str | None, Argument(metavar="[RUN]", help="A run id or a prefix of one. Default: the latest.")
+]
+Data = Annotated[
+    Path | None, Option(metavar="PATH", help="The data file or folder. Default: under INHERIT_MAS_DATA.")
+]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to stdout.")]
+
+
+def open_store(path: Path, *, create: bool = False) -> "Store":
+    from inherit_store import Store
+
+    return Store(path, create=create)
+
+
+def store_flag(path: Path) -> str:
+    """What a suggested command needs in order to find this store."""
+    import os
+    import shlex
+
+    usual = Path(os.environ.get("INHERIT_MAS_STORE") or DEFAULT_STORE)
+    return "" if path == usual else f" --store {shlex.quote(str(path))}"

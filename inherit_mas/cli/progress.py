@@ -1,0 +1,117 @@
+"""A run in the terminal: live progress, Ctrl-C, and the closing summary."""
+
+import asyncio
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from inherit_mas.cli.options import store_flag
+from inherit_mas.cli.terminal import complain, console, dollars, one_line, print_json, print_metrics, say
+from inherit_mas.job import Job
+from inherit_mas.report.lookup import EVERY_ROW
+from inherit_mas.report.summary import summarize
+from inherit_mas.runner import Runner
+from inherit_store import Store, StoreFull
+
+_SECONDS_BETWEEN_LINES = 15
+_OUTPUTS_SHOWN = 5
+
+
+def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, json: bool) -> None:
+    runner = Runner(store, job, run_id)
+    models = ", ".join(dict.fromkeys(model.name for model in job.models.values()))
+    complain(f"Run {runner.run_id}: {_count(len(job.tasks), 'task')} of {job.environment.name} on {models}")
+    try:
+        asyncio.run(_watch(runner))
+        summary = summarize(store, runner.run_id)
+        if json:
+            print_json(summary | {"breakdown": _breakdown(runner)})
+        else:
+            _print_summary(runner, summary, store_flag(path))
+    except StoreFull as full:
+        runner.problem = full
+    if problem := runner.problem:
+        status = getattr(problem, "exit_status", 1)
+        complain(f"{'stopped' if status == 3 else 'error'}: {problem}")
+        if status == 3 or runner.failed:
+            complain(
+                f"What was done is saved. To go on: inherit-mas resume {runner.run_id}{store_flag(path)}"
+            )
+        raise typer.Exit(status)
+
+
+async def _watch(runner: Runner) -> None:
+    loop = asyncio.get_running_loop()
+
+    def interrupt() -> None:
+        complain("Stopping once the calls in flight are saved. Ctrl-C again to abandon them.")
+        runner.interrupt()
+
+    signals = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt)) for number in signals]
+    display = asyncio.create_task(_display(runner))
+    try:
+        await runner.run()
+    finally:
+        display.cancel()
+        await asyncio.wait([display])
+        for number, handler in zip(signals, before, strict=True):
+            signal.signal(number, handler)
+
+
+async def _display(runner: Runner) -> None:
+    """A bar on a terminal; in a log file, a line now and then."""
+    stderr, total = console(stderr=True), len(runner.job.tasks)
+    columns = BarColumn(16), TextColumn("{task.description}"), TimeElapsedColumn()
+    if not stderr.is_terminal:
+        started = time.monotonic()
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LINES)
+            complain(f"{time.monotonic() - started:4.0f} s  {_status(runner)}")
+    with Progress(*columns, console=stderr, transient=True, refresh_per_second=2) as progress:
+        bar = progress.add_task("", total=total)
+        while True:
+            progress.update(bar, completed=runner.finished, description=_status(runner))
+            await asyncio.sleep(0.25)
+
+
+def _status(runner: Runner) -> str:
+    ledger = runner.ledger
+    return (
+        f"{runner.finished}/{len(runner.job.tasks)} tasks, {_count(runner.candidates, 'candidate')}, "
+        f"{ledger.spent_tokens:,} tokens spent, {ledger.inherited_tokens:,} inherited"
+    )
+
+
+def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
+    sql = "SELECT task_id, metrics FROM results WHERE run_id = ? AND metrics IS NOT NULL ORDER BY position"
+    metrics = runner.store.sql(sql, [runner.run_id], max_rows=EVERY_ROW).pairs()
+    return runner.job.environment.breakdown(metrics) if metrics else {}
+
+
+def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
+    run_id, tokens = runner.run_id, summary["tokens"]
+    say(
+        f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done"
+    )
+    if summary["tasks"] <= _OUTPUTS_SHOWN:
+        sql = "SELECT task_id, output::TEXT FROM results WHERE run_id = ? AND output IS NOT NULL ORDER BY position"
+        for task_id, output in runner.store.sql(sql, [run_id]).rows:
+            say(f"  {task_id}: {one_line(output, 200)}")
+    if summary["metrics"]:
+        print_metrics(summary["metrics"], _breakdown(runner))
+    say(
+        f"\nTokens: {tokens['spent']:,} spent, {tokens['inherited']:,} inherited. Cost: {dollars(summary['spent_usd'])}"
+    )
+    if summary["completed"]:
+        say("\nNext:")
+        say(f"  inherit-mas show {run_id}{flag}    how each workflow evolved")
+        say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

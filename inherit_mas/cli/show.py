@@ -1,0 +1,80 @@
+"""`runs` and `show`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from inherit_mas.cli.options import DEFAULT_STORE, Json, RunName, StoreFile, open_store, store_flag
+from inherit_mas.cli.terminal import cell, console, metrics_text, one_line, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from inherit_store import Store
+
+_TREES_SHOWN = 10
+
+
+def runs(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
+    """List the runs in the store, the latest first."""
+    from inherit_mas.report.summary import summarize_runs
+
+    with open_store(store) as opened:
+        found = summarize_runs(opened)
+    if json:
+        return print_json(found)
+    rows = (
+        [
+            *(run[name] for name in ("run_id", "environment", "method", "model", "status")),
+            f"{run['completed']}/{run['tasks']}",
+            metrics_text(run["metrics"], 1),
+            *run["tokens"].values(),
+        ]
+        for run in found
+    )
+    return print_table(
+        ["run", "environment", "method", "model", "status", "tasks", "metric", "spent", "inherited"], rows
+    )
+
+
+def show(
+    run: RunName = None,
+    task: Annotated[str | None, Argument(metavar="[TASK]", help="A task id or a prefix of one.")] = None,
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Show how each task's workflow evolved. With a task, also its instructions and critiques."""
+    from inherit_mas.cli.tree import lineage_tree
+    from inherit_mas.report.lineage import task_lineage
+    from inherit_mas.report.lookup import find_run, find_task
+
+    with open_store(store) as opened:
+        run_id = find_run(opened, run)
+        results = _results(opened, run_id)
+        ids = [find_task(opened, run_id, task)] if task else [result["task_id"] for result in results]
+        lineages = [task_lineage(opened, run_id, i) for i in ids] if json or len(ids) <= _TREES_SHOWN else []
+    if json:
+        return print_json({"run_id": run_id, "tasks": lineages})
+    for lineage in lineages:
+        console().print(lineage_tree(lineage, detailed=task is not None))
+        say()
+    if not lineages:
+        rows = (
+            [
+                r["task_id"],
+                r["status"],
+                r["score"],
+                metrics_text(r["metrics"], 2),
+                one_line(cell(r["output"]), 44),
+            ]
+            for r in results
+        )
+        print_table(["task", "status", "score", "metrics", "output"], rows)
+    if not task:
+        say(f"One task in full: inherit-mas show {run_id} TASK{store_flag(store)}")
+    return None
+
+
+def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
+    from inherit_mas.report.lookup import EVERY_ROW
+
+    sql = "SELECT task_id, status, score, metrics, output FROM results WHERE run_id = ? ORDER BY position"
+    return list(store.sql(sql, [run_id], max_rows=EVERY_ROW))

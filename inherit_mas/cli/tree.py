@@ -1,0 +1,72 @@
+"""A task's lineage, drawn as a tree."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+from rich.tree import Tree
+
+from inherit_mas.cli.terminal import cell, metrics_text, one_line
+from inherit_mas.workflow.edits import Edit
+
+
+def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
+    width = 2000 if detailed else 100
+    title = Text.assemble(
+        (one_line(task["task_id"], 80), "bold"), f"  {one_line(task['task'], max(width, 200))}"
+    )
+    outcome = task["error"] or metrics_text(task["metrics"]) or task["status"]
+    root = Tree(Text.assemble(title, (f"\n{one_line(outcome, width)}", "dim")), guide_style="dim")
+    branches = {None: root}
+    for candidate in task["candidates"]:
+        label = Text("\n").join([_headline(candidate), *_details(candidate, width, detailed)])
+        branches[candidate["candidate_id"]] = branches.get(candidate["parent_id"], root).add(label)
+    return root
+
+
+def _headline(candidate: dict[str, Any]) -> Text:
+    steps = [f"drop {node}" for node in candidate["dropped"]]
+    steps += [str(Edit(**candidate["edit"]))] if candidate["edit"] else []
+    score = "unscored" if candidate["score"] is None else f"score {candidate['score']:g}"
+    standing = (
+        "failed" if candidate["status"] == "failed" else score + ("" if candidate["valid"] else ", invalid")
+    )
+    return Text.assemble(
+        (f"{candidate['round']} {candidate['candidate_id'][:8]}  ", "dim"),
+        (one_line(", ".join(steps) or candidate["origin"], 200), "bold"),
+        (f"  {standing}", "green" if candidate["valid"] else "red"),
+        ("  ★ selected" if candidate["selected"] else "", "yellow"),
+        ("  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"]), "dim"),
+    )
+
+
+def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[Text]:
+    def note(label: str, text: object, style: str = "") -> Iterator[Text]:
+        if text is not None:
+            yield Text.assemble((f"  {label}: ", "dim"), (one_line(cell(text), width), style))
+
+    yield from note("why", candidate["rationale"] if detailed else None)
+    for node, run in zip((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"], strict=True):
+        name = node["id"] + (f" ← {', '.join(node['inputs'])}" if node["inputs"] else "")
+        tools = (
+            ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
+        )
+        state = "failed" if run["error"] else "inherited" if run["inherited"] else "ran"
+        verdict = f", {run['verdict']}" if run["verdict"] else ""
+        yield Text.assemble(
+            f"  {one_line(name, 200)}",
+            (f" [{one_line(tools, 2000)}]" if tools else "", "dim"),
+            (f"  {state}{verdict}", {"failed": "red", "inherited": "cyan", "ran": ""}[state]),
+        )
+        if detailed:
+            yield Text(f"    {one_line(node['instruction'], width)}", "italic")
+    yield from note("output", candidate["output"])
+    for finding in candidate["findings"]:
+        yield from note(
+            finding["severity"], finding["message"], "red" if finding["severity"] == "error" else "yellow"
+        )
+    yield from note("problem", candidate["error"], "red")
+    if detailed:
+        yield from note("would change", candidate["changes"])
+        yield from note("critique", candidate["critique"])
+        yield from note("defect", candidate["defect"])

@@ -1,0 +1,1 @@
+"""The method: synthesize, check, judge, refine and rank. Start reading at `loop`."""

@@ -1,0 +1,74 @@
+"""A candidate: a proposed workflow and what became of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from inherit_mas.environments.base import Finding
+from inherit_mas.runtime.worker import NodeRun
+from inherit_mas.tools.tool import Observation
+from inherit_mas.workflow.edits import Edit
+from inherit_mas.workflow.graph import Workflow
+
+
+@dataclass(frozen=True)
+class Proposal:
+    origin: str
+    workflow: Workflow | None
+    """None if no valid one was proposed; then `error` says why."""
+    parent: "Candidate | None" = None
+    edit: Edit | None = None
+    dropped: tuple[str, ...] = ()
+    rationale: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    score: float | None = None
+    critique: str | None = None
+    defect: str | None = None
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    round: int
+    proposal: Proposal
+    nodes: Sequence[NodeRun] = ()
+    findings: Sequence[Finding] = ()
+    changes: str = ""
+    judgement: Judgement = field(default_factory=Judgement)
+
+    @property
+    def completed(self) -> bool:
+        """Whether it was executed, however badly that went."""
+        return bool(self.nodes)
+
+    @property
+    def workflow(self) -> Workflow:
+        assert self.proposal.workflow, "only a completed candidate has a workflow"
+        return self.proposal.workflow
+
+    @property
+    def output(self) -> BaseModel | None:
+        return self.nodes[-1].output if self.nodes else None
+
+    @property
+    def observations(self) -> list[Observation]:
+        return [seen for run in self.nodes for seen in run.observations]
+
+    @property
+    def valid(self) -> bool:
+        return self.completed and all(finding.severity != "error" for finding in self.findings)
+
+    @property
+    def warnings(self) -> int:
+        return sum(finding.severity == "warning" for finding in self.findings)
+
+    @property
+    def score(self) -> float | None:
+        return self.judgement.score

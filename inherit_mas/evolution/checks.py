@@ -1,0 +1,20 @@
+"""What code can tell about an output, at no token cost."""
+
+from dataclasses import replace
+
+from inherit_mas.environments.base import Finding
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.tools.dry_run import DryRun, dry_run
+
+
+async def checked(kit: Kit, candidate: Candidate) -> Candidate:
+    *helpers, last = candidate.nodes
+    findings = [Finding("warning", f"node {run.node.id} failed: {run.error}") for run in helpers if run.error]
+    if last.output is None:
+        return replace(candidate, findings=[Finding("error", f"there is no output: {last.error}"), *findings])
+    seen, tried = candidate.observations, DryRun()
+    if kit.writers:
+        tried = await dry_run(kit.environment, kit.task, dict(last.output)["actions"], seen)
+    own = kit.environment.check(kit.task, last.output, seen)
+    return replace(candidate, findings=[*tried.findings, *own, *findings], changes=tried.changes)

@@ -1,0 +1,45 @@
+"""How workflows and results are put to the meta-model and the judge. Each is said once, and briefly."""
+
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.text import as_text
+from inherit_mas.workflow.graph import Node, Workflow
+
+
+def setting(kit: Kit) -> str:
+    """The static facts that a designer needs."""
+    roles = "; ".join(f"{role.name} {role.description}" for role in kit.grammar.roles)
+    tools = kit.forms.catalogue and f"Read tools:\n{kit.forms.catalogue}"
+    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools]))
+
+
+def heading(node: Node, *notes: str) -> str:
+    """The node's name and inputs. Its role is named only where the name does not say it."""
+    role = "" if node.id.startswith(node.role) else node.role
+    reads = f"reads {', '.join(node.inputs)}" if node.inputs else ""
+    facts = "; ".join(filter(None, [role, reads, *notes]))
+    return f"{node.id} ({facts})" if facts else node.id
+
+
+def team(workflow: Workflow, kit: Kit) -> str:
+    def tools(node: Node) -> str:
+        if len(node.tools) == len(kit.readers) > 1:
+            return "has all tools"
+        return f"has {', '.join(node.tools)}" if node.tools else ""
+
+    return "\n".join(f"{heading(node, tools(node))}: {node.instruction}" for node in workflow.nodes)
+
+
+def output(candidate: Candidate, kit: Kit) -> str:
+    if candidate.output is None:
+        return "(none)"
+    if not kit.writers:
+        return as_text(candidate.output)
+    fields = dict(candidate.output)
+    # A plan reads better, and shorter, as calls.
+    actions = [f"{number}. {action}" for number, action in enumerate(fields.pop("actions"), 1)]
+    return "\n".join([*([as_text(fields)] if fields else []), *(actions or ["(no actions)"])])
+
+
+def findings(candidate: Candidate) -> str:
+    return "\n".join(map(str, candidate.findings))

@@ -1,0 +1,96 @@
+"""A job: tasks and settings, checked before the store is touched or a token is spent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from inherit_mas.environments.base import Environment, Source, Task
+from inherit_mas.environments.loader import load_environment, select_tasks
+from inherit_mas.errors import InputError
+from inherit_mas.methods import Method, find_method
+from inherit_mas.models import client
+from inherit_mas.models.endpoints import without_secrets
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Usage
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.settings import MODEL_ROLES, ModelRole, Settings
+from inherit_store import Store
+
+HOSTED_CONCURRENCY = 8
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to load a run's environment again, for `resume` and `export`."""
+
+    name: str
+    source: Source
+
+    @classmethod
+    def of_run(cls, store: Store, run_id: str) -> Self:
+        if not (stored := _stored_settings(store, run_id).get("origin")):
+            raise InputError(
+                f"run {run_id} was made from Python: call it again, and it inherits what it paid for"
+            )
+        return TypeAdapter(cls).validate_python(stored)
+
+    def load(self) -> Environment:
+        return load_environment(self.name, self.source)
+
+
+@dataclass(frozen=True)
+class Job:
+    environment: Environment
+    tasks: Sequence[Task]
+    settings: Settings
+    origin: Origin | None
+    method: Method
+    models: Mapping[ModelRole, Model]
+
+    @classmethod
+    def of(
+        cls, environment: Environment, tasks: Sequence[Task], settings: Settings, origin: Origin | None = None
+    ) -> Self:
+        method = find_method(settings.method)
+        grammar = Kit(environment, tasks[0]).grammar
+        if settings.workflow and (problem := grammar.problem(settings.workflow)):
+            raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+        models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+        names = {model.name for model in models.values()}
+        if unused := sorted(settings.prices.keys() - names):
+            raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")
+        for model in models.values():
+            if settings.budget_usd is not None and client.price(model, Usage()) is None:
+                raise InputError(
+                    f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
+                    f"completion tokens, as in --price {model.name}=0.15,0.60"
+                )
+        return cls(environment, tasks, settings, origin, method, models)
+
+    @classmethod
+    def of_run(cls, store: Store, run_id: str, **changes: Any) -> Self:
+        """The job that a stored run was doing, with some settings changed."""
+        origin = Origin.of_run(store, run_id)
+        stored = {name: value for name, value in _stored_settings(store, run_id).items() if name != "origin"}
+        sql = "SELECT task_id FROM _private.task WHERE run_id = ? ORDER BY position"
+        ids = [task_id for (task_id,) in store.sql(sql, [run_id], max_rows=10**9).rows]
+        environment = origin.load()
+        return cls.of(environment, select_tasks(environment, ids), Settings.of(**stored | changes), origin)
+
+    @property
+    def concurrency(self) -> int:
+        embedded = all(model.weights for model in self.models.values())  # it answers one call at a time
+        return self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY)
+
+    def stored_settings(self) -> dict[str, Any]:
+        settings = self.settings.model_dump(mode="json")
+        settings["options"] = without_secrets(settings["options"])
+        return settings | {
+            "origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")
+        }
+
+
+def _stored_settings(store: Store, run_id: str) -> dict[str, Any]:
+    return dict(store.sql("SELECT settings FROM runs WHERE run_id = ?", [run_id]).rows[0][0])

@@ -1,0 +1,105 @@
+"""What a provider's error means for the run. Every quirk of wording lives here."""
+
+import errno
+import re
+import socket
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from inherit_mas.errors import ProviderError, Stopped
+from inherit_mas.models.endpoints import provider_of, redact
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Feature, ModelFailure, Transient, Unsupported
+from inherit_mas.text import as_text, cut
+
+_OVERFLOW = r"context.{0,12}(length|window|size)|prompt is too long|input is too long|request too large"
+_FILTERED = r"content.?(policy|filter|management)|invalid.prompt|tool_use_failed|json_validate_failed"
+_NO_QUOTA = r"insufficient.(quota|credits?|balance|funds)|credit balance|billing.hard.limit"
+_NO_MODEL = r"provider not provided|model.{0,80}(not.found|not exist)|(unknown|invalid) model"
+_NO_KEY = (
+    r"(missing|invalid|incorrect|no).{0,24}(api.?key|credentials)|api.?key.{0,30}(must be set|not valid)"
+)
+_REFUSALS: dict[Feature, str] = {
+    "temperature": r"temperature",
+    "seed": r"\bseed\b",
+    "json_schema": r"schema|response.?format|structured output",
+    "json_mode": r"json.(object|mode)|response.?format",
+    "tools": r"support.{0,40}(tool|function)|(tool|function).{0,60}(not.{0,12}support|unsupported)|auto-tool-choice",
+}
+
+
+class Unreachable(ProviderError):
+    """No connection. A wrong address if the model has not answered yet, else an outage."""
+
+
+class Rejected(ProviderError):
+    """A 4xx of no known kind. A wrong setting if the model has not answered yet, else this request's fault."""
+
+
+def classify(error: Exception, model: Model, features: Collection[Feature]) -> Exception:
+    status = getattr(error, "status_code", None)
+    said = cut(" ".join(redact(as_text(str(error)), model.options).partition("Traceback")[0].split()), 400)
+    said = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", said)
+    causes = list(_causes(error))
+
+    def mentions(pattern: str) -> bool:
+        return bool(re.search(pattern, said, re.IGNORECASE))
+
+    flag = "--model" if model.role == "worker" else f"--model or --{model.role}-model"
+    if status == 402 or mentions(_NO_QUOTA):
+        return Stopped(f"the quota for {model.name} is exhausted: {said}")
+    if status == 429:
+        return Transient(f"rate limited: {said}", crowded=True, wait=_retry_after(causes))
+    if status == 408 or isinstance(error, TimeoutError):
+        return Transient("timed out: no reply within --timeout", timed_out=True)
+    if status in (401, 403) or mentions(_NO_KEY):
+        variable = f"{(provider_of(model.name) or 'openai').upper().replace('-', '_')}_API_KEY"
+        return ProviderError(f"{model.name} refused the key: check {variable} ({said})")
+    if status == 404 or mentions(_NO_MODEL):
+        return ProviderError(f"{model.name} was not found: check {flag} and --api-base ({said})")
+    if any(map(_is_refused_connection, causes)):
+        where = model.endpoint or "its provider"
+        return Unreachable(
+            f"cannot reach {model.name} at {where}: check --api-base and that the server is up"
+        )
+    if status == 413 or mentions(_OVERFLOW):
+        return ModelFailure(f"context overflow: {said}")
+    if mentions("no choices|choices.{0,20}(empty|missing)"):
+        return ModelFailure("empty reply: the provider returned no choices")
+    # Some servers answer an unsupported feature with 500 or 501.
+    if status in (400, 422) or mentions("not support|unsupported"):
+        if mentions(_FILTERED):
+            return ModelFailure(f"refused by the provider: {said}")
+        for feature, pattern in _REFUSALS.items():
+            if feature in features and mentions(pattern):
+                return Unsupported(feature, said)
+        if "temperature" in model.options and mentions("temperature"):
+            return ProviderError(f"{model.name} refuses this temperature: leave out --temperature ({said})")
+        return Rejected(f"{model.name} rejected the request: check {flag} and --option ({said})")
+    return Transient(f"provider error: {said}", wait=_retry_after(causes))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(16):  # a chain can loop
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def _is_refused_connection(error: BaseException) -> bool:
+    no_route = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
+    by_name = "ConnectError" in type(error).__name__ or "ConnectorError" in type(error).__name__
+    return by_name or isinstance(error, socket.gaierror) or getattr(error, "errno", None) in no_route
+
+
+def _retry_after(causes: list[BaseException]) -> float:
+    for error in causes:
+        headers = getattr(getattr(error, "response", None), "headers", None) or {}
+        if value := headers.get("retry-after"):
+            with suppress(ValueError):
+                return max(0, float(value))
+            with suppress(ValueError):
+                return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return 0

@@ -1,0 +1,136 @@
+"""A model in one role: its options, and how a request is put to it."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from inherit_mas.errors import InputError
+from inherit_mas.models import local, steps
+from inherit_mas.models.endpoints import endpoint_of, without_secrets
+from inherit_mas.models.schemas import Schema, bounded, is_closed, unbounded
+from inherit_mas.models.types import Feature, Message, Request, Resolved, system
+from inherit_mas.settings import ModelRole, Settings
+
+OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
+"""Far above what the replies need, because reasoning counts too."""
+LOCAL_OUTPUT_CAP = 1024
+LOCAL_STRING_CHARS = 80
+LOCAL_LIST_ITEMS = 3
+
+_OURS = {
+    "model",
+    "messages",
+    "tools",
+    "tool_choice",
+    "response_format",
+    "n",
+    "stream",
+    "base_url",
+    "endpoint",
+}
+_OURS |= {"timeout", "max_retries", "num_retries", "fallbacks", "mock_response", "caching", "seed"}
+
+
+@dataclass(frozen=True)
+class Model:
+    role: ModelRole
+    name: str
+    endpoint: str
+    """For the embedded model, the hash of its weights."""
+    options: dict[str, Any] = field(repr=False)
+    """As the user gave them, with any secrets."""
+    seed: int | None
+    price: tuple[float, float] | None
+    weights: local.Weights | None
+
+    @classmethod
+    def for_role(cls, role: ModelRole, settings: Settings) -> Self:
+        """Downloads the embedded model's weights if they are not there yet."""
+        name, options = settings.model_for(role), settings.options_for(role)
+        if taken := sorted(_OURS & options.keys()):
+            raise InputError(
+                f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`"
+            )
+        weights = local.weights(name) if is_local(name) else None
+        if weights:
+            options.pop("api_base", None)
+        if "max_completion_tokens" not in options:
+            options.setdefault("max_tokens", LOCAL_OUTPUT_CAP if weights else OUTPUT_CAPS[role])
+        endpoint = weights.hash if weights else endpoint_of(name, options.get("api_base"))
+        price = settings.prices.get(name, (0, 0) if weights else None)
+        model = cls(role, name, endpoint, options, settings.seed, price, weights)
+        if type(model.output_cap) is not int or model.output_cap < 1:
+            raise InputError(f"--option max_tokens must be a whole number above 0, not {model.output_cap!r}")
+        return model
+
+    @property
+    def output_cap(self) -> int:
+        cap: int = self.options[
+            "max_completion_tokens" if "max_completion_tokens" in self.options else "max_tokens"
+        ]
+        return cap
+
+    def resolve(self, request: Request, lacks: Collection[Feature]) -> Resolved:
+        """The request in the best form that the model is not known to refuse."""
+        if self._in_steps(request, lacks):
+            request = steps.as_step(request)
+        setup: dict[str, Any] = {"model": self.name, "endpoint": self.endpoint}
+        features: set[Feature] = set()
+        if "temperature" not in lacks and "temperature" not in self.options:
+            setup["temperature"] = request.temperature
+            features.add("temperature")
+        if "seed" not in lacks and self.seed is not None:
+            # Offset, or a provider that honours the seed would give every sample the same reply.
+            attempt, twin = request.sample if self.samples(request, lacks) else (0, 0)
+            setup["seed"] = self.seed + 1000 * attempt + twin
+            features.add("seed")
+        messages = list(request.messages)
+        if request.tools:  # never with a response format, which turns tools off on some providers
+            functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
+            setup["tools"] = [{"type": "function", "function": function} for function in functions]
+            setup |= {"tool_choice": "none"} if request.must_conclude else {}
+            features.add("tools")
+        elif request.schema:
+            messages[0] = self._ask_for(request.schema, messages[0], setup, features, lacks)
+        setup |= {name: value for name, value in without_secrets(self.options).items() if name != "api_base"}
+        return Resolved(messages, setup, frozenset(features))
+
+    def samples(self, request: Request, lacks: Collection[Feature]) -> bool:
+        """Whether two sendings of the request are meant to differ."""
+        default = None if "temperature" in lacks else request.temperature
+        return bool(self.options.get("temperature", default) != 0)
+
+    def interpret(self, message: Message, request: Request, lacks: Collection[Feature]) -> Message:
+        """The reply as if the request had been sent as it was asked."""
+        return steps.from_step(message) if self._in_steps(request, lacks) else message
+
+    def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
+        if self.weights:  # its template ignores tools, and unconstrained text runs on
+            return bool(request.tools) or not request.schema
+        return bool(request.tools) and "tools" in lacks
+
+    def _ask_for(
+        self,
+        schema: Schema,
+        first: Message,
+        setup: dict[str, Any],
+        features: set[Feature],
+        lacks: Collection[str],
+    ) -> Message:
+        """Put the schema into `setup` or, failing that, into the system message, which is returned."""
+        schema = bounded(schema, LOCAL_STRING_CHARS, LOCAL_LIST_ITEMS) if self.weights else unbounded(schema)
+        if self.weights or ("json_schema" not in lacks and is_closed(schema)):
+            wrapped = {"name": "reply", "strict": True, "schema": schema}
+            setup["response_format"] = {"type": "json_schema", "json_schema": wrapped}
+            features.add("json_schema")
+            return first
+        if "json_mode" not in lacks:
+            setup["response_format"] = {"type": "json_object"}
+            features.add("json_mode")
+        spelled = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+        return system(f"{first['content']}\n\nReply with one JSON object that fits this schema:\n{spelled}")
+
+
+def is_local(name: str) -> bool:
+    return name == "local" or name.startswith("local/")

@@ -1,0 +1,87 @@
+"""What goes to a model, what comes back, and the ways that can fail."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from inherit_mas.models.schemas import Schema
+
+Message = dict[str, Any]
+Feature = Literal["tools", "json_schema", "json_mode", "temperature", "seed"]
+
+
+def system(text: str) -> Message:
+    return {"role": "system", "content": text}
+
+
+def user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller wants, whatever the model. The first message is a system message."""
+
+    messages: Sequence[Message]
+    schema: Schema | None = None
+    """The strict schema of the final reply."""
+    tools: Sequence[Schema] = ()
+    """Each has `name`, `description` and strict `parameters`."""
+    must_conclude: bool = False
+    temperature: float = 0
+    """A default: the user's own temperature wins, and a model that takes none gets none."""
+    sample: tuple[int, int] = (0, 0)
+    """Tells apart requests that are meant to be sampled separately: the attempt and the twin."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A request as it is sent: all that decides the reply, and no secret."""
+
+    messages: Sequence[Message]
+    setup: dict[str, Any]
+    features: frozenset[Feature]
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: bool = False
+    cost_usd: float | None = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message | None
+    usage: Usage
+    error: str | None = None
+    """Why the reply cannot be used, if it cannot."""
+
+
+class ModelFailure(Exception):
+    """The model gave nothing usable for this request. Its node or step fails, and the run goes on."""
+
+
+class Unsupported(Exception):
+    """The model refused a feature that the request can do without."""
+
+    def __init__(self, feature: Feature, message: str) -> None:
+        super().__init__(message)
+        self.feature: Feature = feature
+
+
+class Transient(Exception):
+    """Worth another try."""
+
+    def __init__(
+        self, message: str, *, crowded: bool = False, timed_out: bool = False, wait: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.crowded, self.timed_out, self.wait = crowded, timed_out, wait

@@ -1,0 +1,1 @@
+"""Reading a store: summaries, lineages and audits, as plain data."""

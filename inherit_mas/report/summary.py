@@ -1,0 +1,42 @@
+"""Runs at a glance."""
+
+from typing import Any
+
+from inherit_store import Store
+
+_RUNS = """
+WITH chosen AS (FROM runs WHERE {where}),
+progress AS (
+    SELECT run_id, count(*) AS tasks, count(*) FILTER (status = 'completed') AS completed,
+           count(*) FILTER (status = 'failed') AS failed
+    FROM _private.task WHERE {where} GROUP BY ALL
+),
+means AS (
+    SELECT run_id, to_json(map(list(name ORDER BY place, name), list(mean ORDER BY place, name))) AS metrics
+    FROM (
+        SELECT run_id, m.key AS name, min(m.id) AS place, favg(m.value::DOUBLE ORDER BY position) AS mean
+        FROM (FROM _private.task WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m GROUP BY ALL
+    ) GROUP BY ALL
+),
+books AS (
+    SELECT run_id, sum(if(inherited, 0, prompt_tokens + completion_tokens)) AS spent,
+           sum(if(inherited, prompt_tokens + completion_tokens, 0)) AS inherited,
+           bool_or(NOT inherited AND cost_usd IS NULL) AS unpriced, sum(if(inherited, 0, cost_usd)) AS usd
+    FROM calls WHERE {where} GROUP BY run_id
+)
+SELECT run_id, environment, method, settings ->> 'model' AS model, status, message, started_at, tasks,
+       completed, failed, coalesce(metrics, '{{}}') AS metrics,
+       {{'spent': coalesce(spent, 0), 'inherited': coalesce(inherited, 0)}} AS tokens,
+       if(unpriced, NULL, coalesce(usd, 0)) AS spent_usd
+FROM chosen JOIN progress USING (run_id) LEFT JOIN means USING (run_id) LEFT JOIN books USING (run_id)
+ORDER BY started_at DESC
+"""
+
+
+def summarize_runs(store: Store) -> list[dict[str, Any]]:
+    """The latest first. Metrics are means over the tasks that have finished."""
+    return list(store.sql(_RUNS.format(where="true")))
+
+
+def summarize(store: Store, run_id: str) -> dict[str, Any]:
+    return next(iter(store.sql(_RUNS.format(where="run_id = $1"), [run_id])))

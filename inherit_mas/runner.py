@@ -1,0 +1,158 @@
+"""Carrying out a job: many tasks at once, each saved as it goes, stoppable and resumable."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from inherit_mas.environments.base import Task
+from inherit_mas.errors import InheritError, ProviderError, Stopped, explain
+from inherit_mas.evolution.arena import Arena
+from inherit_mas.evolution.records import candidate_row
+from inherit_mas.hashing import digest
+from inherit_mas.job import Job
+from inherit_mas.logs import log
+from inherit_mas.models import client
+from inherit_mas.runtime.door import Door
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.runtime.ledger import Ledger
+from inherit_mas.runtime.limits import Limits
+from inherit_mas.runtime.quirks import Quirks
+from inherit_mas.runtime.sender import Send, Sender
+from inherit_mas.text import as_text
+from inherit_store import Store, StoreError, tables
+from inherit_store.journal import Journal
+
+GRACE_SECONDS = 5.0
+"""How long an interrupt waits for the calls in flight, which are paid for either way."""
+
+
+class Runner:
+    """To resume is to do the unfinished tasks from their start: the door replays what is already booked."""
+
+    def __init__(self, store: Store, job: Job, run_id: str | None = None, send: Send = client.send) -> None:
+        """With `run_id`, that run goes on."""
+        self.store, self.job = store, job
+        self.run_id = run_id or secrets.token_hex(6)
+        self.finished = self.failed = 0
+        self.problem: Exception | None = None
+        """Why the run did not complete, if it did not."""
+        self._journal = Journal(store)
+        self.ledger = Ledger(self._journal, self.run_id)
+        settings, quirks = job.settings, Quirks(store, self._journal)
+        self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
+        sender = Sender(settings, self.ledger, self._limits, quirks, send)
+        self._door = Door(settings, job.models, self.ledger, sender, quirks, resuming=run_id is not None)
+        self._lanes: list[asyncio.Task[None]] = []
+        self._arenas: set[Arena] = set()
+        self._past_candidates = 0
+
+    @property
+    def candidates(self) -> int:
+        return self._past_candidates + sum(len(arena.candidates) for arena in list(self._arenas))
+
+    async def run(self) -> None:
+        with self.store.claim(self.run_id, f"run {self.run_id} is still going in another process"):
+            async with self._journal:
+                run, todo = await (self._reopen() if self._door.resuming else self._open())
+                # More tasks than slots, so that no slot idles while a task is between calls.
+                lanes = min(2 * self.job.concurrency - 1, len(self.job.tasks))
+                self._lanes = [asyncio.create_task(self._work(todo)) for _ in range(lanes)]
+                try:
+                    await asyncio.gather(*self._lanes, return_exceptions=True)
+                finally:
+                    self._close(run)
+
+    def interrupt(self) -> None:
+        """Stop cleanly. A second interrupt, or the end of the grace, abandons the calls in flight."""
+        patience = 0 if self._limits.stop else GRACE_SECONDS
+        self._limits.halt(Stopped("interrupted"))
+        asyncio.get_running_loop().call_later(patience, lambda: [lane.cancel() for lane in self._lanes])
+
+    async def _open(self) -> tuple[tables.Run, Iterator[tuple[int, Task]]]:
+        job = self.job
+        run = tables.Run(
+            id=self.run_id,
+            environment=job.environment.name,
+            method=job.settings.method,
+            status="running",
+            settings=as_text(job.stored_settings()),
+        )
+        await self._journal.commit(run, *(self._task_row(*pair) for pair in enumerate(job.tasks)))
+        return run, enumerate(job.tasks)
+
+    async def _reopen(self) -> tuple[tables.Run, Iterator[tuple[int, Task]]]:
+        sql = "SELECT task_id FROM _private.task WHERE run_id = ? AND status = 'completed'"
+        done = {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=10**9).rows}
+        self.finished = len(done)
+        self.ledger.carry_forward(self.store, self.job.settings.prices)
+        stored = self.store.get("run", [self.run_id])[self.run_id]
+        going = {"status": "running", "message": None, "finished_at": None}
+        run = tables.Run.model_validate(stored | going | {"settings": as_text(self.job.stored_settings())})
+        await self._journal.commit(run)
+        return run, (pair for pair in enumerate(self.job.tasks) if pair[1].id not in done)
+
+    def _close(self, run: tables.Run) -> None:
+        if self.finished < len(self.job.tasks):
+            self.problem = self._limits.stop or self.problem or Stopped("cancelled")
+        elif self.failed:
+            self.problem = InheritError(f"{self.failed} of {len(self.job.tasks)} tasks failed")
+        resumable = getattr(self.problem, "exit_status", None) == Stopped.exit_status
+        run.status = "stopped" if resumable else "failed" if self.problem else "completed"
+        run.message, run.finished_at = str(self.problem) if self.problem else None, tables.now()
+        self._journal.add(run)
+
+    async def _work(self, todo: Iterator[tuple[int, Task]]) -> None:
+        while not self._limits.stop and (pair := next(todo, None)):
+            try:
+                await self._solve(*pair)
+            except Stopped as stop:  # the task stays pending, and no workflow is marked down for it
+                self.problem = stop
+                continue
+            except (ProviderError, StoreError) as error:
+                self._limits.halt(error)
+                continue
+            except Exception as error:
+                self._fail(*pair, error)
+            self.finished += 1
+
+    async def _solve(self, position: int, task: Task) -> None:
+        environment = self.job.environment
+        self._arenas.add(arena := Arena(self._door, Kit(environment, task)))
+        try:
+            winner = await self.job.method(arena)
+        finally:
+            self._arenas.remove(arena)
+            self._past_candidates += len(arena.candidates)
+        # Only now, with the winner chosen, is the gold answer looked at.
+        metrics = {c.id: environment.score(task, c.output) for c in arena.candidates if c.completed}
+        rows = [
+            candidate_row(self.run_id, task.id, c, metrics[c.id])
+            for c in arena.candidates
+            if metrics.get(c.id)
+        ]
+        result = self._task_row(
+            position, task, metrics[winner.id], status="completed", candidate_id=winner.id
+        )
+        self._journal.add(*rows, result)
+
+    def _fail(self, position: int, task: Task, error: Exception) -> None:
+        """It scores as no output, so that failing cannot raise a run's average."""
+        why, metrics = as_text(f"{type(error).__name__}: {explain(error)}"), None
+        log().error("task failed", task=task.id, why=why)
+        with suppress(Exception):  # the scorer may be what failed
+            metrics = self.job.environment.score(task, None)
+        self.failed += 1
+        self._journal.add(self._task_row(position, task, metrics, status="failed", error=why))
+
+    def _task_row(self, position: int, task: Task, metrics: Any = None, **outcome: str) -> tables.Task:
+        return tables.Task(
+            id=digest([self.run_id, task.id]),
+            run_id=self.run_id,
+            task_id=task.id,
+            position=position,
+            text=as_text(task.text),
+            metrics=None if metrics is None else as_text(metrics),
+            **outcome,
+        )

@@ -1,0 +1,115 @@
+"""The one door for model and tool calls: hash the request, then inherit its result or make and book it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from inherit_mas.hashing import digest
+from inherit_mas.logs import log
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Message, ModelFailure, Request, Unsupported, Usage
+from inherit_mas.runtime.keys import key_of
+from inherit_mas.runtime.ledger import Entry, Ledger, Outcome, Place
+from inherit_mas.runtime.quirks import Quirks
+from inherit_mas.runtime.sender import Sender
+from inherit_mas.settings import ModelRole, Settings
+from inherit_mas.text import as_text
+from inherit_mas.tools.tool import Observation, Tool, call
+
+
+@dataclass
+class Door:
+    settings: Settings
+    models: Mapping[ModelRole, Model]
+    ledger: Ledger
+    sender: Sender
+    quirks: Quirks
+    resuming: bool
+    _in_flight: dict[str, asyncio.Future[Outcome | None]] = field(default_factory=dict)
+
+    async def model(self, place: Place, request: Request) -> Message:
+        """The model's reply. Raises ModelFailure if it gave none that can be used."""
+        model, step = self.models[place.role], place.next_step()
+        while True:
+            lacks = self.quirks.of(model)
+            resolved = model.resolve(request, lacks)
+            sample = request.sample if model.samples(request, lacks) else (0, 0)
+            context = {"seed": self.settings.seed, "sample": sample} | self._scope(place, step)
+            key = key_of(resolved.setup, resolved.messages, context)
+            entry = Entry(place, step, place.role, model.name, key)
+            try:
+                outcome = await self._pass(entry, partial(self.sender.call, model, resolved, entry))
+            except Unsupported:
+                continue  # it is now among the quirks, so the request resolves another way
+            if outcome.error:
+                raise ModelFailure(outcome.error)
+            self.sender.proven.add(place.role)
+            return model.interpret(outcome.reply, request, lacks)
+
+    async def tool(self, place: Place, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
+        if tool.writes:
+            raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
+        data = await _fingerprint(tool)
+        version = digest([tool.version, tool.max_chars])
+        setup = {"tool": tool.name, "version": version, "data": data, "arguments": arguments}
+        entry = Entry(place, step, "tool", tool.name, key_of(setup, (), self._scope(place, step)))
+
+        async def run() -> Outcome:
+            started = time.monotonic()
+            seen = await tool.invoke(arguments)
+            # If the data changed under the call, the result belongs to neither fingerprint.
+            reusable = data is not None and data == await _fingerprint(tool)
+            error = seen.result if seen.failed else None
+            return self.ledger.book(
+                entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable
+            )
+
+        outcome = await self._pass(entry, run, shared=data is not None)
+        return Observation(tool.name, arguments, outcome.reply, failed=outcome.error is not None)
+
+    async def _pass(
+        self, entry: Entry, make: Callable[[], Awaitable[Outcome]], *, shared: bool = True
+    ) -> Outcome:
+        if self.resuming and (replayed := await self.ledger.replay(entry)):
+            return replayed
+        if not shared:
+            return await make()
+        key = entry.key.hash
+        while key in self._in_flight:
+            if outcome := await asyncio.shield(self._in_flight[key]):
+                self.ledger.inherit(entry, outcome)
+                return outcome
+        flight = self._in_flight[key] = asyncio.get_running_loop().create_future()
+        outcome = None
+        try:
+            if outcome := await self.ledger.recall(entry.key):
+                self.ledger.inherit(entry, outcome)
+            else:
+                outcome = await make()
+            return outcome
+        finally:
+            del self._in_flight[key]
+            flight.set_result(outcome if outcome and not outcome.error else None)
+
+    def _scope(self, place: Place, step: int) -> dict[str, Any]:
+        """The narrower modes of reuse only add to the context."""
+        if self.settings.reuse == "all":
+            return {}
+        if self.settings.reuse == "workers" and place.role == "worker":
+            return {"scope": [self.ledger.run_id, place.task_id]}
+        return {"scope": [self.ledger.run_id, place.candidate_id, place.role, place.node_id, step]}
+
+
+async def _fingerprint(tool: Tool) -> str | None:
+    if not callable(tool.fingerprint):
+        return tool.fingerprint and digest(tool.fingerprint)
+    try:
+        async with asyncio.timeout(tool.timeout):
+            state = await call(tool.fingerprint)
+        return None if state is None else digest(state.hex() if isinstance(state, bytes) else as_text(state))
+    except Exception as error:
+        log().warning("the fingerprint failed, so the call is live", tool=tool.name, why=repr(error))
+        return None

@@ -1,0 +1,173 @@
+"""The books of one run: a row for every call, paid or inherited, and the running totals."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from inherit_mas.hashing import canonical, digest, hash_text
+from inherit_mas.models.types import Usage
+from inherit_mas.runtime.keys import Key
+from inherit_store import Store
+from inherit_store.database import Record
+from inherit_store.journal import Journal
+from inherit_store.tables import Call, Memo, Row, Turn, Value
+
+_USAGE = tuple(Usage.__dataclass_fields__)
+_KNOWN_IDS = 100_000
+
+
+@dataclass
+class Place:
+    """Who is calling: a node, or a step of the meta-model or judge. It counts its own calls."""
+
+    task_id: str
+    candidate_id: str
+    role: Literal["worker", "meta", "judge"]
+    node_id: str | None = None
+    steps: int = 0
+    inherited: bool = True
+    """Whether every call so far was."""
+    tokens: dict[str, int] = field(default_factory=dict)
+    """What each distinct request cost whoever paid for it. The places of a task share this."""
+
+    def next_step(self) -> int:
+        self.steps += 1
+        return self.steps - 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A call about to be booked."""
+
+    place: Place
+    step: int
+    role: str
+    name: str
+    key: Key
+
+    @property
+    def call_id(self) -> str:
+        """The same whenever the run gets here, which is how `resume` finds the call again."""
+        place = self.place
+        return digest([place.candidate_id, place.role, place.node_id, self.step, self.key.hash])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    call_id: str
+    run_id: str
+    reply_id: str | None
+    reply: Any
+    error: str | None
+    usage: Usage
+
+
+class Ledger:
+    def __init__(self, journal: Journal, run_id: str) -> None:
+        self.journal = journal
+        self.run_id = run_id
+        self.spent_tokens = self.inherited_tokens = 0
+        self.spent_usd = 0.0
+        self._stored: set[str] = set()
+
+    def carry_forward(self, store: Store, prices: Mapping[str, tuple[float, float]]) -> None:
+        """Start from what the run has booked. A price given only now also counts for its unpriced calls."""
+        sql = """SELECT model, inherited, sum(prompt_tokens), sum(completion_tokens), sum(cost_usd)
+                 FROM calls WHERE run_id = ? GROUP BY model, inherited, cost_usd IS NULL"""
+        for model, inherited, prompt, completion, usd in store.sql(sql, [self.run_id]).rows:
+            if inherited:
+                self.inherited_tokens += prompt + completion
+            else:
+                rates = prices.get(model, (0, 0))
+                self.spent_tokens += prompt + completion
+                self.spent_usd += (prompt * rates[0] + completion * rates[1]) / 1e6 if usd is None else usd
+
+    async def replay(self, entry: Entry) -> Outcome | None:
+        """What this very call came to before the run was stopped, failures included."""
+        if not (row := await self.journal.get(Call, entry.call_id)):
+            return None
+        outcome = await self._outcome(row)
+        self._note(entry, outcome.usage, inherited=row["source_call_id"] is not None)
+        return outcome
+
+    async def recall(self, key: Key) -> Outcome | None:
+        """The reusable result of any call with this key."""
+        memo = await self.journal.get(Memo, key.hash)
+        row = memo and await self.journal.get(Call, memo["call_id"])
+        return await self._outcome(row) if row else None
+
+    def inherit(self, entry: Entry, source: Outcome) -> None:
+        self.inherited_tokens += source.usage.tokens
+        self._note(entry, source.usage, inherited=True)
+        origin = {"source_call_id": source.call_id, "source_run_id": source.run_id}
+        self.journal.add(self._row(entry.call_id, entry, source.usage, reply=source.reply_id, **origin))
+
+    def book(
+        self, entry: Entry, reply: Any, error: str | None, usage: Usage, seconds: float, *, reusable: bool
+    ) -> Outcome:
+        """The call's result. It is on disk after the journal's next commit."""
+        body = None if reply is None else canonical(reply)
+        reply_id = body and hash_text(body)
+        rows = self._unstored(entry.key, {reply_id: body} if reply_id and body else {})
+        rows.append(self._row(entry.call_id, entry, usage, reply=reply_id, error=error, seconds=seconds))
+        if reusable and not error:
+            rows.append(Memo(id=entry.key.hash, call_id=entry.call_id))
+        self._pay(rows, usage)
+        self._note(entry, usage, inherited=False)
+        # Read back from the stored text, so that a live result and an inherited one are alike to the byte.
+        return Outcome(entry.call_id, self.run_id, reply_id, body and json.loads(body), error, usage)
+
+    def book_attempt(self, entry: Entry, error: str, usage: Usage, seconds: float) -> None:
+        """An attempt that came to nothing through no fault of the model. `resume` does not replay it."""
+        row = self._row(secrets.token_hex(16), entry, usage, error=error, seconds=seconds)
+        self._pay([*self._unstored(entry.key, {}), row], usage)
+
+    def _pay(self, rows: list[Row], usage: Usage) -> None:
+        self.spent_tokens += usage.tokens
+        self.spent_usd += usage.cost_usd or 0
+        self.journal.add(*rows)
+
+    def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:
+        entry.place.inherited &= inherited
+        entry.place.tokens[entry.key.hash] = usage.tokens
+
+    async def _outcome(self, row: Record) -> Outcome:
+        value = row["reply"] and await self.journal.get(Value, row["reply"])
+        usage = Usage(**{name: row[name] for name in _USAGE})
+        reply = json.loads(value["body"]) if value else None
+        return Outcome(row["id"], row["run_id"], row["reply"], reply, row["error"], usage)
+
+    def _unstored(self, key: Key, more: dict[str, str]) -> list[Row]:
+        """The store ignores a value that it has already; this only spares it the sending."""
+        if len(self._stored) > _KNOWN_IDS:
+            self._stored.clear()
+        values = key.values | more
+        rows: list[Row] = [
+            Value(id=name, body=body) for name, body in values.items() if name not in self._stored
+        ]
+        for name, (previous, message) in key.turns.items():
+            if name not in self._stored:
+                rows.append(Turn(id=name, previous=previous, message=message))
+        self._stored.update(values, key.turns)
+        return rows
+
+    def _row(self, call_id: str, entry: Entry, usage: Usage, **outcome: Any) -> Call:
+        place, key = entry.place, entry.key
+        return Call(
+            id=call_id,
+            run_id=self.run_id,
+            task_id=place.task_id,
+            candidate_id=place.candidate_id,
+            node_id=place.node_id,
+            role=entry.role,
+            step=entry.step,
+            name=entry.name,
+            request_hash=key.hash,
+            setup=key.setup,
+            last_turn=key.last_turn,
+            context=key.context,
+            **vars(usage),
+            **outcome,
+        )

@@ -1,0 +1,91 @@
+"""What a live call must get past: a free slot, room in the budget, and no order to stop."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from inherit_mas.errors import Stopped
+from inherit_mas.models.types import Usage
+from inherit_mas.runtime.ledger import Ledger
+
+
+class Limits:
+    """Calls go in order of arrival. Each reserves the most it could cost until it has been booked."""
+
+    def __init__(self, ledger: Ledger, concurrency: int, tokens: int | None, usd: float | None) -> None:
+        self.concurrency = concurrency
+        self.budgeted = tokens is not None or usd is not None
+        self.stop: Exception | None = None
+        self._ledger, self._tokens, self._usd = ledger, tokens, usd
+        self._width = float(concurrency)
+        self._narrowed_at = 0.0
+        self._flying: list[Usage] = []
+        self._queue: deque[tuple[Usage, asyncio.Future[None]]] = deque()
+        self._stopped = asyncio.Event()
+
+    @asynccontextmanager
+    async def slot(self, worst_case: Usage) -> AsyncIterator[None]:
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.append((worst_case, turn))
+        try:
+            self._admit()
+            await turn
+            yield
+        finally:
+            if turn.done() and not turn.cancelled() and not turn.exception():
+                self._flying.remove(worst_case)
+                self._admit()
+
+    def halt(self, reason: Exception) -> None:
+        """Calls in flight finish and are saved. Every other live call raises the first reason given."""
+        self.stop = self.stop or reason
+        self._stopped.set()
+        self._admit()
+
+    async def pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopped.wait(), seconds)
+
+    def narrow(self, sent_at: float) -> None:
+        """Halve on a 429, but once for all the calls that were in flight together."""
+        if sent_at >= self._narrowed_at:
+            self._width = max(1, self._width / 2)
+            self._narrowed_at = asyncio.get_running_loop().time()
+
+    def widen(self) -> None:
+        self._width = min(self.concurrency, self._width + 1 / self._width)
+
+    def _admit(self) -> None:
+        while self._queue:
+            worst_case, turn = self._queue[0]
+            if turn.cancelled():
+                pass
+            elif self.stop:
+                turn.set_exception(self.stop)
+            elif len(self._flying) >= int(self._width):
+                return None
+            elif shortfall := self._shortfall(worst_case):
+                # Calls in flight mostly cost less than they reserved, so wait for them before giving up.
+                return None if self._flying else self.halt(Stopped(shortfall))
+            else:
+                self._flying.append(worst_case)
+                turn.set_result(None)
+            self._queue.popleft()
+
+    def _shortfall(self, call: Usage) -> str | None:
+        if self._tokens is not None:
+            left = self._tokens - self._ledger.spent_tokens
+            if call.tokens + sum(other.tokens for other in self._flying) > left:
+                return (
+                    f"{max(left, 0):,} of the {self._tokens:,} budgeted tokens remain, and the next call "
+                    f"could take {call.tokens:,} with its output cap: raise --budget-tokens"
+                )
+        if self._usd is not None:
+            dollars = self._usd - self._ledger.spent_usd
+            if sum(usage.cost_usd or 0 for usage in (call, *self._flying)) > dollars:
+                return (
+                    f"${max(dollars, 0):.4f} of the ${self._usd:g} budget remains, and the next call "
+                    f"could take ${call.cost_usd:.4f} with its output cap: raise --budget-usd"
+                )
+        return None

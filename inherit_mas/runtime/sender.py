@@ -1,0 +1,129 @@
+"""Making a live model call. This is the only place that retries."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from inherit_mas.errors import InheritError, Stopped
+from inherit_mas.logs import log
+from inherit_mas.models import client
+from inherit_mas.models.faults import Rejected, Unreachable
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Unsupported, Usage
+from inherit_mas.runtime.ledger import Entry, Ledger, Outcome
+from inherit_mas.runtime.limits import Limits
+from inherit_mas.runtime.quirks import Quirks
+from inherit_mas.settings import Settings
+from inherit_mas.tools.tool import call
+
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 120.0
+OUTAGE = 3
+"""So many calls in a row that run out of retries stop the run. Fewer only leave their tasks for `resume`."""
+
+Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
+
+
+class Sender:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, limits: Limits, quirks: Quirks, send: Send
+    ) -> None:
+        self._settings, self._ledger, self._limits, self._quirks = settings, ledger, limits, quirks
+        self._send = send
+        self._warm: dict[str, asyncio.Future[None]] = {}
+        self._reached: set[str] = set()
+        self._given_up = 0
+        self.proven: set[str] = set()
+        """The roles whose settings have given a reply, in this run or an earlier one."""
+
+    async def call(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
+        """Returns once the reply is on disk."""
+        retries = self._settings.retries
+        for attempt in range(retries + 1):
+            try:
+                return await self._attempt(model, request, entry)
+            except Transient as fault:
+                last = fault
+            if attempt == retries or last.wait > LONGEST_WAIT:
+                break
+            wait = max(last.wait, min(FIRST_WAIT * 2**attempt, 30) * random.uniform(0.75, 1.25))
+            log().warning(
+                "retrying", model=model.name, task=entry.place.task_id, wait=round(wait, 1), why=str(last)
+            )
+            await self._limits.pause(wait)
+        why = f"asks to wait {last.wait:.0f} s" if last.wait > LONGEST_WAIT else f"failed {retries + 1} times"
+        stop = Stopped(f"{model.name} {why}: {last}")
+        self._given_up += 1
+        if self._given_up >= OUTAGE:
+            self._limits.halt(stop)
+        raise stop
+
+    async def _attempt(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
+        if self._limits.stop:
+            raise self._limits.stop
+        if model.name not in self._warm:
+            self._warm[model.name] = asyncio.ensure_future(call(client.warm_up, model))
+        await asyncio.shield(self._warm[model.name])
+        worst_case = _guess(model, request, model.output_cap) if self._limits.budgeted else Usage()
+        # The slot is held until the reply is on disk, so a kill loses no more calls than there are slots.
+        async with self._limits.slot(worst_case):
+            if known := request.features & self._quirks.of(model):
+                raise Unsupported(min(known), "found out while this call was waiting")
+            clock = asyncio.get_running_loop().time
+            sent_at = clock()
+            try:
+                reply = await self._reply(model, request)
+            except asyncio.CancelledError:
+                self._ledger.book_attempt(
+                    entry, "abandoned in flight", _guess(model, request), clock() - sent_at
+                )
+                raise
+            except (Transient, Unsupported, InheritError) as fault:
+                timed_out = isinstance(fault, Transient) and fault.timed_out
+                usage = _guess(model, request) if timed_out else Usage()
+                self._ledger.book_attempt(entry, str(fault), usage, clock() - sent_at)
+                self._react(fault, model, sent_at)
+                await self._ledger.journal.commit()
+                raise
+            self._given_up = 0
+            self._limits.widen()
+            seconds = clock() - sent_at
+            outcome = self._ledger.book(
+                entry, reply.message, reply.error, reply.usage, seconds, reusable=True
+            )
+            await self._ledger.journal.commit()
+            return outcome
+
+    async def _reply(self, model: Model, request: Resolved) -> Reply:
+        try:
+            reply = await self._send(
+                model, request, client.call_arguments(model, request, self._settings.timeout)
+            )
+        except ModelFailure as failure:
+            return Reply(None, Usage(), str(failure))
+        except Rejected as rejection:
+            if model.role not in self.proven:
+                raise
+            return Reply(None, Usage(), str(rejection))
+        except Unreachable as error:
+            if model.endpoint not in self._reached:
+                raise
+            raise Transient(str(error)) from error
+        self._reached.add(model.endpoint)
+        self.proven.add(model.role)
+        return reply
+
+    def _react(self, fault: Exception, model: Model, sent_at: float) -> None:
+        if isinstance(fault, Unsupported):
+            self._quirks.learn(model, fault.feature)
+        elif not isinstance(fault, Transient):
+            self._limits.halt(fault)
+        elif fault.crowded:
+            self._limits.narrow(sent_at)
+
+
+def _guess(model: Model, request: Resolved, completion_tokens: int = 0) -> Usage:
+    usage = client.estimate(request, completion_tokens=completion_tokens)
+    return replace(usage, cost_usd=client.price(model, usage))

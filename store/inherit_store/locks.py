@@ -1,0 +1,44 @@
+"""The folder beside a store through which processes agree on who does what."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from inherit_store.errors import StoreError
+
+
+class Locks:
+    """The system frees a lock when its process dies, so none is ever stale. Only the owner may enter."""
+
+    def __init__(self, store: Path) -> None:
+        self.folder = store.with_name(f".{store.name}.locks")
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            self.folder.chmod(0o700)
+        except OSError as error:
+            raise StoreError(f"cannot use the store {store}: {self.folder}: {error.strerror}") from error
+
+    def take(self, name: str, wait: float = 0) -> BaseFileLock | None:
+        lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            return None
+        return lock
+
+    def is_taken(self, name: str) -> bool:
+        if lock := self.take(name):
+            lock.release()
+        return lock is None
+
+    @contextmanager
+    def holding(self, name: str, if_taken: str) -> Iterator[None]:
+        # The wait outlasts another process's `is_taken`.
+        if not (lock := self.take(name, wait=0.5)):
+            raise StoreError(if_taken)
+        try:
+            yield
+        finally:
+            lock.release()

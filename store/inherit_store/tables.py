@@ -1,0 +1,146 @@
+"""The private tables, as the engine writes them. The migrations create them; a test holds the two equal.
+
+Every table has the one key `id`, because DuckDB uses an index only for a look-up by the whole key. There
+are no foreign keys, because they block updates. A JSON field is held as text and typed by the views.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, DateTime, Double, MetaData
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _tokens() -> Any:
+    return Field(default=0, sa_type=BigInteger)
+
+
+def _moment() -> Any:
+    return Field(default_factory=now, sa_type=DateTime)
+
+
+# A registry of our own, so that a user's SQLModel tables and `create_all` never meet these.
+class Row(SQLModel, registry=registry(metadata=MetaData(schema="_private"))):
+    id: str = Field(primary_key=True)
+
+
+class Value(Row, table=True):
+    """JSON text, stored once under its hash."""
+
+    body: str
+
+
+class Turn(Row, table=True):
+    """A message and the conversation before it. Chained, so that a growing conversation adds one row."""
+
+    previous: str | None
+    message: str
+
+
+class Call(Row, table=True):
+    """A model call or, with the role `tool`, a tool call."""
+
+    run_id: str
+    task_id: str
+    candidate_id: str
+    node_id: str | None
+    role: str
+    step: int
+    name: str
+    request_hash: str
+    setup: str
+    """The value that holds all of the request but its messages."""
+    last_turn: str | None
+    context: str
+    reply: str | None = None
+    error: str | None = None
+    source_call_id: str | None = None
+    source_run_id: str | None = None
+    prompt_tokens: int = _tokens()
+    completion_tokens: int = _tokens()
+    cached_tokens: int = _tokens()
+    reasoning_tokens: int = _tokens()
+    estimated: bool = False
+    cost_usd: float | None = Field(default=None, sa_type=Double)
+    seconds: float = Field(default=0, sa_type=Double)
+    created_at: datetime = _moment()
+
+
+class Memo(Row, table=True):
+    """From a request's hash to the call that paid for a reusable result."""
+
+    call_id: str
+
+
+class Quirk(Row, table=True):
+    """A feature that a model on an endpoint turned out not to support."""
+
+    model: str
+    endpoint: str
+    feature: str
+
+
+class Run(Row, table=True):
+    environment: str
+    method: str
+    status: str
+    settings: str
+    message: str | None = None
+    kills: int = 0
+    started_at: datetime = _moment()
+    finished_at: datetime | None = Field(default=None, sa_type=DateTime)
+
+
+class Task(Row, table=True):
+    run_id: str
+    task_id: str
+    position: int
+    text: str
+    status: str = "pending"
+    candidate_id: str | None = None
+    error: str | None = None
+    metrics: str | None = None
+
+
+class Candidate(Row, table=True):
+    """One row with its nodes inside, so that it is committed whole."""
+
+    run_id: str
+    task_id: str
+    parent_id: str | None
+    round: int
+    origin: str
+    status: str
+    edit: str | None
+    dropped: str
+    rationale: str | None
+    workflow: str | None
+    nodes: str
+    output: str | None
+    valid: bool
+    findings: str
+    changes: str | None
+    score: float | None = Field(sa_type=Double)
+    critique: str | None
+    defect: str | None
+    error: str | None
+    metrics: str | None
+
+
+class Action(Row, table=True):
+    """A write of a winning plan, recorded before it is made and again after."""
+
+    run_id: str
+    task_id: str
+    candidate_id: str
+    position: int
+    tool: str
+    arguments: str
+    status: str
+    result: str | None = None
+    updated_at: datetime = _moment()
