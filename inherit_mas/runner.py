@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from inherit_mas.cluster import sending
 from inherit_mas.environments.base import Task
 from inherit_mas.errors import InheritError, ProviderError, Stopped, explain
 from inherit_mas.evolution.arena import Arena
@@ -13,13 +14,12 @@ from inherit_mas.evolution.records import candidate_row
 from inherit_mas.hashing import digest
 from inherit_mas.job import Job
 from inherit_mas.logs import log
-from inherit_mas.models import client
 from inherit_mas.runtime.door import Door
 from inherit_mas.runtime.kit import Kit
 from inherit_mas.runtime.ledger import Ledger
 from inherit_mas.runtime.limits import Limits
 from inherit_mas.runtime.quirks import Quirks
-from inherit_mas.runtime.sender import Send, Sender
+from inherit_mas.runtime.sender import Sender
 from inherit_mas.text import as_text
 from inherit_store import Store, StoreError, tables
 from inherit_store.journal import Journal
@@ -31,7 +31,7 @@ GRACE_SECONDS = 5.0
 class Runner:
     """To resume is to do the unfinished tasks from their start: the door replays what is already booked."""
 
-    def __init__(self, store: Store, job: Job, run_id: str | None = None, send: Send = client.send) -> None:
+    def __init__(self, store: Store, job: Job, run_id: str | None = None) -> None:
         """With `run_id`, that run goes on."""
         self.store, self.job = store, job
         self.run_id = run_id or secrets.token_hex(6)
@@ -42,7 +42,7 @@ class Runner:
         self.ledger = Ledger(self._journal, self.run_id)
         settings, quirks = job.settings, Quirks(store, self._journal)
         self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
-        sender = Sender(settings, self.ledger, self._limits, quirks, send)
+        self._sender = sender = Sender(settings, self.ledger, self._limits, quirks)
         self._door = Door(settings, job.models, self.ledger, sender, quirks, resuming=run_id is not None)
         self._lanes: list[asyncio.Task[None]] = []
         self._arenas: set[Arena] = set()
@@ -54,7 +54,7 @@ class Runner:
 
     async def run(self) -> None:
         with self.store.claim(self.run_id, f"run {self.run_id} is still going in another process"):
-            async with self._journal:
+            async with sending(self.job) as self._sender.send, self._journal:
                 run, todo = await (self._reopen() if self._door.resuming else self._open())
                 # More tasks than slots, so that no slot idles while a task is between calls.
                 lanes = min(2 * self.job.concurrency - 1, len(self.job.tasks))

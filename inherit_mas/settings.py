@@ -31,6 +31,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     workflow: Workflow | None = None
     """The first candidate's workflow, in place of a synthesis."""
     reuse: Literal["all", "workers", "off"] = "all"
+    task_budget_tokens: int | None = Field(None, ge=1)
+    """Counts what a task would cost on an empty store, so that methods can be compared at equal cost."""
+
+    drop: bool = True
+    checks: bool = True
+    restart: bool = True
+    inherit_from: Literal["latest", "best"] = "latest"
 
     concurrency: int | None = Field(None, ge=1, le=1024)
     budget_tokens: int | None = Field(None, ge=0)
@@ -39,13 +46,15 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Dollars for a million prompt tokens and for a million completion tokens, by model."""
     timeout: float = Field(180, gt=0)
     retries: int = Field(5, ge=0, le=100)
+    workers: int | None = Field(None, ge=1, le=256)
+    scheduler: str | None = None
 
     @field_validator("stop_at", mode="before")
     @classmethod
     def _never(cls, value: Any) -> Any:
         return None if isinstance(value, str) and value.strip().lower() == "never" else value
 
-    @field_validator("method", "reuse", mode="before")
+    @field_validator("method", "reuse", "inherit_from", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value

@@ -5,7 +5,21 @@ from collections.abc import Sequence
 
 import typer
 
-from inherit_mas.cli import audit, data, export, run, score, show, sql
+from inherit_mas.cli import (
+    apply,
+    audit,
+    compare,
+    data,
+    export,
+    run,
+    score,
+    show,
+    solve,
+    sql,
+    upkeep,
+    viewer,
+    why,
+)
 from inherit_mas.cli.terminal import complain
 
 app = typer.Typer(
@@ -16,8 +30,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run.run, run.resume, show.runs, show.show, sql.sql, audit.audit, score.score, data.index):
+for command in (
+    *(run.run, solve.solve, run.resume, apply.apply),
+    *(show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
+    *(score.score, data.index, upkeep.check, upkeep.gc),
+):
     app.command()(command)
+export.app.command("store")(upkeep.export_store)
 app.add_typer(export.app, name="export")
 
 data_app = typer.Typer(help="Fetch benchmark data.", no_args_is_help=True)

@@ -13,8 +13,14 @@ from inherit_mas.errors import InputError
 Command = Callable[..., None]
 
 
-def _flag(kind: Any, metavar: str, text: str, **limits: Any) -> Any:
-    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False, **limits)]
+def _flag(kind: Any, metavar: str, text: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False)]
+
+
+def _switch(name: str, text: str) -> Any:
+    return Annotated[
+        bool | None, Option(f"--{name}/--no-{name}", help=f"{text} Default: on.", show_default=False)
+    ]
 
 
 Corpus = Annotated[
@@ -40,6 +46,11 @@ _SETTINGS = {
     "candidates": _flag(int, "N", "The most candidates a task gets. Default: 5."),
     "stop_at": _flag(str, "SCORE|never", "Stop a task at a clean candidate with this score. Default: 100."),
     "reuse": _flag(str, "all|workers|off", "Which calls may be inherited. Default: all."),
+    "task_budget_tokens": _flag(int, "N", "Start no candidate that would likely take a task past this."),
+    "drop": _switch("drop", "Drop the nodes judged useless or harmful."),
+    "checks": _switch("checks", "Check each output by code before it is judged."),
+    "restart": _switch("restart", "Use the last slot for a fresh workflow if evolution stalls."),
+    "inherit_from": _flag(str, "latest|best", "Which candidate the next one starts from. Default: latest."),
     "concurrency": _flag(int, "N", "The most model calls in flight. Default: 8, or 1 for local."),
     "budget_tokens": _flag(int, "N", "Stop before spending more tokens than this."),
     "budget_usd": _flag(float, "X", "Stop before spending more dollars than this."),
@@ -48,6 +59,8 @@ _SETTINGS = {
     ),
     "timeout": _flag(float, "SECONDS", "How long to wait for a reply. Default: 180."),
     "retries": _flag(int, "N", "More tries after a 429, 5xx, time-out or lost connection. Default: 5."),
+    "workers": _flag(int, "N", "Make model calls on a local Dask cluster of this many processes."),
+    "scheduler": _flag(str, "ADDRESS", "Make model calls on an existing Dask cluster."),
 }
 
 

@@ -46,7 +46,9 @@ def run(
         carry_out(opened, store, job, json=json)
 
 
-@flags.with_settings("concurrency", "budget_tokens", "budget_usd", "price", "timeout", "retries")
+@flags.with_settings(
+    "concurrency", "budget_tokens", "budget_usd", "price", "timeout", "retries", "workers", "scheduler"
+)
 def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False, **given: Any) -> None:
     """Go on with a run that stopped or was killed. Its budgets count what it has spent already."""
     from inherit_mas.cli.progress import carry_out

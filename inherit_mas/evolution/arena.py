@@ -37,6 +37,12 @@ class Arena:
         """What the task has cost so far if it had the store to itself, whoever really paid."""
         return sum(self._tokens.values())
 
+    @property
+    def can_afford_another(self) -> bool:
+        """Whether one more candidate of the average cost fits the task's budget. The first always runs."""
+        budget, count = self.settings.task_budget_tokens, len(self.candidates)
+        return budget is None or not count or self.tokens + self.tokens / count <= budget
+
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
         """`brief` is the same for every task and `case` is not. Raises ModelFailure."""
         request = Request([system(brief), user(case)], schema, sample=(len(self.candidates), 0))
@@ -51,7 +57,9 @@ class Arena:
             nodes = await execute(
                 self.door, self.kit, proposal.workflow, lambda node_id: self._place("worker", node_id), effort
             )
-            candidate = await checked(self.kit, replace(candidate, nodes=nodes))
+            candidate = await checked(
+                self.kit, replace(candidate, nodes=nodes), thorough=self.settings.checks
+            )
             if judged:
                 judgement = await judge(self.door, self._place("judge"), self.kit, candidate)
                 candidate = replace(candidate, judgement=judgement)

@@ -8,11 +8,14 @@ from inherit_mas.runtime.kit import Kit
 from inherit_mas.tools.dry_run import DryRun, dry_run
 
 
-async def checked(kit: Kit, candidate: Candidate) -> Candidate:
+async def checked(kit: Kit, candidate: Candidate, *, thorough: bool) -> Candidate:
+    """Without `thorough`, which is an ablation, only what failed to run is reported."""
     *helpers, last = candidate.nodes
     findings = [Finding("warning", f"node {run.node.id} failed: {run.error}") for run in helpers if run.error]
     if last.output is None:
         return replace(candidate, findings=[Finding("error", f"there is no output: {last.error}"), *findings])
+    if not thorough:
+        return replace(candidate, findings=findings)
     seen, tried = candidate.observations, DryRun()
     if kit.writers:
         tried = await dry_run(kit.environment, kit.task, dict(last.output)["actions"], seen)

@@ -2,7 +2,7 @@
 
 from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.rank import best, good_enough, stalled
+from inherit_mas.evolution.rank import best, good_enough, latest, stalled
 from inherit_mas.evolution.refine import refine
 from inherit_mas.evolution.synthesize import restart, synthesize
 
@@ -14,12 +14,14 @@ async def solve(arena: Arena) -> Candidate:
     frozen = settings.workflow is not None and settings.candidates == 1
     await arena.evaluate(first, judged=not frozen)
 
-    while len(candidates) < settings.candidates and not good_enough(candidates[-1], settings.stop_at):
-        if len(candidates) == settings.candidates - 1 and stalled(candidates):
+    while (slots := settings.candidates - len(candidates)) and arena.can_afford_another:
+        if good_enough(candidates[-1], settings.stop_at):
+            break
+        if slots == 1 and settings.restart and stalled(candidates):
             proposal = await restart(arena)
         else:
-            latest = next(candidate for candidate in reversed(candidates) if candidate.completed)
-            proposal = await refine(arena, latest)
+            parent = latest(candidates) if settings.inherit_from == "latest" else best(candidates)
+            proposal = await refine(arena, parent)
         await arena.evaluate(proposal)
 
     return best(candidates)

@@ -18,6 +18,10 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
     )
 
 
+def latest(candidates: Sequence[Candidate]) -> Candidate:
+    return next(candidate for candidate in reversed(candidates) if candidate.completed)
+
+
 def good_enough(candidate: Candidate, stop_at: float | None) -> bool:
     if stop_at is None or candidate.score is None:
         return False

@@ -38,7 +38,7 @@ class _Decision(BaseModel):
 async def refine(arena: Arena, parent: Candidate) -> Proposal:
     kit, judgement = arena.kit, parent.judgement
     unwanted = [node for node, verdict in judgement.verdicts.items() if verdict != "useful"]
-    workflow, dropped = drop(parent.workflow, unwanted, kit.grammar)
+    workflow, dropped = drop(parent.workflow, unwanted if arena.settings.drop else (), kit.grammar)
     menu = Menu(workflow, kit.grammar, {c.workflow.shape() for c in arena.candidates if c.completed})
     review = [judgement.critique, judgement.defect and f"Defect: {judgement.defect}"]
     case = sections(

@@ -27,11 +27,10 @@ Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
 
 
 class Sender:
-    def __init__(
-        self, settings: Settings, ledger: Ledger, limits: Limits, quirks: Quirks, send: Send
-    ) -> None:
+    def __init__(self, settings: Settings, ledger: Ledger, limits: Limits, quirks: Quirks) -> None:
         self._settings, self._ledger, self._limits, self._quirks = settings, ledger, limits, quirks
-        self._send = send
+        self.send: Send = client.send
+        """A cluster puts its own here."""
         self._warm: dict[str, asyncio.Future[None]] = {}
         self._reached: set[str] = set()
         self._given_up = 0
@@ -98,7 +97,7 @@ class Sender:
 
     async def _reply(self, model: Model, request: Resolved) -> Reply:
         try:
-            reply = await self._send(
+            reply = await self.send(
                 model, request, client.call_arguments(model, request, self._settings.timeout)
             )
         except ModelFailure as failure:
