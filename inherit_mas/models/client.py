@@ -44,8 +44,9 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
     if model.weights:
         server = local.serve(model.weights)
         route = {"model": "openai/local", "api_base": server.url, "api_key": server.api_key}
-        grammar = _grammar(arguments.pop("response_format")["json_schema"]["schema"])
-        return arguments | route | {"timeout": _LOCAL_TIMEOUT, "extra_body": {"grammar": grammar}}
+        if form := arguments.pop("response_format", None):
+            arguments["extra_body"] = {"grammar": _grammar(form["json_schema"]["schema"])}
+        return arguments | route | {"timeout": _LOCAL_TIMEOUT}
     if model.endpoint:
         provider = _provider(model.name)
         if provider is None and "api_base" in arguments:

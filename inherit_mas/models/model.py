@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 from inherit_mas.errors import InputError
@@ -15,8 +16,12 @@ from inherit_mas.settings import ModelRole, Settings
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
 """Far above what the replies need, because reasoning counts too."""
 LOCAL_OUTPUT_CAP = 1024
-LOCAL_STRING_CHARS = 80
-LOCAL_LIST_ITEMS = 3
+
+# A model this small never stops of its own accord, so its strings, lists and tool loops are cut short.
+TINY_BYTES = 10**9
+TINY_STRING_CHARS = 80
+TINY_LIST_ITEMS = 3
+TINY_TOOL_CALLS = 2
 
 _OURS = {
     "model",
@@ -71,10 +76,14 @@ class Model:
         ]
         return cap
 
+    @cached_property
+    def is_tiny(self) -> bool:
+        return self.weights is not None and self.weights.path.stat().st_size < TINY_BYTES
+
     def resolve(self, request: Request, lacks: Collection[Feature]) -> Resolved:
         """The request in the best form that the model is not known to refuse."""
         if self._in_steps(request, lacks):
-            request = steps.as_step(request)
+            request = steps.as_step(request, TINY_TOOL_CALLS if self.is_tiny else None)
         setup: dict[str, Any] = {"model": self.name, "endpoint": self.endpoint}
         features: set[Feature] = set()
         if "temperature" not in lacks and "temperature" not in self.options:
@@ -106,9 +115,9 @@ class Model:
         return steps.from_step(message) if self._in_steps(request, lacks) else message
 
     def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
-        if self.weights:  # its template ignores tools, and unconstrained text runs on
-            return bool(request.tools) or not request.schema
-        return bool(request.tools) and "tools" in lacks
+        if request.tools:  # an embedded model's template may ignore tools without a word
+            return self.weights is not None or "tools" in lacks
+        return self.is_tiny and not request.schema  # a step is what bounds its text
 
     def _ask_for(
         self,
@@ -119,7 +128,7 @@ class Model:
         lacks: Collection[str],
     ) -> Message:
         """Put the schema into `setup` or, failing that, into the system message, which is returned."""
-        schema = bounded(schema, LOCAL_STRING_CHARS, LOCAL_LIST_ITEMS) if self.weights else unbounded(schema)
+        schema = bounded(schema, TINY_STRING_CHARS, TINY_LIST_ITEMS) if self.is_tiny else unbounded(schema)
         if self.weights or ("json_schema" not in lacks and is_closed(schema)):
             wrapped = {"name": "reply", "strict": True, "schema": schema}
             setup["response_format"] = {"type": "json_schema", "json_schema": wrapped}

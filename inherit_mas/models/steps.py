@@ -14,12 +14,13 @@ from inherit_mas.text import as_text
 _REPLY = string(240)
 
 
-def as_step(request: Request) -> Request:
+def as_step(request: Request, max_calls: int | None) -> Request:
+    made = sum(message["role"] == "tool" for message in request.messages)
     reply = record(reply=request.schema or _REPLY)
     calls = [record(tool=choice([tool["name"]]), arguments=tool["parameters"]) for tool in request.tools]
-    if request.must_conclude or not calls:
+    if request.must_conclude or not calls or made == max_calls:
         options = [reply]
-    elif any(message["role"] == "tool" for message in request.messages):
+    elif made:
         options = [*calls, reply]
     else:
         options = calls  # left to choose, a small model answers from memory
