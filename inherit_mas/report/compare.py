@@ -1,0 +1,216 @@
+"""Runs side by side, paired by task. docs/experiments.md explains each figure."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from inherit_mas.environments.base import mean_metrics
+from inherit_mas.errors import InputError
+from inherit_mas.report.bootstrap import intervals
+from inherit_mas.report.lookup import EVERY_ROW
+from inherit_store import Store
+
+FEW_TASKS = 20
+
+Row = dict[str, Any]
+TaskKey = tuple[str, str]
+"""A task's id and text."""
+
+_RESULTS = """
+WITH requests AS (
+    -- A reply counts once, whoever paid for it. A failure is never inherited, so it counts each time.
+    SELECT task_id, role, max(prompt_tokens + completion_tokens) AS tokens, max(cost_usd) AS usd
+    FROM calls WHERE run_id = $1 GROUP BY task_id, role, if(error IS NULL, request_hash, call_id)
+),
+costs AS (
+    SELECT task_id, sum(tokens) AS tokens, sum(tokens) FILTER (role = 'worker') AS worker_tokens,
+           sum(usd) AS usd, bool_or(usd IS NULL AND tokens > 0) AS unpriced
+    FROM requests GROUP BY ALL
+),
+attempts AS (
+    SELECT task_id, list({'score': score, 'metrics': metrics, 'output': output} ORDER BY round) AS candidates
+    FROM candidates WHERE run_id = $1 GROUP BY ALL
+)
+SELECT task_id, task, status, output, metrics,
+       coalesce(tokens, 0) AS tokens, coalesce(worker_tokens, 0) AS worker_tokens,
+       if(unpriced, NULL, coalesce(usd, 0)) AS usd, coalesce(candidates, []) AS candidates
+FROM results LEFT JOIN costs USING (task_id) LEFT JOIN attempts USING (task_id)
+WHERE run_id = $1 ORDER BY task_id
+"""
+_RUN = """
+SELECT environment, method, settings ->> 'model' AS worker,
+       coalesce(settings ->> 'meta_model', worker) AS meta, coalesce(settings ->> 'judge_model', worker) AS judge,
+       settings -> 'origin' -> 'source' ->> 'corpus' AS corpus
+FROM runs WHERE run_id = ?
+"""
+
+
+@dataclass(frozen=True)
+class _Run:
+    id: str
+    facts: Row
+    results: dict[TaskKey, Row]
+
+    @property
+    def models(self) -> dict[str, str]:
+        return {role: self.facts[role] for role in ("worker", "meta", "judge")}
+
+
+def compare_runs(
+    store: Store, run_ids: Sequence[str], *, metric: str | None = None, common: bool = False
+) -> dict[str, Any]:
+    """Each run against the first. With `common`, runs on different tasks are compared on those they share."""
+    return compare_arms(store, [(run_id, [run_id]) for run_id in run_ids], metric=metric, common=common)
+
+
+def compare_arms(
+    store: Store,
+    arms: Sequence[tuple[str, Sequence[str]]],
+    *,
+    metric: str | None = None,
+    common: bool = False,
+) -> dict[str, Any]:
+    """An arm is a label and its runs, one a seed. A task's figure is its mean over those runs."""
+    groups = [[_read(store, run_id) for run_id in run_ids] for _, run_ids in arms]
+    runs = [run for group in groups for run in group]
+    tasks, warnings = _paired_tasks(runs, common)
+    names = list(
+        dict.fromkeys(n for run in runs for task in tasks for n in run.results[task]["metrics"] or ())
+    )
+    metric = find_metric(metric, names) if metric else next(iter(names), None)
+    scored = [task for task in tasks if all(metric in (run.results[task]["metrics"] or ()) for run in runs)]
+    if metric and len(scored) < len(tasks):
+        warnings.append(f"only {len(scored)} of the {len(tasks)} tasks have {metric} in every run")
+    if 0 < (count := len(scored) or len(tasks)) < FEW_TASKS:
+        warnings.append(
+            f"with fewer than {FEW_TASKS} tasks ({count} here), the intervals are too narrow to trust"
+        )
+
+    quality = _estimates(groups, scored, lambda result: result["metrics"][metric])
+    tokens = _estimates(groups, tasks, lambda result: result["tokens"])
+    rows = []
+    for number, ((label, run_ids), group) in enumerate(zip(arms, groups, strict=True)):
+        results = [run.results[task] for run in group for task in tasks]
+        prices = [result["usd"] for result in results]
+        row = {"label": label, "run_ids": list(run_ids), "method": group[0].facts["method"]}
+        row |= {"models": group[0].models, "quality": quality[number][0], "tokens": tokens[number][0]}
+        row |= {"quality_difference": quality[number][1], "tokens_difference": tokens[number][1]}
+        row |= {
+            "worker_tokens": fmean(result["worker_tokens"] for result in results),
+            "usd": None if None in prices else fmean(prices),
+            "candidates": fmean(len(result["candidates"]) for result in results),
+            "metrics": mean_metrics([result["metrics"] or {} for result in results]),
+            "stages": _stages([run.results[task] for run in group for task in scored], metric),
+            "judge": _judge_agreement(results, metric),
+            "changed": _changed(groups[0], group, tasks) if number else None,
+        }
+        rows.append(row)
+    about = {"environment": runs[0].facts["environment"], "tasks": len(tasks), "metric": metric}
+    return about | {"arms": rows, "warnings": warnings + _unlike(runs)}
+
+
+def _read(store: Store, run_id: str) -> _Run:
+    (facts,) = store.sql(_RUN, [run_id])
+    results = store.sql(_RESULTS, [run_id], max_rows=EVERY_ROW)
+    return _Run(run_id, facts, {(result["task_id"], result["task"]): result for result in results})
+
+
+def _paired_tasks(runs: Sequence[_Run], common: bool) -> tuple[list[TaskKey], list[str]]:
+    """The tasks that every run has finished, and a warning for whatever was left out."""
+    first, warnings = runs[0], []
+    shared = [task for task in first.results if all(task in run.results for run in runs)]
+    if not shared:
+        raise InputError("these runs have no task in common (with the same id and the same text)")
+    for run in runs:
+        if others := len(run.results) - len(shared):
+            problem = f"run {run.id} has tasks that another run has not ({others} of {len(run.results)})"
+            if not common:
+                raise InputError(f"{problem}: add --common to compare on the {len(shared)} that all have")
+            warnings.append(f"{problem}; they are left out")
+        statuses = Counter(run.results[task]["status"] for task in shared)
+        if pending := statuses["pending"]:
+            warnings.append(f"run {run.id} is unfinished: its {pending} pending tasks are left out for all")
+        if failed := statuses["failed"]:
+            warnings.append(f"run {run.id} failed on {failed} of its tasks, which score as no output")
+    finished = [task for task in shared if all(run.results[task]["status"] != "pending" for run in runs)]
+    if not finished:
+        raise InputError(
+            "no task has finished in all of these runs: `inherit-mas resume RUN` goes on with one"
+        )
+    return finished, warnings
+
+
+def _unlike(runs: Sequence[_Run]) -> list[str]:
+    """Differences that could pass for a difference between methods."""
+    facts = {f"{role} models": role for role in runs[0].models} | {"corpora": "corpus"}
+    values = {
+        what: dict.fromkeys(run.facts[fact] or "the default" for run in runs) for what, fact in facts.items()
+    }
+    return [f"the {what} differ: {', '.join(found)}" for what, found in values.items() if len(found) > 1]
+
+
+def find_metric(metric: str, names: Collection[str]) -> str:
+    """In any letter case."""
+    if found := metric if metric in names else {name.lower(): name for name in names}.get(metric.lower()):
+        return found
+    raise InputError(
+        f"there is no metric {metric!r}; these tasks have {', '.join(names) or 'no gold answers'}"
+    )
+
+
+def _estimates(
+    groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey], value: Callable[[Row], float]
+) -> list[tuple[Row | None, Row | None]]:
+    """For each arm, the interval of its mean and that of its task-by-task difference from the first arm."""
+    if not tasks:
+        return [(None, None)] * len(groups)
+    columns = [[fmean(value(run.results[task]) for run in group) for task in tasks] for group in groups]
+    differences = [[b - a for a, b in zip(columns[0], column, strict=True)] for column in columns[1:]]
+    found = [estimate._asdict() for estimate in intervals(columns + differences)]
+    return list(zip(found[: len(groups)], [None, *found[len(groups) :]], strict=True))
+
+
+def _stages(results: Sequence[Row], metric: str | None) -> dict[str, float] | None:
+    """A task that failed has no scored candidates, and counts at every stage as it was returned."""
+    stages = []
+    for result in results:
+        returned = result["metrics"][metric]
+        tried = [c["metrics"][metric] for c in result["candidates"] if metric in (c["metrics"] or ())] or [
+            returned
+        ]
+        stages.append({"first": tried[0], "last": tried[-1], "returned": returned, "best": max(tried)})
+    return mean_metrics(stages) or None
+
+
+def _judge_agreement(results: Sequence[Row], metric: str | None) -> Row:
+    """Over pairs of one task's judged candidates of which one is truly better. A tie counts as half."""
+    orders = []
+    for result in results:
+        judged = [
+            c for c in result["candidates"] if c["score"] is not None and metric in (c["metrics"] or ())
+        ]
+        for one, other in combinations(judged, 2):
+            if truth := one["metrics"][metric] - other["metrics"][metric]:
+                orders.append((one["score"] - other["score"]) * truth)
+    right, tied = sum(order > 0 for order in orders), orders.count(0)
+    return {
+        "pairs": len(orders),
+        "tied": tied,
+        "agreement": (right + tied / 2) / len(orders) if orders else None,
+    }
+
+
+def _changed(first: Sequence[_Run], other: Sequence[_Run], tasks: Sequence[TaskKey]) -> dict[str, int]:
+    """On how many tasks the returned output, and any candidate's, is not the first arm's under the same seed."""
+
+    def count(view: Callable[[Row], Any]) -> int:
+        pairs = list(zip(first, other, strict=True))
+        return sum(any(view(a.results[task]) != view(b.results[task]) for a, b in pairs) for task in tasks)
+
+    return {
+        "returned": count(lambda result: result["output"]),
+        "any_candidate": count(lambda result: [c["output"] for c in result["candidates"]]),
+    }
