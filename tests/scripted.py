@@ -285,7 +285,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply, status, headers = self.server.scripted.answer(body, dict(self.headers)), 200, {}
+        reply, status, headers = self.server.scripted.answer(body, self.headers), 200, {}
         if reply is HANG_UP:
             self.close_connection = True
             self.connection.shutdown(socket.SHUT_RDWR)

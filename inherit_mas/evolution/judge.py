@@ -33,6 +33,11 @@ class _Reply(BaseModel):
     defect: str | None = None
     score: float = Field(ge=0, le=100)
 
+    @field_validator("score", mode="before")
+    @classmethod
+    def _not_a_flag(cls, score: Any) -> Any:
+        return None if isinstance(score, bool) else score
+
     @field_validator("verdicts", mode="before")
     @classmethod
     def _any_case(cls, verdicts: Any) -> Any:

@@ -15,6 +15,7 @@ from inherit_mas.models.faults import classify
 from inherit_mas.models.model import Model
 from inherit_mas.models.schemas import Schema
 from inherit_mas.models.types import Message, Reply, Resolved, Usage
+from inherit_mas.text import well_formed
 
 _KEPT_FOR_THE_PROVIDER = ("thinking_blocks", "reasoning_items")
 """Signed reasoning, which providers want back with the tool results."""
@@ -163,6 +164,8 @@ def _tokens(value: object) -> int:
 
 
 def _copy(value: Any) -> Any:
+    if isinstance(value, str):
+        return well_formed(value)  # as it was hashed
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     return [_copy(item) for item in value] if isinstance(value, list | tuple) else value

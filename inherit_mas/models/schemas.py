@@ -1,5 +1,6 @@
 """JSON schemas in the form that providers' strict modes accept."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ from inherit_mas.errors import InputError
 Schema = dict[str, Any]
 
 MAX_DEPTH = 32
+MAX_PARTS = 20_000
 _LENGTH_LIMITS = ("maxLength", "minLength")
 _NOISE = ("title", "default", "discriminator", "examples", "$schema")
 
@@ -31,20 +33,21 @@ def string(local_limit: int) -> Schema:
 
 
 def inlined(root: Schema) -> Schema:
-    """Without references, which some providers reject and which cannot be moved into another schema."""
+    """Without references, which some providers reject and which cannot be moved into another schema.
 
-    def expand(schema: Schema, depth: int) -> Schema:
-        if depth > MAX_DEPTH:
-            raise InputError(f"a schema is recursive or nested deeper than {MAX_DEPTH} levels")
+    Where a schema refers to itself, any value is allowed.
+    """
+    size = itertools.count()
+
+    def expand(schema: Schema, depth: int, open_refs: frozenset[str]) -> Schema:
+        if depth > MAX_DEPTH or next(size) > MAX_PARTS:
+            raise InputError(f"a schema has more than {MAX_DEPTH} levels or {MAX_PARTS:,} parts")
         rest = {key: value for key, value in schema.items() if key not in ("$ref", "$defs", "definitions")}
-        if "$ref" in schema:
-            target = root
-            for part in schema["$ref"].split("/")[1:]:
-                target = target[part]
-            return expand(target | rest, depth + 1)
-        return _map_children(rest, lambda child: expand(child, depth + 1))
+        if ref := schema.get("$ref"):
+            return {} if ref in open_refs else expand(_target(root, ref) | rest, depth, open_refs | {ref})
+        return _map_children(rest, lambda child: expand(child, depth + 1, open_refs))
 
-    return expand(root, 0)
+    return expand(root, 0, frozenset())
 
 
 def strict(schema: Schema) -> Schema:
@@ -55,7 +58,8 @@ def strict(schema: Schema) -> Schema:
         node = _map_children(node, tighten)
         if "const" in node:
             node["enum"] = [node.pop("const")]
-        if "properties" in node or node.get("additionalProperties") is False:
+        free_form = not node.get("properties") and node.get("additionalProperties") not in (None, False)
+        if not free_form and ("properties" in node or "additionalProperties" in node):
             required = node.get("required", ())
             fields = node.get("properties", {}).items()
             node |= record(
@@ -70,11 +74,12 @@ def without_omitted(value: Any, schema: Any) -> Any:
     """Undo what `strict` does to optional fields: a null in one means that it was left out."""
     if not isinstance(schema, dict):
         return value
-    shapes = [option for option in schema.get("anyOf", [schema]) if "null" not in _types(option)]
-    shape = shapes[0] if len(shapes) == 1 else schema
+    shapes = [schema, *(option for key in ("anyOf", "oneOf", "allOf") for option in schema.get(key, ()))]
     if isinstance(value, list):
-        return [without_omitted(item, shape.get("items")) for item in value]
-    if isinstance(value, dict) and "properties" in shape:
+        items = next((shape["items"] for shape in shapes if "items" in shape), None)
+        return [without_omitted(item, items) for item in value]
+    if isinstance(value, dict) and (shapes := [shape for shape in shapes if shape.get("properties")]):
+        shape = min(shapes, key=lambda shape: len(shape["properties"].keys() ^ value.keys()))
         kept = (name for name, item in value.items() if item is not None or name in shape.get("required", ()))
         return {name: without_omitted(value[name], shape["properties"].get(name)) for name in kept}
     return value
@@ -82,10 +87,12 @@ def without_omitted(value: Any, schema: Any) -> Any:
 
 def is_closed(schema: Schema) -> bool:
     """Whether strict mode can express it: free-form objects, tuples and untyped values it cannot."""
-    kind = schema.get("type")
-    if kind is None and "anyOf" not in schema and "enum" not in schema:
+    kinds = _types(schema)
+    if not kinds and "anyOf" not in schema and "enum" not in schema:
         return False
-    if (kind == "object" and "properties" not in schema) or (kind == "array" and "items" not in schema):
+    if "object" in kinds and schema.get("additionalProperties") is not False:
+        return False
+    if "array" in kinds and "items" not in schema:
         return False
     children = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
     children += [schema["items"]] if "items" in schema else []
@@ -122,6 +129,16 @@ def sketch(schema: Schema) -> str:
     return "|".join(_types(schema)) or "any"
 
 
+def _target(root: Schema, ref: str) -> Schema:
+    target: Any = root
+    try:
+        for part in ref.split("/")[1:]:
+            target = target[int(part) if isinstance(target, list) else part.replace("~1", "/")]
+        return dict(target)
+    except (LookupError, ValueError, TypeError):
+        raise InputError(f"a schema refers to {ref}, which it does not hold") from None
+
+
 def _noted(field: Schema) -> str:
     return f"{sketch(field)} ({field['description']})" if field.get("description") else sketch(field)
 
@@ -142,7 +159,7 @@ def _nullable(schema: Schema) -> Schema:
 
 def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     def changed(child: Any) -> Any:
-        return change(child) if isinstance(child, dict) else child
+        return change(child) if isinstance(child, dict) else {}  # `true` is a schema too
 
     mapped = dict(schema)
     for key, value in schema.items():
@@ -150,6 +167,6 @@ def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
             mapped[key] = {name: changed(field) for name, field in value.items()}
         elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
             mapped[key] = [changed(option) for option in value]
-        elif key in ("items", "additionalProperties"):
+        elif key == "items" or (key == "additionalProperties" and isinstance(value, dict)):
             mapped[key] = changed(value)
     return mapped

@@ -45,6 +45,7 @@ class Effort:
     """Attempts with different numbers are sampled separately."""
     temperature: float = 0
     max_turns: int | None = None
+    max_tool_calls: int | None = None
 
 
 class Worker:
@@ -56,7 +57,7 @@ class Worker:
         self._door, self._kit, self._place, self._node = door, kit, place, node
         self._is_last = is_last
         self._max_turns = effort.max_turns or kit.environment.max_turns
-        self._calls_left = kit.environment.max_tool_calls
+        self._calls_left = effort.max_tool_calls or kit.environment.max_tool_calls
         specs = {name: spec for name, spec in kit.forms.specs.items() if name in node.tools}
         self._tools = {spec["name"]: kit.readers[name] for name, spec in specs.items()}
         schema = kit.forms.output_schema if is_last else None

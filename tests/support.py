@@ -1,0 +1,92 @@
+"""A small environment whose every part a test can change, and a way to run it."""
+
+import asyncio
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from inherit_mas.environments.base import Environment, Task
+from inherit_mas.job import Job
+from inherit_mas.models.schemas import record
+from inherit_mas.runner import Runner
+from inherit_mas.settings import Settings
+from inherit_mas.tools.tool import Tool
+from inherit_mas.workflow.graph import Node, Workflow
+from inherit_store import Store
+from tests.scripted import MODEL
+
+
+class Answer(BaseModel):
+    answer: str
+
+
+class Quiz(Environment):
+    output = Answer
+
+    def __init__(self, questions=("What is the capital?",), findings=lambda output: [], **tool):
+        self.questions, self.findings, self.lookups = questions, findings, []
+        lookup = Tool(
+            name="atlas.lookup",
+            description="Look a place up.",
+            parameters=record(query={"type": "string"}),
+            function=lambda query: self.lookups.append(query) or f"facts on {query}",
+            fingerprint="first edition",
+        )
+        self.tool = replace(lookup, **tool)
+
+    def tasks(self):
+        return [Task(f"q{number}", text) for number, text in enumerate(self.questions)]
+
+    def tools(self, task):
+        return [self.tool]
+
+    def check(self, task, output, observations):
+        return self.findings(output)
+
+
+def team(*nodes):
+    """From (id, inputs, tools) triples. Nodes whose ids differ only in a digit are twins."""
+    return Workflow(
+        nodes=[
+            Node(id=name, role="researcher", instruction=f"Be {name.rstrip('123')}.", inputs=i, tools=t)
+            for name, i, t in nodes
+        ]
+    )
+
+
+SOLO = team(("solo", [], ["atlas.lookup"]))
+PAIR = team(("finder", [], ["atlas.lookup"]), ("writer", ["finder"], []))
+
+
+def run(server, environment=None, **settings):
+    """Run in the current folder's store, and return the runner."""
+    environment = environment or Quiz()
+    usual = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None}
+    job = Job.of(environment, environment.tasks(), Settings(**usual | settings))
+    with Store("inherit.duckdb", create=True) as store:
+        asyncio.run((runner := Runner(store, job)).run())
+    return runner
+
+
+def write_questions(path, *questions):
+    """HotpotQA records from (id, question, sentence) triples."""
+    records = [
+        {
+            "_id": name,
+            "question": text,
+            "answer": "GOLD-ANSWER",
+            "supporting_facts": [["Page", 0]],
+            "context": [["Page", [sentence]]],
+        }
+        for name, text, sentence in questions
+    ]
+    Path(path).write_text(json.dumps(records))
+    return path
+
+
+def first(times, fault, when=lambda asked: True):
+    """A script that answers the first few matching requests with `fault`."""
+    left = iter(range(times))
+    return lambda asked: fault if when(asked) and next(left, None) is not None else None
