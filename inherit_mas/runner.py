@@ -8,7 +8,7 @@ from typing import Any
 
 from inherit_mas.cluster import sending
 from inherit_mas.environments.base import Task
-from inherit_mas.errors import InheritError, ProviderError, Stopped, explain
+from inherit_mas.errors import InheritError, InputError, ProviderError, Stopped, explain
 from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.records import candidate_row
 from inherit_mas.hashing import digest
@@ -53,7 +53,7 @@ class Runner:
         return self._past_candidates + sum(len(arena.candidates) for arena in list(self._arenas))
 
     async def run(self) -> None:
-        with self.store.claim(self.run_id, f"run {self.run_id} is still going in another process"):
+        with self.store._link.claim(self.run_id, f"run {self.run_id} is still going in another process"):
             async with sending(self.job) as self._sender.send, self._journal:
                 run, todo = await (self._reopen() if self._door.resuming else self._open())
                 # More tasks than slots, so that no slot idles while a task is between calls.
@@ -87,7 +87,9 @@ class Runner:
         done = {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=10**9).rows}
         self.finished = len(done)
         self.ledger.carry_forward(self.store, self.job.settings.prices)
-        stored = self.store.get("run", [self.run_id])[self.run_id]
+        stored = await self._journal.get(tables.Run, self.run_id)
+        if not stored or stored["status"] == "removed":
+            raise InputError(f"run {self.run_id} has been removed")
         going = {"status": "running", "message": None, "finished_at": None}
         run = tables.Run.model_validate(stored | going | {"settings": as_text(self.job.stored_settings())})
         await self._journal.commit(run)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from inherit_mas import runner
+from inherit_store import Store
 from tests.scripted import HANG_UP, MODEL, Fail, Say, usual
 from tests.support import first
 
@@ -67,10 +68,8 @@ def test_resuming_a_completed_run_changes_nothing(cli, server):
 
 
 def test_a_run_that_is_going_cannot_be_resumed(cli):
-    from inherit_store import Store
-
     run_id = cli.run()["run_id"]
-    with Store("inherit.duckdb") as store, store.claim(run_id, "taken"):
+    with Store("inherit.duckdb") as store, store._link.claim(run_id, "taken"):
         assert "still going" in cli("resume", status=2).err
 
 

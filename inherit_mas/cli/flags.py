@@ -31,7 +31,7 @@ Tasks = Annotated[str | None, Option(metavar="IDS|FILE|paper", help="Only these 
 Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N tasks.")]
 
 _SETTINGS = {
-    "method": _flag(str, "NAME", "How to solve each task. Default: inherit."),
+    "method": _flag(str, "NAME", "inherit (default), react, best-of-n, evoagent, evomas or tacomas."),
     "model": _flag(
         str, "M", "A litellm model name. Default: INHERIT_MAS_MODEL, else local, the embedded model."
     ),
@@ -43,7 +43,9 @@ _SETTINGS = {
         list[str], "[ROLE.]NAME=VALUE", "A provider option, such as judge.max_tokens=8000. Repeatable."
     ),
     "seed": _flag(int, "N", "Sent to the provider if it takes one, and always part of the key."),
-    "candidates": _flag(int, "N", "The most candidates a task gets. Default: 5."),
+    "candidates": _flag(
+        int, "N", "The most candidates a task gets. Default: 5; 4 for evoagent, 10 for tacomas."
+    ),
     "stop_at": _flag(str, "SCORE|never", "Stop a task at a clean candidate with this score. Default: 100."),
     "reuse": _flag(str, "all|workers|off", "Which calls may be inherited. Default: all."),
     "task_budget_tokens": _flag(int, "N", "Start no candidate that would likely take a task past this."),

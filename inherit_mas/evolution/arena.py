@@ -76,6 +76,6 @@ class Arena:
     def _place(self, role: ModelRole, node_id: str | None = None) -> Place:
         if (role, node_id) not in self._places:
             self._places[role, node_id] = Place(
-                self.kit.task.id, self._next_id, role, node_id, tokens=self._tokens
+                self.kit.task.id, self._next_id, role, node_id, task_tokens=self._tokens
             )
         return self._places[role, node_id]

@@ -29,8 +29,10 @@ class Place:
     steps: int = 0
     inherited: bool = True
     """Whether every call so far was."""
-    tokens: dict[str, int] = field(default_factory=dict)
-    """What each distinct request cost whoever paid for it. The places of a task share this."""
+    tokens: int = 0
+    """What its calls cost, whoever paid for them."""
+    task_tokens: dict[str, int] = field(default_factory=dict)
+    """The same for each distinct request. The places of a task share this."""
 
     def next_step(self) -> int:
         self.steps += 1
@@ -131,7 +133,8 @@ class Ledger:
 
     def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:
         entry.place.inherited &= inherited
-        entry.place.tokens[entry.key.hash] = usage.tokens
+        entry.place.tokens += usage.tokens
+        entry.place.task_tokens[entry.key.hash] = usage.tokens
 
     async def _outcome(self, row: Record) -> Outcome:
         value = row["reply"] and await self.journal.get(Value, row["reply"])

@@ -35,6 +35,7 @@ class NodeRun:
     error: str | None = None
     observations: list[Observation] = field(default_factory=list)
     inherited: bool = False
+    tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Worker:
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
-        run.inherited = self._place.inherited
+        run.inherited, run.tokens = self._place.inherited, self._place.tokens
         return run
 
     def _opening(self, inputs: Sequence[NodeRun], tool_results: str = "") -> list[Message]:
