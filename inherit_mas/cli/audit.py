@@ -1,66 +1,102 @@
 """`audit`."""
 
-from typing import Any
+import textwrap
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, RunName, StoreFile, open_store
-from inherit_mas.cli.terminal import dollars, print_json, print_table, say
+from inherit_mas.cli.terminal import complain, dollars, print_json, print_table, say
 
-_COLUMNS = [
-    "calls\npaid",
-    "calls\ninherited",
-    "tokens\nspent",
-    "inherited\nin this run",
-    "from earlier\nruns",
-]
-_COUNTS = [
-    "paid_calls",
-    "inherited_calls",
-    "spent_tokens",
-    "inherited_within_run",
-    "inherited_from_earlier_runs",
-]
+if TYPE_CHECKING:
+    from inherit_store import Store
+
+_WIDTH = 80
+_LABEL_CHARS = 16
+_TOKENS = {
+    "spent_tokens": "tokens\nspent",
+    "inherited_within_run": "inherited\nin this run",
+    "inherited_from_earlier_runs": "from other\nruns",
+}
+_DOLLARS = {"spent_usd": "dollars\nspent", "saved_usd": "dollars\nsaved"}
 
 
-def audit(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
+def audit(
+    run: RunName = None,
+    verify: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, max=10_000, help="Send N inherited calls again and compare. Spends tokens."
+        ),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Chooses the calls to verify.")] = 0,
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
     """Tokens and dollars spent and inherited, by role, model and round."""
     from inherit_mas.report import audit as books
     from inherit_mas.report.lookup import find_run
 
     with open_store(store) as opened:
-        report = books.audit(opened, find_run(opened, run))
+        run_id = find_run(opened, run)
+        verified = {"verified": _verify(opened, run_id, verify, seed)} if verify else {}
+        report = books.audit(opened, run_id) | verified
     if json:
         print_json(report)
-    else:
-        _print_audit(report)
+        return
+    _print_audit(report)
+    if verified:
+        _print_verified(report["verified"])
+
+
+def _verify(store: "Store", run_id: str, count: int, seed: int) -> dict[str, Any]:
+    import asyncio
+
+    from inherit_mas.report.verify import Verification
+
+    sample = Verification.of(store, run_id, count, seed)
+    if sample.calls:
+        complain(f"Sending {len(sample.calls):,} calls again, for about {sample.expected_tokens:,} tokens.")
+    return asyncio.run(sample.send())
 
 
 def _print_audit(report: dict[str, Any]) -> None:
     def line(label: str, row: dict[str, Any]) -> list[Any]:
-        return [label, *(row[name] for name in _COUNTS), dollars(row["spent_usd"]), dollars(row["saved_usd"])]
+        folded = "\n".join(textwrap.wrap(label, _LABEL_CHARS))
+        return [folded, *(row[name] for name in _TOKENS), *(dollars(row[name]) for name in _DOLLARS)]
 
-    say(f"Audit of run {report['run_id']} ({report['status']})\n")
-    groups = [
-        [line(row["role"], row) for row in report["by_role"]],
-        [line(row["model"], row) for row in report["by_model"]],
-        [line(f"round {row['round']}", row) for row in report["by_round"]],
-        [line("total", report["total"])],
-    ]
-    print_table(
-        ["", *_COLUMNS, "spent", "saved"], [row for group in groups for row in (*group, [""] * 8)][:-1]
-    )
+    total, gap = report["total"], [""] * 6
+    say(f"Audit of run {report['run_id']} ({report['status']})")
+    say(f"Model calls: {total['paid_calls']:,} paid, {total['inherited_calls']:,} inherited\n")
+    rows = [*(line(row["role"], row) for row in report["by_role"]), gap]
+    rows += [*(line(row["model"], row) for row in report["by_model"]), gap]
+    rows += [*(line(f"round {row['round']}", row) for row in report["by_round"]), gap]
+    print_table(["", *_TOKENS.values(), *_DOLLARS.values()], [*rows, line("total", total)])
     say()
     workers = [("worker tokens", row) for row in report["by_role"] if row["role"] == "worker"]
-    shares = [f"{_within(row):.1%} of {label}" for label, row in [*workers, ("all tokens", report["total"])]]
-    say(f"Inheritance within this run saved {' and '.join(shares)}.")
+    shares = [f"{row['share_within_run']:.1%} of {label}" for label, row in [*workers, ("all tokens", total)]]
+    _paragraph(f"Inheritance within this run saved {' and '.join(shares)}.")
     for source in report["sources"]:
         if source["source_run_id"] != report["run_id"]:
-            say(
-                f"Run {source['source_run_id']} paid for {source['tokens']:,} tokens in {source['calls']:,} calls."
-            )
+            _paragraph("Run {source_run_id} supplied {tokens:,} tokens in {calls:,} calls.".format(**source))
     for note in report["notes"]:
-        say(note)
+        _paragraph(note)
 
 
-def _within(row: dict[str, Any]) -> float:
-    needed = row["spent_tokens"] + row["inherited_within_run"] + row["inherited_from_earlier_runs"]
-    return float(row["inherited_within_run"] / needed) if needed else 0.0
+def _print_verified(verified: dict[str, Any]) -> None:
+    say()
+    if not verified["sent"]:
+        say("The run inherited no model call, so there is nothing to verify.")
+        return
+    _paragraph(
+        "Verified: {same:,} of {sent:,} inherited calls came back the same, "
+        "{different:,} differed and {failed:,} failed.".format(**verified)
+    )
+    if sampled := sum(call["sampled"] and call["result"] == "different" for call in verified["calls"]):
+        _paragraph(f"{sampled:,} of those that differed are not sent at temperature 0, and so may differ.")
+    if verified["same"] < verified["sent"]:
+        say("With --json, each call is listed with both replies.")
+
+
+def _paragraph(text: str) -> None:
+    say(textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))

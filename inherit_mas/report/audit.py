@@ -3,6 +3,7 @@
 from typing import Any
 
 from inherit_store import Store
+from inherit_store.garbage import VERIFICATION
 
 _SUMS = """
 count(*) FILTER (NOT inherited) AS paid_calls,
@@ -10,6 +11,7 @@ count(*) FILTER (inherited) AS inherited_calls,
 coalesce(sum(tokens) FILTER (NOT inherited), 0) AS spent_tokens,
 coalesce(sum(tokens) FILTER (source_run_id = run_id), 0) AS inherited_within_run,
 coalesce(sum(tokens) FILTER (source_run_id <> run_id), 0) AS inherited_from_earlier_runs,
+coalesce(inherited_within_run / nullif(sum(tokens), 0), 0) AS share_within_run,
 if(bool_or(NOT inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, 0, cost_usd)), 0)) AS spent_usd,
 if(bool_or(inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, cost_usd, 0)), 0)) AS saved_usd
 """
@@ -36,9 +38,29 @@ _DOUBTS = """
 SELECT count(*) FILTER (estimated) AS estimated_calls,
        coalesce(sum(prompt_tokens + completion_tokens) FILTER (estimated), 0) AS estimated_tokens,
        count(error) AS failed_calls, coalesce(sum(cached_tokens) FILTER (NOT inherited), 0) AS cached_tokens,
-       coalesce(list(DISTINCT model) FILTER (cost_usd IS NULL), []) AS unpriced_models
+       string_agg(DISTINCT model, ', ' ORDER BY model) FILTER (cost_usd IS NULL) AS unpriced_models
 FROM calls WHERE run_id = ?
 """
+
+_VERIFYING = """
+SELECT count(*) AS calls, coalesce(sum(prompt_tokens + completion_tokens), 0) AS tokens,
+       if(bool_or(cost_usd IS NULL), NULL, coalesce(sum(cost_usd), 0)) AS usd
+FROM calls WHERE run_id = ?
+"""
+
+# Everything that makes a figure less than exact, or easy to misread, by the fact that calls for it.
+_NOTES = {
+    "going": "The run is still going.",
+    "kills": "The run was killed ({kills}x): calls in flight then may have been billed unseen.",
+    "estimated_calls": "{estimated_tokens:,} tokens in {estimated_calls:,} calls are estimates: "
+    "no reply came, or it had no usage.",
+    "failed_calls": "{failed_calls:,} calls failed. They are booked, and never inherited.",
+    "cached_tokens": "{cached_tokens:,} of the spent tokens came from the provider's prefix cache.",
+    "unpriced_models": "No price is known for {unpriced_models}: give one with --price.",
+    "verifying": "Verifying has spent {verifying:,} tokens more, booked apart as "
+    + VERIFICATION
+    + "{run_id}.",
+}
 
 
 def audit(store: Store, run_id: str) -> dict[str, Any]:
@@ -51,35 +73,18 @@ def audit(store: Store, run_id: str) -> dict[str, Any]:
             {name: value for name, value in row.items() if name == key or name not in keys} for row in chosen
         ]
 
-    (run,) = store.sql("SELECT run_id, status, kills FROM runs WHERE run_id = ?", [run_id])
+    (run,) = store.sql(
+        "SELECT run_id, status, status = 'running' AS going, kills FROM runs WHERE run_id = ?", [run_id]
+    )
     (doubts,) = store.sql(_DOUBTS, [run_id])
+    (verifying,) = store.sql(_VERIFYING, [VERIFICATION + run_id])
+    facts = run | doubts | {"verifying": verifying["tokens"]}
     return {
         "run_id": run_id,
         "status": run["status"],
         "total": grouped_by(None)[0],
         **{f"by_{key}": grouped_by(key) for key in keys},
         "sources": list(store.sql(_SOURCES, [run_id])),
-        "notes": _notes(run, doubts),
+        "spent_on_verifying": verifying,
+        "notes": [note.format(**facts) for fact, note in _NOTES.items() if facts[fact]],
     }
-
-
-def _notes(run: dict[str, Any], doubts: dict[str, Any]) -> list[str]:
-    """Everything that makes a figure less than exact, or easy to misread."""
-    notes = {
-        "The run is still going.": run["status"] == "running",
-        f"The run was killed ({run['kills']}x): calls in flight then may have been billed unseen.": run[
-            "kills"
-        ],
-        f"{doubts['estimated_tokens']:,} tokens in {doubts['estimated_calls']:,} calls are estimates: "
-        "no reply came, or it had no usage.": doubts["estimated_calls"],
-        f"{doubts['failed_calls']:,} calls failed. They are booked, and never inherited.": doubts[
-            "failed_calls"
-        ],
-        f"{doubts['cached_tokens']:,} of the spent tokens came from the provider's prefix cache.": doubts[
-            "cached_tokens"
-        ],
-        f"No price is known for {', '.join(sorted(doubts['unpriced_models']))}: give one with --price.": doubts[
-            "unpriced_models"
-        ],
-    }
-    return [note for note, applies in notes.items() if applies]

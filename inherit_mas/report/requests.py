@@ -28,7 +28,7 @@ def rebuilt(store: Store, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]
     """
     turns: dict[str, dict[str, Any]] = {}
     wanted = {row["last_turn"] for row in rows}
-    while found := store.get("turn", [name for name in wanted if name and name not in turns]):
+    while found := store._link.get("turn", [name for name in wanted if name and name not in turns]):
         turns |= found
         wanted = {turn["previous"] for turn in found.values()}
     names = [row[part] for row in rows for part in ("setup", "reply")]
@@ -56,5 +56,5 @@ def rebuilt(store: Store, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]
 
 
 def stored_values(store: Store, names: Iterable[str | None]) -> dict[str, Any]:
-    found = store.get("value", [name for name in set(names) if name])
+    found = store._link.get("value", [name for name in set(names) if name])
     return {name: json.loads(row["body"]) for name, row in found.items()}

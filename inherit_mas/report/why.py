@@ -49,7 +49,7 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
     `paid_by` lists the nodes that paid for the calls it inherited. A node that changed has `compared_with`
     and `differences`, each with a `part` and the lines of a `diff`.
     """
-    if not (candidate := store.get("candidate", [candidate_id]).get(candidate_id)):
+    if not (candidate := store._link.get("candidate", [candidate_id]).get(candidate_id)):
         raise InputError(f"there is no candidate {candidate_id}: `inherit-mas show` lists them")
     history = list(store.sql(_HISTORY, [candidate[name] for name in ("run_id", "task_id", "round")]))
     nodes = _node_runs(store, history)
@@ -150,7 +150,7 @@ def _last_attempts(store: Store, node: _NodeRun) -> list[dict[str, Any]]:
 def _payers(store: Store, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
     names = ("run_id", "task_id", "candidate_id", "node_id")
     ids = [call["source_call_id"] for call in calls if call["inherited"]]
-    sources = store.get("call", ids)
+    sources = store._link.get("call", ids)
     count: Counter[tuple[Any, ...]] = Counter()
     tokens = count.copy()
     for source in map(sources.__getitem__, ids):

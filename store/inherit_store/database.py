@@ -1,19 +1,21 @@
 """The open file, in the one process that holds it."""
 
+import subprocess
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import orjson
 
-from inherit_store import queries, schema
+from inherit_store import garbage, queries, schema
 from inherit_store.errors import StoreError, StoreFull
 from inherit_store.locks import Locks
+from inherit_store.schema import literal
 
 Record = dict[str, Any]
 
@@ -22,6 +24,7 @@ _REWRITABLE = {"run", "task", "candidate", "action"}
 _SORT_AT_ROWS = 4000
 _SORT_AT_BYTES = 4 * 2**20
 _LOOKUP_SIZE = 500  # a longer IN list would make DuckDB scan the table
+_COPY = "import shutil, sys; shutil.copyfile(*sys.argv[1:])"
 
 
 class Closed(Exception):
@@ -45,16 +48,31 @@ class Database:
         self._readers: set[duckdb.DuckDBPyConnection] = set()
         self._unsorted: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         self._unsorted_bytes = 0
-        for (batch,) in self._connection.execute(
-            "SELECT batch FROM _private.inbox ORDER BY rowid"
-        ).fetchall():
+        try:
+            with self._exclusive():
+                self._recover()
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _recover(self) -> None:
+        self._read_columns()
+        for (batch,) in self._connection.execute("FROM _private.inbox ORDER BY rowid").fetchall():
             self._mirror(orjson.loads(batch), len(batch))
+        if not schema.is_current(self._connection):
+            self._sort()  # first, because these rows have the old shape
+            schema.migrate(self._connection, self.path)
+            self._read_columns()
 
     def put(self, rows: Sequence[tuple[str, Record]]) -> None:
         batch = orjson.dumps(rows).decode()
+        rows = orjson.loads(batch)
+        for table, row in rows:  # a row that its table would refuse must not get into the inbox and block it
+            if table not in self._required or None in map(row.get, self._required[table]):
+                raise StoreError(f"a {table} row does not fit {self.path}: is another version using it?")
         with self._exclusive():
-            self._connection.execute(f"INSERT INTO _private.inbox VALUES ({_literal(batch)})")
-            self._mirror(orjson.loads(batch), len(batch))
+            self._connection.execute(f"INSERT INTO _private.inbox VALUES ({literal(batch)})")
+            self._mirror(rows, len(batch))
             count = sum(map(len, self._unsorted.values()))
             if count >= _SORT_AT_ROWS or self._unsorted_bytes >= _SORT_AT_BYTES:
                 self._sort()
@@ -70,8 +88,8 @@ class Database:
             return found
 
     def query(self, sql: str, parameters: Sequence[Any], max_rows: int, timeout: float) -> str:
-        with self.settled() as connection:
-            cursor = connection.cursor()
+        with self._settled() as connection:
+            cursor = connection.cursor().execute("USE store")
             self._readers.add(cursor)
         try:  # outside the mutex: a slow query must not hold up a run
             return queries.select(cursor, sql, parameters, max_rows, timeout)
@@ -84,8 +102,28 @@ class Database:
                 self._readers.discard(cursor)
                 cursor.close()
 
+    def collect(self, run_ids: Sequence[str], dry_run: bool, forget_actions: bool) -> dict[str, Any]:
+        """A run claims its lock before it reads or writes, and cannot do either until this returns."""
+        if self._locks is None:
+            raise StoreError(f"{self.path} is read-only")
+        with self._settled() as connection, connection.cursor() as cursor:
+            if going := self._locks.claimed():
+                raise StoreError(
+                    f"{going[0]} is still going, and may need what would be removed: wait for it"
+                )
+            return garbage.collect(cursor.execute("USE store"), run_ids, dry_run, forget_actions)
+
+    def copy(self, target: str) -> None:
+        """The file and its log, by another process: closing the file in this one would drop DuckDB's lock."""
+        with self._settled():
+            for suffix in ("", ".wal") if Path(f"{self.path}.wal").exists() else ("",):
+                command = [sys.executable, "-I", "-S", "-c", _COPY, f"{self.path}{suffix}", target + suffix]
+                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                    reason = done.stderr.strip().rpartition("\n")[2]
+                    raise StoreError(f"cannot copy {self.path}: {reason}")
+
     @contextmanager
-    def settled(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _settled(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """The connection, with every table up to date and every other writer held off."""
         with self._exclusive():
             self._sort()
@@ -110,10 +148,14 @@ class Database:
                 yield
             except (duckdb.OperationalError, duckdb.FatalException) as error:
                 reason = str(error).splitlines()[0]
+                if "corrupt" in reason.lower():
+                    raise StoreError(
+                        f"{self.path} is damaged: restore it from a snapshot ({reason})"
+                    ) from error
                 raise StoreFull(f"cannot write to {self.path}; is the disk full? ({reason})") from error
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _transaction(self) -> Iterator[None]:
         self._connection.begin()
         try:
             yield
@@ -134,7 +176,7 @@ class Database:
             return
         if self._locks is None:
             raise StoreError(f"{self.path} is read-only and was not closed cleanly: query a writable copy")
-        with self.transaction():
+        with self._transaction():
             for table, rows in self._unsorted.items():
                 self._insert(table, dict(rows))
             self._connection.execute("DELETE FROM _private.inbox")
@@ -158,13 +200,14 @@ class Database:
                 [orjson.dumps(list(rows.values())).decode(), orjson.dumps([self._columns[table]]).decode()],
             )
 
-    @cached_property
-    def _columns(self) -> dict[str, dict[str, str]]:
-        columns: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        sql = "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE schema_name = '_private'"
-        for table, name, kind in self._connection.execute(sql).fetchall():
-            columns[table][name] = kind
-        return columns
+    def _read_columns(self) -> None:
+        self._columns: dict[str, dict[str, str]] = {}
+        self._required: dict[str, list[str]] = {}
+        sql = """SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()
+                 WHERE schema_name = '_private'"""
+        for table, name, kind, nullable in self._connection.execute(sql).fetchall():
+            self._columns.setdefault(table, {})[name] = kind
+            self._required.setdefault(table, []).extend([] if nullable else [name])
 
     def _mark_killed_runs(self) -> None:
         """A run holds its lock until its last status is written, so one still running without it is dead."""
@@ -177,9 +220,4 @@ class Database:
 
 def _lists(ids: Sequence[str]) -> Iterator[str]:
     for start in range(0, len(ids), _LOOKUP_SIZE):
-        yield ",".join(map(_literal, ids[start : start + _LOOKUP_SIZE]))
-
-
-def _literal(text: str) -> str:
-    """For ids and JSON, which hold no NUL. Binding a parameter would double the cost of a look-up."""
-    return "'" + text.replace("'", "''") + "'"
+        yield ",".join(map(literal, ids[start : start + _LOOKUP_SIZE]))

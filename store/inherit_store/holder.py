@@ -2,9 +2,9 @@
 
 import secrets
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client, Connection, Listener
+from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,12 @@ from inherit_store import errors
 from inherit_store.database import Closed, Database
 from inherit_store.locks import Locks
 
-_OPERATIONS = {"put": Database.put, "get": Database.get, "query": Database.query}
+_OPERATIONS = {name: getattr(Database, name) for name in ("put", "get", "query", "collect", "copy")}
 _ADDRESS = "holder.json"
 
 
 def perform(database: Database, operation: str, arguments: list[Any]) -> Any:
-    function: Any = _OPERATIONS[operation]
-    return function(database, *arguments)
+    return _OPERATIONS[operation](database, *arguments)
 
 
 class Holder:
@@ -30,14 +29,18 @@ class Holder:
         self._address = locks.folder / _ADDRESS
         self._key = secrets.token_hex(32)
         self._leaving = False
-        try:
+        with ExitStack() as undo:
+            undo.callback(lock.release)
             self.database = Database(path, locks)
+            undo.callback(self.database.close)
             # The socket lies in a private temporary folder, and its key in the private lock folder.
-            self._listener = Listener(authkey=self._key.encode(), backlog=64)
-            self._address.write_bytes(orjson.dumps([self._listener.address, self._key]))
-        except BaseException:
-            lock.release()
-            raise
+            try:
+                self._listener = Listener(backlog=64)
+                self._socket = self._listener.address
+                self._address.write_bytes(orjson.dumps([self._socket, self._key]))
+            except OSError as error:
+                raise errors.StoreError(f"cannot share the store {path}: {error}") from error
+            undo.pop_all()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
@@ -46,17 +49,20 @@ class Holder:
         self.database.close()
         self._lock.release()
         with suppress(OSError):
-            Client(self._listener.address).close()  # wakes `accept`
+            Client(self._socket).close()  # wakes `accept`
 
     def _accept(self) -> None:
         with self._listener:
             while not self._leaving:
-                with suppress(OSError, EOFError, AuthenticationError):
+                with suppress(OSError):
                     threading.Thread(target=self._serve, args=[self._listener.accept()], daemon=True).start()
 
     def _serve(self, connection: "Connection[Any, Any]") -> None:
         # Bytes only: `recv` would unpickle. Hanging up sends the guest to the next holder.
-        with connection, suppress(OSError, EOFError, Closed):
+        with connection, suppress(OSError, EOFError, AuthenticationError, Closed):
+            # Here and not in `accept`, where one suspended guest would keep all the others out.
+            deliver_challenge(connection, self._key.encode())
+            answer_challenge(connection, self._key.encode())
             while True:
                 request = orjson.loads(connection.recv_bytes())
                 try:

@@ -27,7 +27,7 @@ class Journal:
     """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._link = store._link
         self._thread = ThreadPoolExecutor(1, "journal")
         self._rows: list[tuple[str, Record]] = []
         self._due = False
@@ -89,8 +89,8 @@ class Journal:
 
     def _exchange(self, rows: list[tuple[str, Record]], wanted: dict[str, set[str]]) -> _Found:
         if rows:
-            self._store.put(rows)
-        return {table: self._store.get(table, list(ids)) for table, ids in wanted.items()}
+            self._link.put(rows)
+        return {table: self._link.get(table, list(ids)) for table, ids in wanted.items()}
 
     async def __aenter__(self) -> Self:
         return self

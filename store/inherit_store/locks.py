@@ -8,6 +8,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from inherit_store.errors import StoreError
 
+HOLDER = "holder"
+
 
 class Locks:
     """The system frees a lock when its process dies, so none is ever stale. Only the owner may enter."""
@@ -32,6 +34,11 @@ class Locks:
         if lock := self.take(name):
             lock.release()
         return lock is None
+
+    def claimed(self) -> list[str]:
+        """The names of the runs and plans that some process is at work on."""
+        names = (file.stem for file in self.folder.glob("*.lock"))
+        return [name for name in names if name != HOLDER and self.is_taken(name)]
 
     @contextmanager
     def holding(self, name: str, if_taken: str) -> Iterator[None]:

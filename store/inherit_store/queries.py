@@ -77,6 +77,8 @@ def _inspect(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
         if node.get("type") == "TABLE_FUNCTION":
             if (name := node["function"].get("function_name", "").lower()) not in _TABLE_FUNCTIONS:
                 raise QueryError(f"{name}() is not allowed: a query reads the store's views and nothing else")
+        elif str(node.get("function_name")).lower() == "json_serialize_plan":  # it binds SQL of its own
+            raise QueryError("json_serialize_plan() is not allowed: a query reads the views and nothing else")
         elif node.get("type") == "BASE_TABLE":
             name = ".".join(filter(None, [node["catalog_name"], node["schema_name"], node["table_name"]]))
             if not _NOT_A_FILE.fullmatch(name):

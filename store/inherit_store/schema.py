@@ -1,5 +1,7 @@
 """Opening a store file: creating it, refusing what is not one, and migrating what is old."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -10,9 +12,7 @@ _HERE = Path(__file__).parent
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
 
 # The guards bind the whole instance, so they also hold for SQL that users type.
-_SETTINGS = """
-    SET memory_limit = '640MB';
-    SET max_temp_directory_size = '4GB';
+_GUARDS = """
     SET python_enable_replacements = false;
     SET autoinstall_known_extensions = false;
     SET autoload_known_extensions = false;
@@ -21,32 +21,47 @@ _SETTINGS = """
 """
 
 
+def literal(text: object) -> str:
+    """For ids, paths and JSON, which hold no NUL. Binding a parameter would double the cost of a look-up."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def attach(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    """Under a fixed name and type. Left to itself, DuckDB derives both from the file's name."""
+    limits = {"memory_limit": "640MB", "max_temp_directory_size": "4GB", "temp_directory": f"{path}.tmp"}
+    connection = duckdb.connect(config={**limits})
+    connection.execute(f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {read_only}); USE store")
+    return connection.execute("SET enable_progress_bar = false")  # it prints to stdout
+
+
 def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    try:
+    with _explained(f"cannot open the store {path}"):
         if not path.exists():
             _create(path)
-        version = _version(path)
-        if version > len(MIGRATIONS):
-            raise StoreError(
-                f"{path} has store format {version}, and this version of inherit-mas reads up to "
-                f"{len(MIGRATIONS)}: upgrade inherit-mas"
-            )
-        connection = _open(path, read_only=read_only)
-        _migrate(connection, version)
-        connection.execute(_SETTINGS)
+        _refuse_the_unknown(path)
+        return attach(path, read_only=read_only).execute(_GUARDS)
+
+
+def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
+    return _version(connection) == len(MIGRATIONS)
+
+
+def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    with _explained(f"cannot bring {path} to store format {len(MIGRATIONS)}, so it stays as it was"):
+        _apply(connection, MIGRATIONS[_version(connection) :])
+
+
+@contextmanager
+def _explained(failure: str) -> Iterator[None]:
+    try:
+        yield
     except (duckdb.Error, OSError) as error:
-        if "Could not set lock" in str(error):
-            raise StoreError(
-                f"{path} is open in another program: close it there, and give outside tools a copy "
-                "from `inherit-mas export store`"
-            ) from error
-        raise StoreError(f"cannot open the store {path}: {str(error).splitlines()[0]}") from error
-    return connection
-
-
-def _open(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    # The prefix stops DuckDB from guessing a format from the file's name.
-    return duckdb.connect(f"duckdb:{path}", read_only=read_only)
+        reason = str(error).splitlines()[0]
+        if "Could not set lock" in reason or "file handle conflict" in reason:
+            reason = (
+                "it is open in another program. Give outside tools a copy from `inherit-mas export store`"
+            )
+        raise StoreError(f"{failure}: {reason}") from error
 
 
 def _create(path: Path) -> None:
@@ -54,27 +69,35 @@ def _create(path: Path) -> None:
     draft = path.with_name(f".{path.name}.new")
     for leftover in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
         leftover.unlink(missing_ok=True)
-    with _open(draft) as connection:
-        _migrate(connection, 0)
+    with attach(draft) as connection:
+        _apply(connection, MIGRATIONS)
         connection.execute("CHECKPOINT")
     draft.replace(path)
 
 
-def _version(path: Path) -> int:
+def _refuse_the_unknown(path: Path) -> None:
     """Read without writing, so that a file we refuse stays untouched."""
     refusal = StoreError(f"{path} is not an inherit-mas store: name another file with --store")
     with path.open("rb") as file:
         if file.read(12)[8:] != b"DUCK":
             raise refusal
-    with _open(path, read_only=True) as connection:
+    with attach(path, read_only=True) as connection:
         try:
-            return int(connection.execute("SELECT version FROM _private.format").fetchall()[0][0])
-        except (duckdb.CatalogException, duckdb.BinderException):
+            version = _version(connection)
+        except (duckdb.CatalogException, duckdb.BinderException, IndexError):
             raise refusal from None
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{path} has store format {version}, and this version of inherit-mas reads up to "
+            f"{len(MIGRATIONS)}: upgrade inherit-mas"
+        )
 
 
-def _migrate(connection: duckdb.DuckDBPyConnection, version: int) -> None:
-    if pending := MIGRATIONS[version:]:
-        scripts = [script.read_text("utf-8") for script in (*pending, _HERE / "views.sql")]
-        stamp = f"UPDATE _private.format SET version = {len(MIGRATIONS)};"
-        connection.execute("\n".join(["BEGIN;", *scripts, stamp, "COMMIT;"]))
+def _version(connection: duckdb.DuckDBPyConnection) -> int:
+    return int(connection.execute("SELECT version FROM _private.format").fetchall()[0][0])
+
+
+def _apply(connection: duckdb.DuckDBPyConnection, migrations: list[Path]) -> None:
+    scripts = [script.read_text("utf-8") for script in (*migrations, _HERE / "views.sql")]
+    stamp = f"UPDATE _private.format SET version = {len(MIGRATIONS)};"
+    connection.execute("\n".join(["BEGIN;", *scripts, stamp, "COMMIT;"]))

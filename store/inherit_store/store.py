@@ -1,40 +1,29 @@
-"""A store, from any thread of any of its owner's processes."""
+"""A store, as its users see it."""
 
 import json
 import os
-import threading
-import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
-from inherit_store.database import Closed, Database, Record
-from inherit_store.errors import StoreError
-from inherit_store.holder import Holder, ask_holder, perform
-from inherit_store.locks import Locks
+from inherit_store.errors import QueryError, StoreError
+from inherit_store.link import Link
 from inherit_store.queries import Table
 
 MAX_ROWS = 100_000
 TIMEOUT = 30.0
-_HANDOVER_SECONDS = 60
 
 
 class Store:
-    """An open store. `sql`, `path` and `close` are public; the rest serves the engine."""
+    """An open store. Any number of threads and processes may have it open at once."""
 
     def __init__(self, path: str | os.PathLike[str] = "inherit.duckdb", *, create: bool = False) -> None:
         self.path = Path(path).expanduser().resolve()
         if not self.path.is_file() and (self.path.exists() or not create):
             raise StoreError(f"there is no store at {path}: `inherit-mas run` makes one, --store names one")
-        writable = create or (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK))
-        self._locks = Locks(self.path) if writable else None
-        self._database = None if writable else Database(self.path, None)
-        self._holder: Holder | None = None
-        self._connections: list[Any] = []
-        self._election = threading.Lock()
-        self._open = True
-        self._stand_for_holder()
+        self._link = Link(self.path)
+        """For the engine alone: it writes, and reads the private tables."""
+        self.put, self.get, self.claim = self._link.put, self._link.get, self._link.claim
 
     def sql(
         self,
@@ -45,53 +34,14 @@ class Store:
         timeout: float = TIMEOUT,
     ) -> Table:
         """Run one SELECT over the views, with `?` for each parameter."""
-        return Table(**json.loads(self.request("query", query, parameters, max_rows, timeout)))
-
-    def put(self, rows: Sequence[tuple[str, Record]]) -> None:
-        """Commit rows, each with the name of its table, all or none."""
-        self.request("put", rows)
-
-    def get(self, table: str, ids: Sequence[str]) -> dict[str, Record]:
-        found: dict[str, Record] = self.request("get", table, ids)
-        return found
-
-    def claim(self, name: str, if_taken: str) -> AbstractContextManager[None]:
-        """Be the only one at work on a run or a plan."""
-        if self._locks is None:
-            raise StoreError(f"{self.path} is read-only")
-        return self._locks.holding(name, if_taken)
-
-    def request(self, operation: str, *arguments: Any) -> Any:
-        """Have the holder do something. If it leaves or dies, another takes over and it is asked again."""
-        lost_at = None
-        while self._open:
-            try:
-                if self._database:
-                    return perform(self._database, operation, list(arguments))
-                assert self._locks
-                return ask_holder(self._locks, self._connections, operation, list(arguments))
-            except Closed:
-                lost_at = lost_at or time.monotonic()
-                if time.monotonic() - lost_at > _HANDOVER_SECONDS:
-                    raise StoreError(f"the process that holds {self.path} does not answer") from None
-                if not self._stand_for_holder():
-                    time.sleep(0.02)
-        raise StoreError(f"{self.path} has been closed")
-
-    def _stand_for_holder(self) -> bool:
-        with self._election:
-            if self._open and not self._holder and self._locks and (lock := self._locks.take("holder")):
-                self._holder = Holder(self.path, self._locks, lock)
-                self._database = self._holder.database
-            return self._holder is not None
+        try:
+            json.dumps([query, parameters], ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError:
+            raise QueryError("the query holds bytes that are not UTF-8") from None
+        return Table(**json.loads(self._link.request("query", query, parameters, max_rows, timeout)))
 
     def close(self) -> None:
-        with self._election:
-            if self._open and (held := self._holder or self._database):
-                held.close()
-            self._open = False
-        while self._connections:
-            self._connections.pop().close()
+        self._link.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,84 @@
+"""`check`, `gc` and `export store`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
+from inherit_mas.cli.terminal import complain, print_json, say
+from inherit_mas.errors import InheritError, InputError
+
+
+class Snapshot(StrEnum):
+    duckdb = "duckdb"
+    parquet = "parquet"
+
+
+def check(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
+    """Compute the store's hashes again and follow its references. Exits with 1 if it is damaged."""
+    from inherit_mas.report import integrity
+
+    with open_store(store) as opened:
+        report = integrity.check(opened)
+    if json:
+        print_json(report)
+    else:
+        say(f"Checked {_counted(report['checked'])}.{'' if report['damage'] else ' No damage.'}")
+        for found in report["damage"]:
+            say(f"{found['count']:,} {found['problem']}, such as {found['examples'][0]}")
+    if report["damage"]:
+        raise InheritError(f"{store} is damaged: go back to a snapshot, or start a new store with --store")
+
+
+def gc(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Run ids, or prefixes of them.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
+    forget_actions: Annotated[
+        bool, Option("--forget-actions", help="Also remove the record of what `apply` did.")
+    ] = False,
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Remove runs, and what only they used. Calls that other runs inherited stay."""
+    from inherit_mas.report.lookup import find_run
+
+    if not all(runs):  # an unset shell variable must not stand for the latest run
+        raise InputError("a run's name is empty: `inherit-mas runs` lists them")
+    with open_store(store) as opened:
+        run_ids = sorted({find_run(opened, run) for run in runs})
+        report = opened._link.request("collect", run_ids, dry_run, forget_actions)
+    if json:
+        print_json({"runs": run_ids, "dry_run": dry_run} | report)
+        return
+    counts = {name: count for name, count in report["removed"].items() if name not in ("run", "memo")}
+    say(f"{'Would remove' if dry_run else 'Removed'} {', '.join(run_ids)}: {_counted(counts)}.")
+    for run_id, calls in report["kept_calls"].items():
+        say(f"{calls:,} calls of {run_id} stay, because other runs inherited them.")
+    if dry_run and counts["action"] and not forget_actions:
+        say("The actions are the record of what `apply` did. Removing them needs --forget-actions.")
+
+
+def export_store(
+    out: Annotated[Path, Option(metavar="PATH", help="A new file or, for Parquet, a new folder.")],
+    form: Annotated[
+        Snapshot | None,
+        Option(
+            "--format", case_sensitive=False, help="Default: parquet if PATH ends in .parquet, else duckdb."
+        ),
+    ] = None,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """A snapshot of the store, for notebooks and outside tools. It works during a run."""
+    from inherit_store.snapshot import export
+
+    parquet = form is Snapshot.parquet if form else out.suffix.lower() == ".parquet"
+    with open_store(store) as opened:
+        export(opened, out, parquet=parquet)
+    complain(f"Wrote {out}")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    parts = [f"{count:,} {name}{'' if count == 1 else 's'}" for name, count in counts.items() if count]
+    return ", ".join(parts) or "nothing"
