@@ -1,0 +1,138 @@
+"""The viewer on loopback, for whoever holds the printed address."""
+
+import secrets
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from inherit_mas.errors import InputError
+from inherit_mas.report.spreadsheet import as_csv
+from inherit_mas.report.viewer import views
+from inherit_mas.report.viewer.page import served_page
+from inherit_store import Store, StoreError
+from inherit_store.queries import MAX_QUERY_CHARS
+
+QUERY_SECONDS = 10
+_MAX_BODY_BYTES = 4 * MAX_QUERY_CHARS
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the page carries the rest of its policy
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Reply = tuple[str, bytes]
+"""A media type and a body."""
+
+
+class Viewer(ThreadingHTTPServer):
+    """It opens the store for each request alone, so that between them no run depends on this process."""
+
+    def __init__(self, store: Path, port: int = 0) -> None:
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise InputError(f"cannot listen on port {port}: {error.strerror}; try another --port") from error
+        self.store = store.expanduser().resolve()
+        # In the path and not in a cookie, which a browser would also send to other ports.
+        self.token = secrets.token_urlsafe(24)
+        self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
+
+    def answer(self, method: str, name: str, subject: Mapping[str, str], query: str) -> Reply | None:
+        run_id, task_id = subject.get("run", ""), subject.get("task", "")
+        match method, name:
+            case "GET", "":
+                return "text/html", served_page().encode()
+            case "GET", "stamp":
+                return _json(self._stamp())
+            case "GET", "starters":
+                return _json(views.starters())
+        with Store(self.store) as store:
+            match method, name:
+                case "GET", "runs":
+                    return _json(views.runs(store))
+                case "GET", "run":
+                    return _json(views.run(store, run_id))
+                case "GET", "task":
+                    return _json(views.task(store, run_id, task_id))
+                case "GET", "compare":
+                    return _json(views.compare(store))
+                case "POST", "sql":
+                    return _json(views.result(store.sql(query, timeout=QUERY_SECONDS)))
+                case "POST", "csv":
+                    return "text/csv", as_csv(store.sql(query, timeout=QUERY_SECONDS)).encode()
+        return None
+
+    def _stamp(self) -> list[str]:
+        """Changes with every commit, and is had without opening the store."""
+        stamp = []
+        for path in (self.store, Path(f"{self.store}.wal")):
+            with suppress(OSError):
+                status = path.stat()
+                stamp.append(f"{status.st_mtime_ns}:{status.st_size}")
+        return stamp
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a reader may leave at any time
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+    timeout = 30
+
+    def do_GET(self) -> None:
+        path, _, parameters = self.path.partition("?")
+        token, slash, name = path[1:].partition("/")
+        length = self.headers.get("Content-Length", "0")
+        if not self._is_from_own_page():
+            return self._refuse(HTTPStatus.FORBIDDEN, "Requests from other sites or hosts are refused.")
+        if not (slash and secrets.compare_digest(token.encode(), self.server.token.encode())):
+            return self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `inherit-mas ui` printed.")
+        if not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
+            limit = f"A query has at most {MAX_QUERY_CHARS:,} characters."
+            return self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
+        query = self.rfile.read(int(length)).decode(errors="replace")
+        try:
+            reply = self.server.answer(self.command, name, dict(parse_qsl(parameters)), query)
+        except (InputError, StoreError) as error:
+            return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+        if reply is None:
+            return self._refuse(HTTPStatus.NOT_FOUND, "There is no such view.")
+        return self._send(HTTPStatus.OK, *reply)
+
+    do_POST = do_GET
+
+    def _is_from_own_page(self) -> bool:
+        """Any port will do in Host, so that the viewer can be reached through an SSH tunnel."""
+        host = self.headers.get("Host", "")
+        return (
+            host.partition(":")[0] in ("127.0.0.1", "localhost")
+            and self.headers.get("Origin", f"http://{host}") == f"http://{host}"
+            and self.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+        )
+
+    def _refuse(self, status: HTTPStatus, why: str) -> None:
+        self._send(status, "text/plain", why.encode())
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        own = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+        for name, value in (_HEADERS | own).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        """Paths hold the token."""
+
+
+def _json(data: Any) -> Reply:
+    return "application/json", orjson.dumps(data)

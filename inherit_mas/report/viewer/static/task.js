@@ -1,0 +1,78 @@
+// One task: its candidates in order, each with the critique and the edit that made it.
+
+const ORIGINS = { synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow" };
+const tokensOf = (calls) => sum(calls, (call) => call.prompt_tokens + call.completion_tokens);
+const costOf = ({ calls }) => ({
+  spent: tokensOf(calls.filter((call) => !call.inherited)),
+  inherited: tokensOf(calls.filter((call) => call.inherited)),
+});
+
+/** A node's calls, or those of the meta-model or the judge. */
+const callsOf = (candidate, { node, role }) =>
+  candidate.calls.filter((call) => (node == null ? call.node_id == null && call.role === role : call.node_id === node));
+
+function taskView(task, place) {
+  const open = task.candidates.find((candidate) => candidate.candidate_id === place.candidate);
+  const step = (id, text) => id != null && h("a.button", { href: link({ run: task.run_id, task: id }) }, text);
+  const total = (kind) => count(sum(task.candidates, (candidate) => costOf(candidate)[kind]));
+  const metrics = Object.entries(task.metrics ?? {}).slice(0, 4).map(([name, value]) => [name, fixed(value)]);
+  return h("div.lineage", { class: open && "inspecting" },
+    h("div",
+      h("header.title",
+        h("h1.text", { tabindex: 0, class: task.task.length > 200 && "long" }, task.task),
+        h("nav.steps", { "aria-label": "Tasks" }, step(task.previous, "Previous"), step(task.next, "Next")),
+        h("div.under", badge(task.status), facts([...metrics, ["tokens spent", total("spent")], ["inherited", total("inherited")]]))),
+      task.error && h("p.notice", task.error),
+      task.candidates.length
+        ? h("ol.candidates", task.candidates.map((candidate) => candidateCard(task, candidate, place)))
+        : h("p.empty", "No candidate has been judged yet.")),
+    open && inspector(task, open, place));
+}
+
+function candidateCard(task, candidate, place) {
+  const parent = task.candidates.find((other) => other.candidate_id === candidate.parent_id);
+  const change = candidate.workflow && changeOf(candidate, parent);
+  const target = (owner, part) => ({
+    href: link({ run: task.run_id, task: task.task_id, candidate: owner.candidate_id, ...part }),
+    current: owner === candidate && place.candidate === owner.candidate_id && place.node === part.node && place.role === part.role,
+    tokens: tokensOf(callsOf(owner, part)),
+  });
+  const callLink = (role, text) => callsOf(candidate, { role }).length > 0 && h("a", { href: target(candidate, { role }).href }, text);
+  const hasChild = task.candidates.some((other) => other.parent_id === candidate.candidate_id);
+  const gain = candidate.score != null && parent?.score != null ? candidate.score - parent.score : 0;
+  const { spent, inherited } = costOf(candidate);
+  const most = Math.max(...task.candidates.map((other) => tokensOf(other.calls)));
+
+  return h("li.candidate", { class: candidate.selected && "chosen" },
+    h("span.round", { "aria-hidden": "true" }, candidate.round),
+    h("article.panel.flush", { "aria-label": `Round ${candidate.round}` },
+      h("header",
+        h("h2", candidate.steps || (ORIGINS[candidate.origin] ?? candidate.origin)),
+        parent && h("span.quiet", `from round ${parent.round}`),
+        candidate.selected && badge("returned"),
+        candidate.status === "failed" ? badge("failed") : !candidate.valid && badge("invalid"),
+        h("span.cost.quiet", tokenBar(spent, inherited, most), `${count(spent)} spent · ${count(inherited)} inherited`),
+        h("span.score", candidate.score == null ? h("span.quiet", "unscored") : [h("span.quiet", "score"), h("b", score(candidate.score))],
+          gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, `${gain > 0 ? "+" : "−"}${score(Math.abs(gain))}`))),
+      parent && h("div.cause",
+        critique(parent, `Critique of round ${parent.round}`),
+        labelled("Edit", candidate.rationale && h("p.text.prose", candidate.rationale), change ? diff(change) : h("p.quiet", "None was made."))),
+      h("div.effect",
+        // A dropped node last ran in the parent, so that is where it opens.
+        change && graph(change, (item) => target(item.run ? candidate : parent, { node: item.node.id })),
+        h("div.outcome",
+          candidate.output != null && labelled("Output", h("div.prose", { tabindex: 0 }, structure(parseExactly(candidate.output)))),
+          candidate.changes && labelled("Would change", h("p.text.prose", candidate.changes)),
+          candidate.findings.map((finding) => h("p.finding.text", { class: finding.severity }, h("b", finding.severity), " ", finding.message)),
+          candidate.error && h("p.finding.error.text", h("b", "error"), " ", candidate.error),
+          !hasChild && candidate.critique && critique(candidate, "Critique"),
+          h("footer",
+            callLink("meta", "Meta-model's call"), callLink("judge", "Judge's call"),
+            candidate.metrics && h("span.quiet", `${headline(candidate.metrics)[0]} ${fixed(headline(candidate.metrics)[1])}`),
+            h("span.id.quiet", candidate.candidate_id.slice(0, 8)))))));
+}
+
+const critique = (candidate, title) =>
+  labelled(title,
+    h("p.text.prose", candidate.critique || h("span.quiet", "The judge gave none.")),
+    candidate.defect && h("p.text.prose", h("b", "Defect "), candidate.defect));
