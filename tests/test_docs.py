@@ -1,0 +1,70 @@
+"""Every example in the docs runs, against the scripted server."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from inherit_store import Store
+from tests.scripted import MODEL
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, languages="sh|python|sql"):
+    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page, server, tmp_path, request):
+    if re.search(r"(run|score) (hotpotqa|workbench)|experiments\.", str(blocks(page))):
+        request.getfixturevalue("data")
+    for folder in ("examples", "experiments"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = os.environ | {"PATH": path, "INHERIT_MAS_MODEL": MODEL, "OPENAI_BASE_URL": server.url}
+    python = ""
+    for language, code in blocks(page):
+        if language == "sql":
+            with Store(tmp_path / "inherit.duckdb") as store:
+                assert store.sql(code).columns
+        elif not code.startswith("make "):  # `make run` has a test of its own, and `make test` runs these
+            python += code if language == "python" else ""  # a later block may use an earlier one's names
+            command = [sys.executable, "-c", python] if language == "python" else ["bash", "-ec", code]
+            ran = subprocess.run(
+                command, cwd=tmp_path, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
+            )
+            assert ran.returncode == 0, f"{code}\n{ran.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / (target or page.name)
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_documented_views_and_queries_are_the_real_ones(cli):
+    page = ROOT / "docs/sql.md"
+    cli.run("--candidates", 3)
+    documented = dict(re.findall(r"^\| `(\w+)` \| .* \| (.*) \|$", page.read_text("utf-8"), re.MULTILINE))
+    views = [row["name"] for row in cli.sql("SHOW TABLES")]
+    real = {view: ", ".join(row["column_name"] for row in cli.sql(f"DESCRIBE {view}")) for view in views}
+    assert {view: columns.replace("*", "") for view, columns in documented.items()} == real
+    starters = (ROOT / "inherit_mas/report/queries.sql").read_text("utf-8").strip().split("\n\n")
+    assert [code.strip() for _, code in blocks(page, "sql")] == [
+        query.partition("\n")[2] for query in starters
+    ]
