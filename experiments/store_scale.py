@@ -11,9 +11,10 @@ import resource
 import secrets
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,12 @@ SELECT count(*), count(*) FILTER (source_call_id IS NULL), {
 }
 FROM _private.call
 """
+_SUBJECTS = f"""
+SELECT (SELECT count(*) FROM _private.call),
+       (SELECT list(id ORDER BY hash(id)) FROM _private.memo USING SAMPLE {2 * LOOK_UPS} (reservoir, 1)),
+       (SELECT max([run_id, task_id, candidate_id, node_id]) FROM calls
+        WHERE node_id IS NOT NULL AND NOT inherited AND length(candidate_id) = 32)
+"""
 
 
 def command(*arguments: object) -> None:
@@ -73,27 +80,10 @@ def command(*arguments: object) -> None:
                 raise RuntimeError(f"{arguments[0]} failed: {errors.getvalue()}") from None
 
 
-def run_example(path: Path, url: str) -> None:
-    command(
-        "run",
-        "example",
-        "--model",
-        "openai/scripted",
-        "--api-base",
-        url,
-        "--stop-at",
-        "never",
-        "--store",
-        path,
-    )
-
-
-def make_pattern(path: Path) -> str:
-    from tests.scripted import Scripted
-
-    with Scripted() as server:
-        run_example(path, server.url)
-        return str(server.url)
+def make_pattern(path: Path) -> None:
+    with import_module("tests.scripted").Scripted() as server:
+        model = ["--model", "openai/scripted", "--api-base", server.url]
+        command("run", "example", *model, "--stop-at", "never", "--store", path)
 
 
 def grow(path: Path, pattern: Path, start: int, stop: int) -> None:
@@ -103,67 +93,64 @@ def grow(path: Path, pattern: Path, start: int, stop: int) -> None:
         connection.execute(_COPY.format(start=start, stop=stop, each=COPIES_A_RUN, size=TEXT_BYTES))
 
 
-def look_ups(path: Path, keys: list[str]) -> None:
-    """What the door does for an inherited call: the memo, its call, and the reply."""
-    with Store(path) as store:
-        for key in keys:
-            call_id = store._link.get("memo", [key])[key]["call_id"]
-            store._link.get("value", [store._link.get("call", [call_id])[call_id]["reply"]])
+@contextmanager
+def timed(label: str) -> Iterator[None]:
+    cpu, wall = time.process_time(), time.perf_counter()
+    yield
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(f"  {label:<28} {cpu:6.2f} s CPU {wall:7.2f} s wall {peak:5} MB peak", flush=True)
 
 
-def commits(path: Path) -> None:
-    """What the door does for a live call. The time includes sorting the rows and the closing checkpoint."""
-    with Store(path) as store:
-        (like,) = store.sql("FROM _private.call LIMIT 1")
+def like_a_run(path: Path, keys: list[str]) -> None:
+    """What a run asks of the store, without the engine's own work."""
+    with timed("start-up"):
+        store = Store(path)
+        store.sql("FROM _private.quirk")
+        (run,) = store.sql("FROM _private.run LIMIT 1")
+        store._link.put([("run", run)])
+    link = store._link
+    for label, some in (("first", keys[:LOOK_UPS]), ("next", keys[LOOK_UPS:])):
+        with timed(f"{label} {LOOK_UPS} look-ups"):
+            for key in some:  # the memo, its call, and the reply
+                call_id = link.get("memo", [key])[key]["call_id"]
+                link.get("value", [link.get("call", [call_id])[call_id]["reply"]])
+    (like,) = store.sql("FROM _private.call LIMIT 1")
+    with timed(f"{COMMITS:,} commits"):
         for _ in range(COMMITS):
             ids = [secrets.token_hex(16) for _ in range(5)]
             values = [("value", {"id": name, "body": f'"{"text " * (TEXT_BYTES // 5)}"'}) for name in ids[:2]]
             turn = ("turn", {"id": ids[2], "previous": None, "message": ids[0]})
             call = ("call", like | {"id": ids[3]})
-            store._link.put([*values, turn, call, ("memo", {"id": ids[4], "call_id": ids[3]})])
+            link.put([*values, turn, call, ("memo", {"id": ids[4], "call_id": ids[3]})])
+    with timed("closing checkpoint"):
+        store.close()
 
 
-def _timed(step: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, float, float, int]:
-    cpu, wall = time.process_time(), time.perf_counter()
-    result = step(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    return result, time.process_time() - cpu, time.perf_counter() - wall, peak
+def timed_command(path: Path, label: str, *arguments: str) -> None:
+    with timed(label):
+        command(*arguments, "--store", path)
 
 
-def apart(step: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float, int]:
-    """In a new process: the result, seconds of CPU and of wall time, and peak megabytes."""
+def apart(step: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_timed, step, arguments).result()
+        return pool.submit(step, *arguments).result()
 
 
-def ask(path: Path, sql: str) -> list[list[Any]]:
+def ask(path: Path, sql: str) -> list[Any]:
     with Store(path) as store:
-        return store.sql(sql).rows
+        return store.sql(sql).rows[0]
 
 
-def measure(path: Path, url: str) -> None:
-    [[calls, keys, (run, task, candidate, node)]] = apart(
-        ask,
-        path,
-        f"""SELECT (SELECT count(*) FROM _private.call),
-                   (SELECT list(id) FROM _private.memo USING SAMPLE {LOOK_UPS} (reservoir, 1)),
-                   (SELECT max([run_id, task_id, candidate_id, node_id]) FROM calls
-                    WHERE node_id IS NOT NULL AND NOT inherited AND length(candidate_id) = 32)""",
-    )[0]
-    steps: dict[str, tuple[Any, ...]] = {
-        "open and close": (ask, path, "SELECT 1"),
-        f"{LOOK_UPS} look-ups": (look_ups, path, keys),
-        f"{COMMITS:,} commits": (commits, path),
-        "an inherited run": (run_example, path, url),
-        "audit": (command, "audit", run, "--store", path),
-        "show one task": (command, "show", run, task, "--store", path),
-        "why": (command, "why", candidate, node, "--store", path),
-        "runs": (command, "runs", "--store", path),
-    }
-    print(f"\n{calls:,} calls, {path.stat().st_size >> 20:,} MB")
-    for name, step in steps.items():
-        _, cpu, wall, peak = apart(*step)
-        print(f"  {name:<18} {cpu:6.2f} s CPU {wall:6.2f} s wall {peak:5} MB", flush=True)
+def measure(path: Path) -> None:
+    calls, keys, (run, task, candidate, node) = apart(ask, path, _SUBJECTS)
+    print(f"\n{calls:,} calls, {path.stat().st_size >> 20:,} MB", flush=True)
+    apart(like_a_run, path, keys)
+    apart(timed_command, path, "audit", "audit", run)
+    apart(timed_command, path, "show, one task", "show", run, task)
+    apart(timed_command, path, "why", "why", candidate, node)
+    apart(timed_command, path, "runs", "runs")
+    apart(timed_command, path, "gc --dry-run", "gc", run, "--dry-run")
 
 
 def main() -> None:
@@ -174,8 +161,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         pattern, path = folder / "pattern.duckdb", folder / "large.duckdb"
-        url = apart(make_pattern, pattern)[0]
-        [[calls, paid, size]] = apart(ask, pattern, _ROW_BYTES)[0]
+        apart(make_pattern, pattern)
+        calls, paid, size = apart(ask, pattern, _ROW_BYTES)
         print(
             f"The scripted run: {calls} calls, {paid} of them paid, {size / calls:,.0f} bytes of rows a call."
         )
@@ -183,7 +170,7 @@ def main() -> None:
         done = 0
         for wanted in sorted(options.calls):
             apart(grow, path, pattern, done, done := wanted // calls)
-            measure(path, url)
+            measure(path)
 
 
 if __name__ == "__main__":

@@ -96,9 +96,9 @@ def test_a_newer_store_and_other_files_are_refused_by_name_and_untouched(cli, pa
 
 
 @pytest.mark.parametrize(
-    "name", ["a b.csv", "main.duckdb", "_private.duckdb", 'it\'s "x"', "a?b=c*[1].db", "md:é"]
+    "name", ["a b.csv", "main.duckdb", "_private.duckdb", 'it\'s "x"', "b=c*[1].db", "md:é"]
 )
-def test_a_store_may_have_any_name(cli, name):
+def test_a_store_may_have_an_odd_name(cli, name):
     with Store(name, create=True) as store:
         store._link.put([value("kept")])
     cli("export", "store", "--store", name, "--out", f"copy {name}")
@@ -106,6 +106,11 @@ def test_a_store_may_have_any_name(cli, name):
         assert cli.sql("SELECT id FROM _private.value", store=file) == [{"id": "kept"}]
         assert cli.sql("FROM savings", store=file) == []
     assert {file for file in os.listdir() if not file.endswith(".locks")} == {name, f"copy {name}"}  # noqa: PTH208
+
+
+def test_a_question_mark_in_the_path_is_refused_before_anything_is_made(cli):
+    assert "question mark" in cli.run("--store", "a?b.duckdb", status=2)["stderr"]
+    assert not list(Path().iterdir())
 
 
 def test_a_row_that_does_not_fit_is_refused_and_blocks_nothing(path):

@@ -1,5 +1,6 @@
 """Several processes on one store."""
 
+import asyncio
 import json
 import stat
 import subprocess
@@ -13,7 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from inherit_mas.cli import main
+from inherit_mas.environments.base import Source
+from inherit_mas.environments.loader import load_environment, select_tasks
+from inherit_mas.job import Job
+from inherit_mas.runner import Runner
+from inherit_mas.settings import Settings
 from inherit_store import Store, StoreError
 from tests.scripted import MODEL
 
@@ -72,14 +77,14 @@ def test_other_processes_can_read_and_export_during_a_run_but_not_collect(cli, s
 
 def test_two_runs_share_a_store_and_lose_nothing_when_its_holder_is_killed(cli, server):
     def run(seed):
-        flags = ["--model", MODEL, "--api-base", server.url, "--limit", "2", "--candidates", "2", "--json"]
-        with pytest.raises(SystemExit) as exit:
-            main(["run", "example", *flags, "--seed", str(seed)])
-        return exit.value.code
+        settings = Settings(model=MODEL, api_base=server.url, candidates=2, seed=seed)
+        example = load_environment("example", Source())
+        with Store() as store:
+            asyncio.run(Runner(store, Job.of(example, select_tasks(example, None, 2), settings)).run())
 
     with elsewhere() as holder, ThreadPoolExecutor() as pool:
         at_the_first_judge(server, holder.kill)
-        assert list(pool.map(run, [1, 2])) == [0, 0]
+        list(pool.map(run, [1, 2]))
     assert cli.sql("SELECT status, kills FROM runs") == [{"status": "completed", "kills": 0}] * 2
     paid = (
         "SELECT count(*) AS calls, sum(prompt_tokens + completion_tokens) AS n FROM calls WHERE NOT inherited"

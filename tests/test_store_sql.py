@@ -38,7 +38,7 @@ def store(tmp_path_factory):
         "",
         "SELEC 1",
         "SELECT '\udcff'",
-        pytest.param("SELECT " + "(" * 5000 + "1" + ")" * 5000, id="deep"),
+        pytest.param("SELECT " + "abs(" * 5000 + "1" + ")" * 5000, id="deep"),
         pytest.param("SELECT 1" + " " * 100_000, id="long"),
     ],
 )

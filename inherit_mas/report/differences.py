@@ -47,7 +47,7 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str,
         {"part": part, "wording": wording, "diff": _diff(before.get(part), after[part])}
         for part, wording in _WORDING.items()
         # As text, because the order of a schema's properties counts.
-        if part in after and _lines(before.get(part)) != _lines(after[part])
+        if part in after and json.dumps(before.get(part)) != json.dumps(after[part])
     ]
 
 

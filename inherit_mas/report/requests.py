@@ -7,6 +7,9 @@ from typing import Any
 from inherit_mas.models.types import Usage
 from inherit_store import Store
 
+CALLS = """FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ?
+           ORDER BY role = 'judge', step, created_at"""
+
 _KEPT = ["run_id", "task_id", "candidate_id", "node_id", "role", "step", "name", "request_hash", "error"]
 _KEPT += ["source_call_id", "source_run_id", "seconds", "created_at"]
 
@@ -16,9 +19,7 @@ def stored_calls(store: Store, candidate_id: str, node_id: str | None) -> list[d
 
     A failed attempt comes before its retry, under the same `step`.
     """
-    sql = """FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ?
-             ORDER BY role = 'judge', step, created_at"""
-    return rebuilt(store, list(store.sql(sql, [candidate_id, node_id])))
+    return rebuilt(store, list(store.sql(CALLS, [candidate_id, node_id])))
 
 
 def rebuilt(store: Store, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from inherit_mas.report.requests import stored_calls, stored_values
 from inherit_store import Store
 
 # The task's candidates up to this one, the latest first.
-_HISTORY = """
+HISTORY = """
 SELECT c.id, c.run_id, c.parent_id, c.round, c.workflow, c.nodes, t.text
 FROM _private.candidate c
 JOIN _private.task t USING (run_id, task_id)
@@ -20,11 +20,12 @@ JOIN _private.run own ON own.id = $1 AND own.environment = r.environment
 WHERE task_id = $2 AND if(r.id = $1, c.round <= $3, r.started_at < own.started_at)
 ORDER BY r.started_at DESC, c.round DESC LIMIT 500
 """
-_SAME_REQUEST = """
+SAME_REQUEST = """
 SELECT error FROM _private.call
 WHERE request_hash = ? AND created_at < ?::TIMESTAMP AND (candidate_id <> ? OR node_id <> ?)
 ORDER BY created_at DESC LIMIT 1
 """
+_HISTORY, _SAME_REQUEST = HISTORY, SAME_REQUEST
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
     """
     if not (candidate := store._link.get("candidate", [candidate_id]).get(candidate_id)):
         raise InputError(f"there is no candidate {candidate_id}: `inherit-mas show` lists them")
-    history = list(store.sql(_HISTORY, [candidate[name] for name in ("run_id", "task_id", "round")]))
+    history = list(store.sql(HISTORY, [candidate[name] for name in ("run_id", "task_id", "round")]))
     nodes = _node_runs(store, history)
     own = {node.node_id: node for node in nodes if node.candidate_id == candidate_id}
     if node_id not in own:
@@ -77,7 +78,7 @@ def _why_live(
     if live["role"] == "tool" and live["setup"]["data"] is None:
         return "no_fingerprint", f"its tool {live['name']} gave no data fingerprint, so it always runs", {}
     place = [live[name] for name in ("request_hash", "created_at", "candidate_id", "node_id")]
-    for (error,) in store.sql(_SAME_REQUEST, place).rows:
+    for (error,) in store.sql(SAME_REQUEST, place).rows:
         if error is not None:
             because = "the same request failed before, and a failure is never inherited"
             return "failed_before", because, {"earlier_error": error}

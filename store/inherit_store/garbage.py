@@ -71,8 +71,8 @@ def collect(
     if not dry_run:
         if removed["action"] and not forget_actions:
             raise StoreError(
-                f"these runs hold the record of {removed['action']:,} actions that `apply` made or began: "
-                "save the `actions` view if you need it, then add --forget-actions"
+                f"these runs hold the record of {removed['action']:,} actions, without which `apply` could "
+                "repeat them: save the `actions` view if you need it, then add --forget-actions"
             )
         cursor.execute(
             "".join(f"DELETE FROM _private.{t} WHERE id IN (FROM dead_{t});" for t in _TABLES) + _KEEP

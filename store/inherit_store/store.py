@@ -21,6 +21,8 @@ class Store:
         self.path = Path(path).expanduser().resolve()
         if not self.path.is_file() and (self.path.exists() or not create):
             raise StoreError(f"there is no store at {path}: `inherit-mas run` makes one, --store names one")
+        if "?" in str(self.path):  # DuckDB takes the rest for a URL's query, and misplaces its log
+            raise StoreError(f"a store's path cannot hold a question mark, as {self.path} does: use --store")
         self._link = Link(self.path)
         """For the engine alone: it writes, and reads the private tables."""
         self.put, self.get, self.claim = self._link.put, self._link.get, self._link.claim
