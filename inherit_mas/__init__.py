@@ -1,0 +1,68 @@
+"""Evolve a team of LLM agents while it solves a task, and never pay twice for a request.
+
+The names here are the public API. Each is imported at its first use, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from inherit_mas.api.evolve import evolve, evolve_async
+    from inherit_mas.api.result import Result
+    from inherit_mas.environments.base import Environment, Finding, Task
+    from inherit_mas.errors import InheritError, InputError, ProviderError, Stopped
+    from inherit_mas.tools.function import tool
+    from inherit_mas.tools.mcp import mcp_tools
+    from inherit_mas.tools.tool import Observation, Refusal, Tool
+    from inherit_mas.workflow.graph import Node, Workflow
+    from inherit_mas.workflow.roles import Role
+    from inherit_store import QueryError, Store, StoreError, StoreFull
+
+__all__ = [
+    "Environment",
+    "Finding",
+    "InheritError",
+    "InputError",
+    "Node",
+    "Observation",
+    "ProviderError",
+    "QueryError",
+    "Refusal",
+    "Result",
+    "Role",
+    "Stopped",
+    "Store",
+    "StoreError",
+    "StoreFull",
+    "Task",
+    "Tool",
+    "Workflow",
+    "evolve",
+    "evolve_async",
+    "mcp_tools",
+    "tool",
+]
+
+_HOMES = {
+    "inherit_mas.api.evolve": ("evolve", "evolve_async"),
+    "inherit_mas.api.result": ("Result",),
+    "inherit_mas.environments.base": ("Environment", "Finding", "Task"),
+    "inherit_mas.errors": ("InheritError", "InputError", "ProviderError", "Stopped"),
+    "inherit_mas.tools.function": ("tool",),
+    "inherit_mas.tools.mcp": ("mcp_tools",),
+    "inherit_mas.tools.tool": ("Observation", "Refusal", "Tool"),
+    "inherit_mas.workflow.graph": ("Node", "Workflow"),
+    "inherit_mas.workflow.roles": ("Role",),
+    "inherit_store": ("QueryError", "Store", "StoreError", "StoreFull"),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

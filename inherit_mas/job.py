@@ -1,21 +1,25 @@
 """A job: tasks and settings, checked before the store is touched or a token is spent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
 from inherit_mas.environments.base import Environment, Source, Task
-from inherit_mas.environments.loader import load_environment, select_tasks
+from inherit_mas.environments.loader import load_environment, open_environment, select_tasks
 from inherit_mas.errors import InputError
-from inherit_mas.methods import Method, find_method
+from inherit_mas.methods import Method, find_method, for_method
 from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Usage
+from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.runtime.kit import Kit
 from inherit_mas.settings import MODEL_ROLES, ModelRole, Settings
+from inherit_mas.text import as_text
 from inherit_store import Store
 
 HOSTED_CONCURRENCY = 8
@@ -23,21 +27,39 @@ HOSTED_CONCURRENCY = 8
 
 @dataclass(frozen=True)
 class Origin:
-    """How to load a run's environment again, for `resume` and `export`."""
+    """How to load a run's environment again, for `resume`, `apply` and `export`."""
 
     name: str
     source: Source
+    folder: Path | None = None
+    """Where the user's own code was started. It always runs there, so its relative paths keep their meaning."""
+
+    @classmethod
+    def here(cls, name: str, source: Source) -> Self:
+        return cls(name, source, Path.cwd() if ":" in name or source.tools or source.mcp else None)
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:
         if not (stored := _stored_settings(store, run_id).get("origin")):
             raise InputError(
-                f"run {run_id} was made from Python: call it again, and it inherits what it paid for"
+                f"run {run_id} was made from Python: call `evolve` again, which inherits what it paid for, "
+                "and use its result"
             )
         return TypeAdapter(cls).validate_python(stored)
 
     def load(self) -> Environment:
+        """Enough for a benchmark. The user's own code and servers need `opened`."""
         return load_environment(self.name, self.source)
+
+    @contextmanager
+    def opened(self) -> Iterator[Environment]:
+        if self.folder and not self.folder.is_dir():
+            raise InputError(f"the run's own code was started in {self.folder}, which no longer exists")
+        with (
+            chdir(self.folder) if self.folder else nullcontext(),
+            open_environment(self.name, self.source) as loaded,
+        ):
+            yield loaded
 
 
 @dataclass(frozen=True)
@@ -53,6 +75,7 @@ class Job:
     def of(
         cls, environment: Environment, tasks: Sequence[Task], settings: Settings, origin: Origin | None = None
     ) -> Self:
+        settings = for_method(settings)
         method = find_method(settings.method)
         grammar = Kit(environment, tasks[0]).grammar
         if settings.workflow and (problem := grammar.problem(settings.workflow)):
@@ -70,19 +93,31 @@ class Job:
         return cls(environment, tasks, settings, origin, method, models)
 
     @classmethod
-    def of_run(cls, store: Store, run_id: str, **changes: Any) -> Self:
+    @contextmanager
+    def of_run(cls, store: Store, run_id: str, **changes: Any) -> Iterator[Self]:
         """The job that a stored run was doing, with some settings changed."""
         origin = Origin.of_run(store, run_id)
         stored = {name: value for name, value in _stored_settings(store, run_id).items() if name != "origin"}
-        sql = "SELECT task_id FROM _private.task WHERE run_id = ? ORDER BY position"
-        ids = [task_id for (task_id,) in store.sql(sql, [run_id], max_rows=10**9).rows]
-        environment = origin.load()
-        return cls.of(environment, select_tasks(environment, ids), Settings.of(**stored | changes), origin)
+        if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
+            stored |= {"workers": None, "scheduler": None}
+        settings = Settings.of(**stored | changes)
+        sql = "SELECT task_id, text FROM _private.task WHERE run_id = ? ORDER BY position"
+        texts = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
+        with origin.opened() as environment:
+            tasks = select_tasks(environment, list(texts))
+            if changed := [task.id for task in tasks if as_text(task.text) != texts[task.id]]:
+                raise InputError(
+                    f"task {changed[0]} has changed since run {run_id} began: "
+                    "start a new run, which inherits all that still applies"
+                )
+            yield cls.of(environment, tasks, settings, origin)
 
     @property
     def concurrency(self) -> int:
         embedded = all(model.weights for model in self.models.values())  # it answers one call at a time
-        return self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY)
+        return self.settings.concurrency or (
+            1 if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1)
+        )
 
     def stored_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")

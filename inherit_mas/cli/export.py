@@ -1,9 +1,12 @@
 """`export`."""
 
+from typing import Annotated
+
 import typer
 
 from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store
-from inherit_mas.cli.terminal import write_out
+from inherit_mas.cli.terminal import complain, write_out
+from inherit_mas.errors import InputError
 
 app = typer.Typer(help="Write out what a store holds.", no_args_is_help=True)
 
@@ -20,4 +23,40 @@ def predictions(run: RunName = None, out: Out = None, store: StoreFile = DEFAULT
         origin = Origin.of_run(opened, run_id)
         sql = "SELECT task_id, output FROM results WHERE run_id = ? ORDER BY position"
         outputs = opened.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
-    write_out(as_benchmark(origin.load(), "export predictions").format_predictions(outputs), out)
+    with origin.opened() as environment:
+        text = as_benchmark(environment, "export predictions").format_predictions(outputs)
+    write_out(text, out)
+
+
+@app.command()
+def workflow(
+    run: RunName = None,
+    task: Annotated[
+        str | None, typer.Argument(metavar="[TASK]", help="Default: the task whose winner is best.")
+    ] = None,
+    format: Annotated[
+        str, typer.Option(metavar="json|mermaid", help="`run --workflow` reads JSON.")
+    ] = "json",
+    out: Out = None,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """The workflow that won a task."""
+    from inherit_mas.report.lookup import find_run, find_task
+    from inherit_mas.report.mermaid import mermaid
+    from inherit_mas.workflow.graph import Workflow
+
+    if format.lower() not in ("json", "mermaid"):
+        raise InputError(f"--format is json or mermaid, not {format!r}")
+    sql = """SELECT task_id, workflow FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
+             ORDER BY valid DESC, score DESC NULLS LAST, task_id LIMIT 2"""
+    with open_store(store) as opened:
+        run_id = find_run(opened, run)
+        rows = opened.sql(sql, [run_id, find_task(opened, run_id, task) if task else None]).rows
+    if not rows:
+        raise InputError(f"run {run_id} has not finished {f'task {task}' if task else 'any task'}")
+    if len(rows) > 1:
+        complain(f"This is the workflow of task {rows[0][0]}, whose winner has the best score.")
+    winner = Workflow.model_validate(rows[0][1])
+    write_out(
+        mermaid(winner) if format.lower() == "mermaid" else f"{winner.model_dump_json(indent=2)}\n", out
+    )

@@ -11,10 +11,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, console, dollars, one_line, print_json, print_metrics, say
+from inherit_mas.environments.base import Benchmark
 from inherit_mas.job import Job
 from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.report.summary import summarize
 from inherit_mas.runner import Runner
+from inherit_mas.tools.apply import Plan, winning_plans
 from inherit_store import Store, StoreFull
 
 _SECONDS_BETWEEN_LINES = 15
@@ -29,7 +31,7 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
         asyncio.run(_watch(runner))
         summary = summarize(store, runner.run_id)
         if json:
-            print_json(summary | {"breakdown": _breakdown(runner)})
+            print_json(summary | {"breakdown": _breakdown(runner)} | _answer(runner))
         else:
             _print_summary(runner, summary, store_flag(path))
     except StoreFull as full:
@@ -93,15 +95,52 @@ def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
     return runner.job.environment.breakdown(metrics) if metrics else {}
 
 
+def _plans(runner: Runner) -> list[Plan]:
+    """Those that `apply` would take. A benchmark's plans are scored, never applied."""
+    environment = runner.job.environment
+    if isinstance(environment, Benchmark):
+        return []
+    writing = {task.id for task in runner.job.tasks if any(tool.writes for tool in environment.tools(task))}
+    return [
+        plan for plan in winning_plans(runner.store, runner.run_id, writing) if plan.valid and plan.actions
+    ]
+
+
+def _answer(runner: Runner) -> dict[str, Any]:
+    """For `solve`: the output, whether it is valid, and the findings."""
+    if not (runner.job.origin and runner.job.origin.source.question):
+        return {}
+    sql = "SELECT output, valid, findings FROM candidates WHERE run_id = ? AND selected"
+    return next(iter(runner.store.sql(sql, [runner.run_id])), {})
+
+
+def _print_answer(answer: dict[str, Any]) -> None:
+    output = answer["output"] or {}
+    say(f"\n{output.get('answer', 'There is no answer.')}")
+    for fact in output.get("supporting_facts", ()):
+        say(f"  cites {one_line(fact['title'], 200)} [{fact['sentence']}]")
+    for finding in answer["findings"]:
+        say(f"  {finding['severity']}: {one_line(finding['message'], 300)}")
+
+
 def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
     run_id, tokens = runner.run_id, summary["tokens"]
     say(
         f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done"
     )
-    if summary["tasks"] <= _OUTPUTS_SHOWN:
+    if answer := _answer(runner):
+        _print_answer(answer)
+    elif summary["tasks"] <= _OUTPUTS_SHOWN:
         sql = "SELECT task_id, output::TEXT FROM results WHERE run_id = ? AND output IS NOT NULL ORDER BY position"
         for task_id, output in runner.store.sql(sql, [run_id]).rows:
             say(f"  {task_id}: {one_line(output, 200)}")
+    plans = _plans(runner)
+    for plan in plans[:_OUTPUTS_SHOWN]:
+        say(f"\nPlan for {plan.task_id}, not applied yet:")
+        for number, action in enumerate(plan.actions, 1):
+            say(f"  {number}. {one_line(action, 200)}")
+    if plans[_OUTPUTS_SHOWN:]:
+        say(f"\nAnd {_count(len(plans) - _OUTPUTS_SHOWN, 'more plan')}.")
     if summary["metrics"]:
         print_metrics(summary["metrics"], _breakdown(runner))
     say(
@@ -109,6 +148,8 @@ def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
     )
     if summary["completed"]:
         say("\nNext:")
+        if plans:
+            say(f"  inherit-mas apply {run_id}{flag}   review the writes and make them")
         say(f"  inherit-mas show {run_id}{flag}    how each workflow evolved")
         say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
 

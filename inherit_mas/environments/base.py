@@ -32,6 +32,10 @@ class Finding:
     severity: Literal["error", "warning"]
     message: str
 
+    def __post_init__(self) -> None:
+        if self.severity not in ("error", "warning"):  # or a misspelt error would pass as valid
+            raise InputError(f"a finding's severity is 'error' or 'warning', not {self.severity!r}")
+
     def __str__(self) -> str:
         return f"{self.severity}: {self.message}"
 
@@ -45,6 +49,11 @@ class Source:
     domains: tuple[str, ...] = ()
     paper: bool = False
     """Whether `--tasks paper` was given, which may need other files than the default ones."""
+    question: str | None = None
+    docs: Path | None = None
+    tools: tuple[str, ...] = ()
+    mcp: tuple[str, ...] = ()
+    mcp_read: tuple[str, ...] = ()
 
 
 class Environment(ABC):
@@ -67,7 +76,10 @@ class Environment(ABC):
     def tasks(self) -> Sequence[Task]: ...
 
     def tools(self, task: Task) -> Sequence[Tool]:
-        """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap."""
+        """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap.
+
+        `Tool.of(function)` makes one from a typed function.
+        """
         return ()
 
     def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool] | None]:

@@ -3,23 +3,74 @@
 import importlib
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from inherit_mas import environments
 from inherit_mas.data import read_text
 from inherit_mas.environments.base import Environment, Source, Task, as_benchmark
+from inherit_mas.environments.own_code import blaming, find
 from inherit_mas.errors import InputError
+from inherit_mas.tools.tool import Tool
 
 
 def built_in() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(environments.__path__) if module.ispkg]
 
 
+@contextmanager
+def open_environment(name: str, source: Source) -> Iterator[Environment]:
+    """With its MCP servers, if it has any, running until the block ends."""
+    if name.lower() != "tasks":
+        yield load_environment(name, source)
+        return
+    from inherit_mas.environments import tasks
+    from inherit_mas.environments.tasks.servers import served_tools
+
+    with served_tools(source.mcp, source.mcp_read) as served:
+        yield tasks.load(source, served)
+
+
 def load_environment(name: str, source: Source) -> Environment:
+    if ":" in name:
+        return _own_environment(name, source)
     if name.lower() not in built_in():
-        raise InputError(f"there is no environment {name!r}: choose from {', '.join(built_in())}")
+        raise InputError(
+            f"there is no environment {name!r}: choose from {', '.join(built_in())}, or give module:name"
+        )
+    if name.lower() != "tasks" and (source.docs or source.tools or source.mcp or source.mcp_read):
+        raise InputError(
+            f"{name} has its own tools: --docs, --tools and --mcp go with `run tasks` and `solve`"
+        )
     environment: Environment = importlib.import_module(f"{environments.__name__}.{name.lower()}").load(source)
+    return environment
+
+
+def _own_environment(reference: str, source: Source) -> Environment:
+    """An instance, a class or a factory, tried out so that its mistakes show before any token is spent."""
+    if source != Source(paper=source.paper):
+        raise InputError(
+            f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like"
+        )
+    found = find(reference)
+    with blaming(reference):
+        environment = found() if callable(found) and not isinstance(found, Environment) else found
+        if not isinstance(environment, Environment):
+            raise InputError(
+                f"{reference} is not an Environment, a subclass of it or a function that returns one"
+            )
+        output = getattr(environment, "output", None)
+        if not (isinstance(output, type) and issubclass(output, BaseModel)):
+            raise InputError(f"{reference} needs `output`, a pydantic model")
+        output.model_json_schema()
+        tasks = list(environment.tasks())
+        if not all(isinstance(t, Task) and isinstance(t.id, str) and isinstance(t.text, str) for t in tasks):
+            raise InputError(f"{reference}: tasks() must return Task(id, text), both of them text")
+        if tasks and not all(isinstance(tool, Tool) for tool in environment.tools(tasks[0])):
+            raise InputError(f"{reference}: tools() must return Tools; Tool.of(function) makes one")
     return environment
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 
+from inherit_mas.errors import InputError
 from inherit_mas.models.schemas import inlined, record
 from inherit_mas.text import call_text
 from inherit_mas.tools.tool import Tool
@@ -22,6 +23,10 @@ class Action(BaseModel, frozen=True):
 
 def with_plan(output: type[BaseModel], writers: Sequence[Tool]) -> type[BaseModel]:
     """`output` with a last field `actions`, typed by the write tools."""
+    if "actions" in output.model_fields:
+        raise InputError(
+            f"with write tools the plan is the field `actions`: rename that of {output.__name__}"
+        )
     by_name = {tool.name: tool for tool in writers}
 
     def without_omitted(actions: list[Action]) -> list[Action]:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.errors import explain
+from inherit_mas.errors import InputError, explain
 from inherit_mas.models.schemas import inlined, without_omitted
 from inherit_mas.text import as_text, call_text, cut
 
@@ -46,6 +46,17 @@ class Tool:
     version: str = ""
     timeout: float = 60.0
     max_chars: int = 20_000
+
+    def __post_init__(self) -> None:
+        if not (self.timeout > 0 and self.max_chars > 0):
+            raise InputError(f"the timeout and max_chars of {self.name} must be above 0")
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> "Tool":
+        """A typed function, with or without `@tool`, as a tool."""
+        from inherit_mas.tools.function import as_tool
+
+        return as_tool(function)
 
     @property
     def summary(self) -> str:

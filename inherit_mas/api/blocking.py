@@ -1,0 +1,49 @@
+"""The one synchronous wrapper."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C cancels the work, lets it finish saving, and then raises KeyboardInterrupt."""
+    return _on_another_thread(work) if _in_a_loop() else asyncio.run(work)
+
+
+def _in_a_loop() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
+def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
+    """For a notebook, whose own loop is busy running the cell."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work, context=contextvars.copy_context())
+    over = threading.Event()
+
+    def run() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(asyncio.wait([task]))
+        finally:
+            over.set()
+
+    threading.Thread(target=run, daemon=True).start()
+    interrupt = None
+    while not over.is_set():
+        try:
+            over.wait(0.1)
+        except KeyboardInterrupt as error:
+            interrupt = error
+            with suppress(RuntimeError):  # the loop has just closed
+                loop.call_soon_threadsafe(task.cancel)
+    if interrupt:
+        raise interrupt
+    return task.result()

@@ -1,0 +1,120 @@
+"""Evolving a workflow for one task."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, TypeVar, overload
+
+from inherit_mas.api.blocking import wait_for
+from inherit_mas.api.one_task import OneTask, Sandbox, Tools, Verdict
+from inherit_mas.api.result import Result
+from inherit_mas.errors import InheritError
+from inherit_mas.evolution.arena import Arena
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.job import Job
+from inherit_mas.report.lineage import task_lineage
+from inherit_mas.report.summary import summarize
+from inherit_mas.runner import Runner
+from inherit_mas.settings import Settings
+from inherit_mas.tools.apply import Plan
+from inherit_store import Store
+
+T = TypeVar("T")
+Where = str | os.PathLike[str] | Store | None
+
+
+# fmt: off
+@overload
+def evolve(
+    task: str, *, tools: Tools = (), output: None = None, check: Callable[[str], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[str]: ...
+@overload
+def evolve(
+    task: str, *, tools: Tools = (), output: type[T], check: Callable[[T], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[T]: ...
+def evolve(
+    task: str, *, tools: Tools = (), output: Any = None, check: Callable[[Any], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[Any]:
+    """Evolve a team of agents for `task` and return its best result. No write tool runs until `apply`.
+
+    `tools` are typed functions. `output` is the type wanted; the default is text. `check(output)` returns what
+    is wrong, if anything. `sandbox()` is a context manager that gives the write tools bound to a private copy
+    of their data. `store` defaults to INHERIT_MAS_STORE, else inherit.duckdb. `settings` are those of the
+    command line, such as `model`, `candidates` and `budget_usd`.
+    """
+    return wait_for(
+        evolve_async(task, tools=tools, output=output, check=check, sandbox=sandbox, store=store, **settings)
+    )
+
+
+@overload
+async def evolve_async(
+    task: str, *, tools: Tools = (), output: None = None, check: Callable[[str], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[str]: ...
+@overload
+async def evolve_async(
+    task: str, *, tools: Tools = (), output: type[T], check: Callable[[T], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[T]: ...
+async def evolve_async(
+    task: str, *, tools: Tools = (), output: Any = None, check: Callable[[Any], Verdict] | None = None,
+    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+) -> Result[Any]:
+    """`evolve`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    chosen = Settings.of(**settings)
+    environment = OneTask(task, tools, output, check, sandbox)
+    job = await asyncio.to_thread(Job.of, environment, [environment.task], chosen)  # it may fetch weights
+    store = store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb"
+    with nullcontext(store) if isinstance(store, Store) else Store(store, create=True) as opened:
+        return await _carry_out(opened, job, environment)
+# fmt: on
+
+
+async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any]:
+    winners = []
+
+    async def method(arena: Arena) -> Candidate:
+        # The output itself is kept, because the user's type may not survive a trip through JSON.
+        winners.append(await job.method(arena))
+        return winners[0]
+
+    runner = Runner(store, replace(job, method=method))
+    await _run_to_a_clean_stop(runner)
+    task, run_id = environment.task, runner.run_id
+    lineage = task_lineage(store, run_id, task.id)
+    if runner.problem:
+        raise InheritError(f"run {run_id} failed: {lineage['error']}") if runner.failed else runner.problem
+    winner, tools, summary = winners[0], environment.tools(task), summarize(store, run_id)
+    actions = getattr(winner.output, "actions", []) if any(tool.writes for tool in tools) else []
+    return Result(
+        run_id=run_id,
+        output=environment.unwrapped(winner.output),
+        valid=winner.valid,
+        findings=list(winner.findings),
+        workflow=winner.workflow,
+        lineage=lineage["candidates"],
+        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()}
+        | {"spent_usd": summary["spent_usd"]},
+        _plan=Plan(run_id, task.id, task.text, winner.id, winner.valid, list(actions)),
+        _tools=tools,
+        _store=store.path,
+    )
+
+
+async def _run_to_a_clean_stop(runner: Runner) -> None:
+    running, cancelled = asyncio.create_task(runner.run()), None
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError as error:
+            cancelled = error
+            runner.interrupt()
+    running.result()
+    if cancelled:
+        raise cancelled

@@ -1,0 +1,111 @@
+"""The arguments of `evolve` as an environment."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, RootModel, create_model
+
+from inherit_mas.environments.base import Finding, Task
+from inherit_mas.environments.own_code import blaming
+from inherit_mas.environments.tasks.environment import ONLY_TASK, Answer, Tasks
+from inherit_mas.errors import InputError, explain
+from inherit_mas.text import as_text, cut
+from inherit_mas.tools.function import Function, as_tool
+from inherit_mas.tools.tool import Observation, Refusal, Tool
+
+Tools = Iterable[Tool | Function]
+Verdict = bool | str | Finding | Iterable[str | Finding] | None
+Sandbox = Callable[[], AbstractContextManager[Tools]]
+
+MAX_MESSAGE_CHARS = 1000
+
+
+class OneTask(Tasks):
+    name = "python"
+    brief = ""
+
+    def __init__(
+        self,
+        text: str,
+        tools: Tools,
+        output: Any,
+        check: Callable[[Any], Verdict] | None,
+        sandbox: Sandbox | None,
+    ) -> None:
+        if not isinstance(text, str) or not text.strip():
+            raise InputError("the task must be text, and not empty")
+        if not isinstance(tools, Iterable):
+            raise InputError("tools takes a list, as in tools=[look_up]")
+        if check is not None and (not callable(check) or inspect.iscoroutinefunction(check)):
+            raise InputError("check must be a plain function of the output, not an async one")
+        self.task = Task(ONLY_TASK, as_text(text).strip())
+        super().__init__([self.task], tools)
+        kinds = getattr(output, "__mro__", ())
+        self._is_model = BaseModel in kinds and RootModel not in kinds
+        self._check, self._sandbox = check, sandbox
+        try:
+            self.output = output if self._is_model else _wrapped(output)
+            self.output.model_json_schema()
+        except PydanticUserError:
+            raise InputError(
+                f"output must be a type that pydantic can read from JSON, not {output!r}"
+            ) from None
+        with blaming("the sandbox"), self.sandbox(self.task):
+            pass  # a broken one shows now, before any token is spent
+
+    def unwrapped(self, output: Any) -> Any:
+        """The output as the type that was asked for."""
+        return output if self._is_model or output is None else output.answer
+
+    @contextmanager
+    def sandbox(self, task: Task) -> Iterator[Sequence[Tool]]:
+        with super().sandbox(task) as vetting:
+            if self._sandbox is None:
+                yield vetting
+                return
+            with self._sandbox() as copies:
+                yield [*vetting, *map(self._stand_in, copies)]  # of two with one name, the later is used
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        findings = list(super().check(task, output, observations)) if self.output is Answer else []
+        try:
+            return findings + _findings(self._check(self.unwrapped(output)) if self._check else None)
+        except (AssertionError, ValueError, Refusal) as error:
+            return findings + _findings(explain(error))
+        except Exception as error:  # a poor output can trip a check, and an unchecked one must not pass
+            return findings + _findings(f"the check raised {type(error).__name__}: {explain(error)}")
+
+    def _stand_in(self, function: Tool | Function) -> Tool:
+        copy = as_tool(function, writes=True)
+        real = next((tool for tool in self._tools if tool.writes and tool.name == copy.name), None)
+        if real is None:
+            raise InputError(f"the sandbox gives {copy.name}, but no tool of that name is declared to write")
+        if _callee(copy) == _callee(real):
+            raise InputError(f"the sandbox gives the real {copy.name}; bind it to a private copy of the data")
+        return copy
+
+
+def _wrapped(output: Any) -> type[BaseModel]:
+    """Providers want an object at the root."""
+    return Answer if output in (None, str) else create_model("Answer", answer=(output, ...))
+
+
+def _callee(tool: Tool) -> object:
+    function = getattr(tool.function, "function", tool.function)
+    while hasattr(function, "__wrapped__") and not inspect.ismethod(function):
+        function = function.__wrapped__
+    return function
+
+
+def _findings(verdict: Verdict) -> list[Finding]:
+    if verdict is None or verdict is True or verdict == "":
+        return []
+    if verdict is False:
+        return [Finding("error", "the check returned False")]
+    if isinstance(verdict, str):
+        return [Finding("error", cut(as_text(verdict), MAX_MESSAGE_CHARS))]
+    if isinstance(verdict, Finding):
+        return [verdict]
+    return [finding for part in verdict for finding in _findings(part)]

@@ -1,0 +1,98 @@
+"""What `evolve` returns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from inherit_mas.api.blocking import wait_for
+from inherit_mas.environments.base import Finding
+from inherit_mas.report.plain import plain
+from inherit_mas.text import as_text, cut
+from inherit_mas.tools.apply import Consent, Plan, apply_plan
+from inherit_mas.tools.plan import Action
+from inherit_mas.tools.tool import Observation, Tool
+from inherit_mas.workflow.graph import Workflow
+from inherit_store import Store
+
+T = TypeVar("T", covariant=True)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Result(Generic[T]):
+    """The best candidate for a task, and how it came about. It holds no file open."""
+
+    run_id: str
+    output: T | None
+    """None if no workflow gave one that parses."""
+    valid: bool
+    """Whether there is an output and no finding is an error."""
+    findings: Sequence[Finding]
+    workflow: Workflow
+    lineage: Sequence[dict[str, Any]]
+    """The task's rows of the view `candidates`, in order, each with its `nodes` and `tokens`."""
+    ledger: dict[str, Any]
+    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+    _plan: Plan
+    _tools: Sequence[Tool]
+    _store: Path
+
+    @property
+    def plan(self) -> Sequence[Action]:
+        """The writes that `apply` would make, each with `tool` and `arguments`."""
+        return self._plan.actions
+
+    def apply(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
+        """Make the plan's writes that have not been made, and return those.
+
+        An action that failed or whose outcome is unknown stops the plan, until `retry` makes it once more or
+        `skip` passes over it. `again` disregards what other runs of the same task have applied.
+        """
+        return wait_for(self.apply_async(retry=retry, skip=skip, again=again))
+
+    async def apply_async(
+        self, *, retry: bool = False, skip: bool = False, again: bool = False
+    ) -> list[Observation]:
+        """`apply`, on the caller's event loop."""
+        with Store(self._store) as store:
+            return await apply_plan(store, self._plan, self._tools, Consent(retry, skip, again))
+
+    def __repr__(self) -> str:
+        plan = f", actions={len(self.plan)}" if self.plan else ""
+        return (
+            f"Result(output={cut(repr(self.output), 120)}, valid={self.valid}{plan}, run_id={self.run_id!r})"
+        )
+
+    def _repr_html_(self) -> str:
+        spent, inherited = self.ledger["spent_tokens"], self.ledger["inherited_tokens"]
+        head = f"Run {self.run_id}: {'valid' if self.valid else 'not valid'}"
+        nodes = ([n.id, n.instruction, ", ".join(n.inputs), ", ".join(n.tools)] for n in self.workflow.nodes)
+        rounds = (
+            [c["round"], c["origin"], c["valid"], c["score"], *c["tokens"].values(), "winner" * c["selected"]]
+            for c in self.lineage
+        )
+        parts = [
+            f"<p><b>{_text(head)}</b>. {spent:,} tokens spent, {inherited:,} inherited.</p>",
+            f'<pre style="white-space: pre-wrap">{_text(as_text(self.output))}</pre>',
+            _table(["Finding"], ([finding] for finding in self.findings)),
+            _table(["Planned action"], ([action] for action in self.plan)),
+            _table(["Node", "Instruction", "Reads", "Tools"], nodes),
+            _table(["Round", "Origin", "Valid", "Score", "Spent", "Inherited", ""], rounds),
+        ]
+        # The classes keep Jupyter from reading the text between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _text(value: object) -> str:
+    return escape(plain("-" if value is None else value))
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        return (
+            "<tr>" + "".join(f'<{tag} style="text-align: left">{_text(c)}</{tag}>' for c in cells) + "</tr>"
+        )
+
+    body = "".join(line("td", row) for row in rows)
+    return body and f"<table>{line('th', columns)}{body}</table>"

@@ -1,0 +1,94 @@
+"""`apply`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from inherit_mas.cli.options import DEFAULT_STORE, RunName, StoreFile, open_store
+from inherit_mas.cli.terminal import complain, one_line, say
+from inherit_mas.errors import InheritError, InputError, Stopped
+
+if TYPE_CHECKING:
+    from inherit_mas.tools.apply import Consent, Plan
+    from inherit_mas.tools.tool import Observation
+    from inherit_store import Store
+
+
+def apply(
+    run: RunName = None,
+    task: Annotated[
+        str | None, typer.Argument(metavar="[TASK]", help="Default: every task of the run.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    retry: Annotated[
+        bool,
+        typer.Option("--retry", help="Make an action that failed, or whose outcome is unknown, once more."),
+    ] = False,
+    skip: Annotated[bool, typer.Option("--skip", help="Go on without that action.")] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Disregard what other runs of the task applied.")
+    ] = False,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """Show the writes that a run's winners planned and, if you agree, make them. None is made twice."""
+    import asyncio
+
+    from inherit_mas.environments.base import Benchmark, Task
+    from inherit_mas.job import Origin
+    from inherit_mas.report.lookup import EVERY_ROW, find_run, find_task
+    from inherit_mas.tools.apply import Consent, apply_plan, winning_plans
+
+    consent = Consent(retry, skip, again)
+    with open_store(store) as opened:
+        run_id = find_run(opened, run)
+        sql = """SELECT task_id, text FROM _private.task
+                 WHERE run_id = ? AND coalesce(task_id = ?, true) AND candidate_id IS NOT NULL"""
+        task_id = find_task(opened, run_id, task) if task else None
+        if not (texts := opened.sql(sql, [run_id, task_id], max_rows=EVERY_ROW).pairs()):
+            raise InputError(f"run {run_id} has not finished {f'task {task_id}' if task else 'any task'}")
+        with Origin.of_run(opened, run_id).opened() as environment:
+            if isinstance(environment, Benchmark):
+                raise InputError(f"{environment.name} is a benchmark: its results are scored, never applied")
+            tools = {name: environment.tools(Task(name, text)) for name, text in texts.items()}
+            if not (writing := {name for name in tools if any(tool.writes for tool in tools[name])}):
+                raise InputError(f"run {run_id} has no write tools, so there is nothing to apply")
+            if not (plans := _show(opened, winning_plans(opened, run_id, writing), consent)):
+                return say("There is nothing to apply.")
+            if not yes and not sys.stdin.isatty():
+                raise InputError("nothing was applied: add --yes to make these writes")
+            if not yes and not typer.confirm("Make these writes?", err=True):
+                raise InheritError("nothing was applied")
+            try:
+                for plan in plans:
+                    asyncio.run(apply_plan(opened, plan, tools[plan.task_id], consent, _report))
+            except KeyboardInterrupt:
+                raise Stopped("interrupted: apply again to see where the plan stands") from None
+    return None
+
+
+def _show(store: "Store", plans: list["Plan"], consent: "Consent") -> list["Plan"]:
+    """Print each action in full, since this is what the user agrees to. Returns the plans with work left."""
+    from inherit_mas.tools.apply import is_settled, standing
+
+    left, any_valid = [], any(plan.valid for plan in plans)
+    for plan in plans:
+        if any_valid and not plan.valid:
+            complain(f"Task {plan.task_id} has no valid result, so it is left out.")
+            continue
+        rows = standing(store, plan, consent)
+        if plan.actions:
+            say(f"Task {plan.task_id}: {one_line(plan.task, 100)}")
+        for position, action in enumerate(plan.actions):
+            note = ""
+            if row := rows.get(position):
+                fate = "to be skipped" if consent.skip else "to be tried again"
+                note = f"[{row['status']} in run {row['run_id']}{'' if is_settled(row) else f', {fate}'}] "
+            say(f"  {position + 1}. {note}{action}")
+        if not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
+            left.append(plan)
+    return left
+
+
+def _report(seen: "Observation") -> None:
+    say(f"Done: {one_line(seen.call, 100)}: {one_line(seen.result, 200)}")

@@ -1,0 +1,94 @@
+"""Settings from files: `--config` and `--workflow`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from inherit_mas.errors import InputError, explain
+
+if TYPE_CHECKING:
+    from inherit_mas.workflow.graph import Workflow
+
+
+def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
+    """The file's values become the flags' defaults, so they are read like flags, and typed flags win."""
+    if path is None:
+        return
+    import difflib
+
+    flags = {
+        p.name or "": p for p in context.command.params if p.opts[0].startswith("--") and p.name != "config"
+    }
+    defaults: dict[str, Any] = {}
+    for key, value in _read_toml(path.expanduser()).items():
+        if (name := key.lower().replace("-", "_")) not in flags:
+            near = difflib.get_close_matches(name, flags, 1)
+            hint = f"did you mean {near[0]}?" if near else f"`{context.command_path} --help` lists the flags"
+            raise InputError(f"{path}: there is no setting {key!r}; {hint}")
+        if name in defaults:
+            raise InputError(f"{path}: {name} is set twice")
+        flag = flags[name]
+        if not flag.multiple and isinstance(value, dict | list) and name not in ("tasks", "domains"):
+            raise InputError(f"{path}: {key} takes one value")
+        defaults[name] = list(_words(name, value)) if flag.multiple else ",".join(_words(name, value))
+        try:
+            flag.process_value(context, defaults[name])
+        except typer.BadParameter as error:
+            raise InputError(f"{path}: {key}: {error.message}") from None
+        flag.envvar = None  # a file that was named outranks a variable
+    context.default_map = defaults
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        is_eager=True,
+        callback=_use_as_defaults,
+        help="Flags from a TOML file. Typed ones win.",
+    ),
+]
+WorkflowFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Start from this workflow; with --candidates 1, run it as it is."),
+]
+
+
+def read_workflow(path: Path | None) -> "Workflow | None":
+    from inherit_mas.data import read_json
+    from inherit_mas.workflow.graph import Workflow
+
+    try:
+        return Workflow.model_validate(read_json(path.expanduser())) if path else None
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not a workflow as `export workflow` writes it: {explain(error)}"
+        ) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    from inherit_mas.data import read_text
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _words(flag: str, value: Any) -> Iterator[str]:
+    """The value as it would be typed. A table gives NAME=VALUE for each of its entries."""
+    from inherit_mas.settings import MODEL_ROLES
+
+    if not isinstance(value, dict):
+        yield from map(str, value if isinstance(value, list) else [value])
+        return
+    for name, item in value.items():
+        if flag == "option" and name in MODEL_ROLES and isinstance(item, dict):
+            yield from (f"{name}.{word}" for word in _words(flag, item))
+        else:
+            yield f"{name}={json.dumps(item, default=str) if flag == 'option' else ','.join(_words(flag, item))}"

@@ -1,0 +1,33 @@
+"""The user's own tasks, from a file or from `solve`, with tools from a module, documents or MCP servers."""
+
+from collections.abc import Iterator, Sequence
+
+from inherit_mas.environments.base import Environment, Source, Task
+from inherit_mas.environments.own_code import find
+from inherit_mas.environments.tasks.environment import ONLY_TASK, Tasks, TasksOverDocuments
+from inherit_mas.environments.tasks.files import read_tasks
+from inherit_mas.errors import InputError
+from inherit_mas.search import Corpus, read_paragraphs, search_tool
+from inherit_mas.tools.function import Function
+from inherit_mas.tools.tool import Tool
+
+
+def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
+    if source.corpus or source.domains:
+        raise InputError("tasks takes no --corpus or --domains; to search documents, use --docs")
+    if source.question:
+        tasks, answers = [Task(ONLY_TASK, source.question)], dict[str, str]()
+    elif source.data:
+        tasks, answers = read_tasks(source.data)
+    else:
+        raise InputError("tasks needs --data FILE: CSV or JSON Lines with id, task and optionally answer")
+    tools = [*_named(source.tools), *served]
+    if not source.docs:
+        return Tasks(tasks, tools, answers)
+    search = search_tool(Corpus.in_memory(read_paragraphs(source.docs)))
+    return TasksOverDocuments(tasks, [search, *tools], answers)
+
+
+def _named(references: Sequence[str]) -> Iterator[Tool | Function]:
+    for found in map(find, references):
+        yield from found if isinstance(found, list | tuple) else [found]
