@@ -4,144 +4,25 @@ python -m experiments.study experiments/studies/paper-workbench.toml
 """
 
 import sys
-import tomllib
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
-from pydantic import BaseModel, Field, ValidationError
 
+from experiments.study_plan import Cell, Study, plan, read_study
 from inherit_mas.cli import flags
 from inherit_mas.cli.compare import Format, FormatFlag, Metric, as_markdown, escaped, grids, print_grids
 from inherit_mas.cli.options import DEFAULT_STORE, Data, StoreFile
 from inherit_mas.cli.progress import carry_out
 from inherit_mas.cli.terminal import complain, console, dollars, print_json, say, table, write_out
-from inherit_mas.data import data_folder, read_text
-from inherit_mas.environments.base import Source
-from inherit_mas.environments.loader import select_tasks, wanted_ids
-from inherit_mas.errors import InheritError, InputError, Stopped, explain
+from inherit_mas.errors import InheritError, InputError, Stopped
 from inherit_mas.hashing import digest
-from inherit_mas.job import Job, Origin
-from inherit_mas.report.compare import compare_arms, find_metric
-from inherit_mas.report.lookup import EVERY_ROW
-from inherit_mas.report.summary import summarize
+from inherit_mas.report.compare import compare_arms
 from inherit_mas.runtime.ledger import Ledger
-from inherit_mas.settings import MODEL_ROLES, Settings
-from inherit_mas.text import as_text
 from inherit_store import Store, StoreError
 from inherit_store.journal import Journal
-
-_BUDGETS = {"budget_tokens", "budget_usd"}
-_LOGISTICS = _BUDGETS | {"concurrency", "prices", "timeout", "retries", "workers", "scheduler"}
-"""Settings that change no request, so a run is the same run whatever they are."""
-
-
-class Bench(BaseModel, extra="forbid"):
-    """An environment and its tasks, as `run` takes them. Paths are relative to the data folder."""
-
-    name: str
-    data: Path | None = None
-    corpus: str | None = None
-    domains: tuple[str, ...] = ()
-    tasks: str | None = None
-    limit: int | None = Field(None, ge=1)
-    metric: str | None = None
-    paper: dict[Literal["quality", "cost"], dict[str, dict[str, str]]] = {}
-    """The paper's figures: by table, then column, then arm."""
-
-    def origin(self) -> Origin:
-        def whole(path: Path | str) -> Path:
-            return (data_folder() / Path(path).expanduser()).absolute()
-
-        corpus = self.corpus if self.corpus in (None, "context", "pooled") else str(whole(self.corpus or ""))
-        return Origin(
-            self.name, Source(self.data and whole(self.data), corpus, self.domains, self.tasks == "paper")
-        )
-
-
-class Study(BaseModel, extra="forbid"):
-    title: str
-    seeds: list[int | None] = Field([None], min_length=1)
-    settings: dict[str, Any] = {}
-    environments: list[Bench] = Field(min_length=1)
-    arms: dict[str, dict[str, Any]] = Field(min_length=1)
-
-
-@dataclass
-class Cell:
-    """One run of a study."""
-
-    bench: Bench
-    label: str
-    job: Job
-
-    def run_id(self, store: Store) -> str | None:
-        """The store's run of the same tasks with the same settings: a finished one, else the earliest."""
-        wanted = self.job.stored_settings()
-        tasks = [[task.id, as_text(task.text)] for task in self.job.tasks]
-        runs = "SELECT run_id, settings FROM runs WHERE status <> 'removed' ORDER BY status <> 'completed', started_at"
-        its_tasks = "SELECT task_id, task FROM results WHERE run_id = ? ORDER BY position"
-        for run_id, stored in store.sql(runs).rows:
-            alike = all(stored.get(name) == wanted[name] for name in wanted.keys() - _LOGISTICS)
-            if alike and tasks == list(map(list, store.sql(its_tasks, [run_id], max_rows=EVERY_ROW).rows)):
-                return str(run_id)
-        return None
-
-    def progress(self, store: Store) -> dict[str, Any]:
-        run_id = self.run_id(store)
-        return (
-            summarize(store, run_id)
-            if run_id
-            else {"run_id": None, "status": "new", "completed": 0, "failed": 0}
-        )
-
-
-def read_study(path: Path) -> Study:
-    try:
-        study = Study.model_validate(tomllib.loads(read_text(path)))
-    except (tomllib.TOMLDecodeError, ValidationError, RecursionError) as error:
-        raise InputError(f"{path}: {explain(error)}") from None
-    for label, fields in study.arms.items():
-        if misplaced := sorted(fields.keys() & {*_BUDGETS, "seed"}):
-            raise InputError(f"{path}: arm {label} sets {misplaced[0]}, which is set for the whole study")
-    if "seed" in study.settings:
-        raise InputError(f"{path}: give `seeds = [...]` at the top in place of `seed` in [settings]")
-    figures = (
-        arms for bench in study.environments for part in bench.paper.values() for arms in part.values()
-    )
-    if unknown := [label for arms in figures for label in arms if label not in study.arms]:
-        raise InputError(f"{path}: a figure of the paper is for {unknown[0]}, which is not an arm")
-    return study
-
-
-def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
-    """Every run, checked before any starts. What is typed replaces [settings]; an arm's own fields win."""
-    replaced = {"meta_model", "judge_model"} if "model" in given else set()
-    replaced |= _BUDGETS if given.keys() & _BUDGETS else set()
-    shared = {name: value for name, value in study.settings.items() if name not in replaced} | given
-    if not shared.keys() & _BUDGETS:
-        raise InputError("a study needs a ceiling: set budget_usd or budget_tokens in its [settings]")
-    cells = []
-    for bench in study.environments:
-        environment = (origin := bench.origin()).load()
-        tasks = select_tasks(
-            environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit
-        )
-        if bench.metric:
-            find_metric(bench.metric, environment.score(tasks[0], None) or {})
-        for seed in dict.fromkeys(study.seeds):
-            for label, fields in study.arms.items():
-                try:
-                    settings = Settings.of(**shared | fields | {"seed": seed})
-                    used = set(map(settings.model_for, MODEL_ROLES))
-                    prices = {model: price for model, price in settings.prices.items() if model in used}
-                    job = Job.of(environment, tasks, settings.model_copy(update={"prices": prices}), origin)
-                except InputError as error:
-                    raise InputError(f"arm {label}: {error}") from None
-                cells.append(Cell(bench, label, job))
-    return cells
 
 
 def spent(store: Store, cells: list[Cell], but: str | None = None) -> tuple[int, float]:
@@ -258,7 +139,7 @@ def run_study(
             )
     cells = plan(study, given)
     busy = f"this study is going on in another process on {store}"
-    with Store(store, create=True) as opened, opened.claim(f"study-{digest(study.title)[:12]}", busy):
+    with Store(store, create=True) as opened, opened._link.claim(f"study-{digest(study.title)[:12]}", busy):
         confirm(opened, cells, yes)
         for cell in cells:
             carry_out_cell(opened, store, cell, cells)

@@ -1,7 +1,5 @@
 """ReAct (Yao et al., 2023): one agent with every read tool, and no judge."""
 
-from copy import copy
-
 from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.runtime.worker import Effort
@@ -17,6 +15,5 @@ async def solve(arena: Arena) -> Candidate:
 
 def alone(arena: Arena, attempt: int = 0, temperature: float = 0) -> Effort:
     """An environment's caps suit one member of a team. An agent alone gets all its steps, then concludes."""
-    environment = arena.kit.environment = copy(arena.kit.environment)
-    environment.max_tool_calls = max(STEPS, environment.max_tool_calls)
-    return Effort(attempt, temperature, max_turns=STEPS + 1)
+    calls = max(STEPS, arena.kit.environment.max_tool_calls)
+    return Effort(attempt, temperature, max_turns=STEPS + 1, max_tool_calls=calls)
