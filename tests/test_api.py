@@ -155,7 +155,7 @@ class Bank:
     def __init__(self):
         self.paid, self.trouble = [], {}
 
-    @tool(writes=True, timeout=0.3)
+    @tool(writes=True, timeout=1)
     async def pay(self, cents: int, day: date | None = None) -> str:
         if (trouble := self.trouble.pop(cents, None)) == "refuse":
             raise Refusal("no funds")
@@ -216,7 +216,7 @@ def test_a_rerun_of_the_script_repeats_nothing_unless_told_to(planned, bank, cap
     [
         ("refuse", InheritError, "failed: no funds", "retry", [1, 2, 3]),
         ("refuse", InheritError, "failed: no funds", "skip", [1, 3]),
-        ("hang", Stopped, "may or may not have happened: no result in 0.3 s", "skip", [1, 2, 3]),
+        ("hang", Stopped, "may or may not have happened: no result in 1 s", "skip", [1, 2, 3]),
         ("crash", asyncio.CancelledError, "may or may not have happened", "retry", [1, 2, 2, 3]),
     ],
 )

@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import sys
@@ -77,7 +78,7 @@ def one_agent(server, output, call=None):
     ("name", "text"),
     [
         ("a.csv", "\ufeffMy tasks;;\r\n\r\n ID ;Task;ANSWER\r\n1;Name a city, any city.;Wien\r\n;;\r\n"
-                  "2;What is 1/2? ;0.5\r\n3;Say hello.\r\n"),
+                  "2;What is 1/2? ;0.5\r\n3;Say\xa0hello.\r\n"),
         ("a.JSONL", '{"ID": 1, "Task": "Name a city, any city.", "answer": "Wien"}\n\n'
                     '{"id": 2.0, "task": "What is 1/2?", "answer": 0.5}\n{"id": "3", "task": "Say hello."}'),
     ],
@@ -156,6 +157,23 @@ def test_own_code_resumes_and_applies_from_another_folder(cli, server, monkeypat
     assert 'log(text="hi")' in asked.out and "--yes" in asked.err and not log.exists()
     cli("apply", "--yes", *store)
     assert "nothing to apply" in cli("apply", "--yes", *store).out and log.read_text() == "hi\n"
+
+
+def test_apply_asks_first_and_a_failed_action_waits_for_retry(cli, server, solve, monkeypatch):
+    def answering(reply, *flags, status):
+        monkeypatch.setattr(sys, "stdin", terminal := io.StringIO(reply))
+        terminal.isatty = lambda: True
+        return cli("apply", *flags, status=status)
+
+    one_agent(server, {"answer": "", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]})
+    solve("--tools", "desk:log")
+    answering("n\n", status=1)
+    assert not cli.sql("FROM actions")
+    (log := Path("log.txt")).mkdir()
+    assert "IsADirectoryError" in answering("y\n", status=1).err
+    log.rmdir()
+    assert "--retry" in answering("y\n", status=1).err and not log.exists()
+    assert "to be tried again" in answering("y\n", "--retry", status=0).out and log.read_text() == "hi\n"
 
 
 def test_a_task_that_changed_is_not_resumed(cli):

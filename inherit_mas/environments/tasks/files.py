@@ -41,4 +41,4 @@ def _cell(record: Record, name: str) -> str:
         raise record.error(f"the {name} must be text or a number")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else as_text(value).strip()
+    return "" if value is None else as_text(value).replace("\N{NO-BREAK SPACE}", " ").strip()
