@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from inherit_mas.cluster import sending
@@ -44,6 +44,7 @@ class Runner:
         self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
         self._sender = sender = Sender(settings, self.ledger, self._limits, quirks)
         self._door = Door(settings, job.models, self.ledger, sender, quirks, resuming=run_id is not None)
+        self._connecting: asyncio.Timeout | None = None
         self._lanes: list[asyncio.Task[None]] = []
         self._arenas: set[Arena] = set()
         self._past_candidates = 0
@@ -54,7 +55,8 @@ class Runner:
 
     async def run(self) -> None:
         with self.store._link.claim(self.run_id, f"run {self.run_id} is still going in another process"):
-            async with sending(self.job) as self._sender.send, self._journal:
+            async with AsyncExitStack() as stack, self._journal:
+                await self._connect(stack)
                 run, todo = await (self._reopen() if self._door.resuming else self._open())
                 # More tasks than slots, so that no slot idles while a task is between calls.
                 lanes = min(2 * self.job.concurrency - 1, len(self.job.tasks))
@@ -68,7 +70,19 @@ class Runner:
         """Stop cleanly. A second interrupt, or the end of the grace, abandons the calls in flight."""
         patience = 0 if self._limits.stop else GRACE_SECONDS
         self._limits.halt(Stopped("interrupted"))
+        if self._connecting and not self._connecting.expired():
+            self._connecting.reschedule(0)
         asyncio.get_running_loop().call_later(patience, lambda: [lane.cancel() for lane in self._lanes])
+
+    async def _connect(self, stack: AsyncExitStack) -> None:
+        """A cluster can take minutes to start, so an interrupt cuts this short."""
+        try:
+            async with asyncio.timeout(None) as self._connecting:
+                self._sender.send = await stack.enter_async_context(sending(self.job))
+        except TimeoutError as error:
+            raise self._limits.stop or error from None
+        finally:
+            self._connecting = None
 
     async def _open(self) -> tuple[tables.Run, Iterator[tuple[int, Task]]]:
         job = self.job

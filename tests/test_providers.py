@@ -60,6 +60,14 @@ def test_a_temperature_that_litellm_refuses_before_sending_is_given_up_too(cli, 
     )
 
 
+def test_an_error_that_only_quotes_a_feature_teaches_the_store_nothing(cli, server):
+    server.script = lambda asked: Fail(400, "bad input: {'temperature': 0, 'top_z': 1}")
+    cli.run(status=1)
+    server.script = None
+    cli.run()
+    assert server.requests[-1].body["temperature"] == 0
+
+
 def test_a_seed_that_is_refused_only_salts_the_key(server):
     server.script = refusing("seed", "Unrecognized request argument: seed")
     assert not run(server, seed=1).problem

@@ -52,6 +52,7 @@ def test_a_long_critique_is_no_error(cli, server):
         (Say("The", finish="content_filter"), "content filter"),
         (Say(None), "empty reply"),
         (Say(" \n"), "empty reply"),
+        (Say("<think>Hm.</think>"), "empty reply"),
         (Say(choices=False), "no choices"),
     ],
 )

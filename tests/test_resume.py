@@ -1,5 +1,6 @@
 """Stops, budgets and kills. Each must end, after `resume`, where an unbroken run ends."""
 
+import asyncio
 import multiprocessing
 import os
 import random
@@ -7,6 +8,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,17 @@ def test_a_call_that_outlasts_the_grace_is_abandoned_and_booked_as_an_estimate(c
     over.set()
     assert cli.sql("SELECT error FROM calls WHERE estimated") == [{"error": "abandoned in flight"}]
     assert cli("resume", "--json").json["status"] == "completed"
+
+
+def test_ctrl_c_cuts_a_slow_start_short(cli, monkeypatch):
+    @asynccontextmanager
+    async def never_ready(job):
+        os.kill(os.getpid(), signal.SIGINT)
+        yield await asyncio.sleep(60)
+
+    monkeypatch.setattr(runner, "sending", never_ready)
+    assert "interrupted" in cli.run(status=3)["stderr"]
+    assert not cli.sql("FROM runs")
 
 
 def test_only_resume_replays_the_models_own_failures(cli, server):

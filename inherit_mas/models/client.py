@@ -13,6 +13,7 @@ from inherit_mas.hashing import canonical
 from inherit_mas.models import local
 from inherit_mas.models.faults import classify
 from inherit_mas.models.model import Model
+from inherit_mas.models.replies import without_thought
 from inherit_mas.models.schemas import Schema
 from inherit_mas.models.types import Message, Reply, Resolved, Usage
 from inherit_mas.text import well_formed
@@ -142,7 +143,7 @@ def _defect(model: Model, choice: Any) -> str | None:
         return f"truncated at {model.output_cap} tokens: raise --option {model.role}.max_tokens"
     if choice.finish_reason == "content_filter":
         return "stopped by the provider's content filter"
-    if not choice.message.tool_calls and not (choice.message.content or "").strip():
+    if not choice.message.tool_calls and not without_thought(choice.message.content or ""):
         return "empty reply: no text and no tool call"
     return None
 

@@ -15,6 +15,7 @@ class Quirks:
     def __init__(self, store: Store, journal: Journal) -> None:
         self._journal = journal
         self._lacks: defaultdict[tuple[str, str], frozenset[Feature]] = defaultdict(frozenset)
+        self._unconfirmed: defaultdict[tuple[str, str], list[Quirk]] = defaultdict(list)
         for model, endpoint, feature in store.sql("SELECT model, endpoint, feature FROM _private.quirk").rows:
             self._lacks[model, endpoint] |= {feature}
 
@@ -26,4 +27,10 @@ class Quirks:
             log().warning("unsupported, so going on without it", model=model.name, feature=feature)
             self._lacks[model.name, model.endpoint] |= {feature}
             key = digest([model.name, model.endpoint, feature])
-            self._journal.add(Quirk(id=key, model=model.name, endpoint=model.endpoint, feature=feature))
+            row = Quirk(id=key, model=model.name, endpoint=model.endpoint, feature=feature)
+            self._unconfirmed[model.name, model.endpoint].append(row)
+
+    def confirm(self, model: Model) -> None:
+        """Store what was learned only once the model has replied: an error's wording can mislead."""
+        if rows := self._unconfirmed.pop((model.name, model.endpoint), None):
+            self._journal.add(*rows)

@@ -111,6 +111,7 @@ class Sender:
                 raise
             raise Transient(str(error)) from error
         self._reached.add(model.endpoint)
+        self._quirks.confirm(model)
         self.proven.add(model.role)
         return reply
 
