@@ -143,6 +143,11 @@ with Store(sys.argv[1]) as store:
         ]
 
 
+def test_a_store_has_a_small_public_surface(path):
+    with Store(path) as store:
+        assert [name for name in dir(store) if not name.startswith("_")] == ["close", "path", "sql"]
+
+
 def test_the_store_package_imports_nothing_from_the_engine():
     files = Path(inherit_store.__file__).parent.glob("*.py")
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))]

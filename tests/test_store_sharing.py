@@ -57,7 +57,7 @@ def test_other_processes_can_read_and_export_during_a_run_but_not_collect(cli, s
         seen["tokens"] = server.tokens
         seen["audit"] = json.loads(command("audit", "--json").stdout)
         seen["export"] = command("export", "store", "--out", "copy.duckdb")
-        # In this process, but through the socket like any other guest.
+        # From this process, but through the socket like any other guest.
         seen["runs"] = cli.sql("SELECT status FROM runs")
         seen["show"] = command("show")
         seen["gc"] = command("gc", seen["audit"]["run_id"])

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import orjson
@@ -31,6 +31,11 @@ class Closed(Exception):
     """The holder is leaving, so the request must go to the next one."""
 
 
+class _Shape(NamedTuple):
+    types: dict[str, str]
+    required: list[str]
+
+
 class Database:
     """Commits are dear in DuckDB, and dearer for each indexed table they touch; rows are cheap.
 
@@ -48,6 +53,7 @@ class Database:
         self._readers: set[duckdb.DuckDBPyConnection] = set()
         self._unsorted: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         self._unsorted_bytes = 0
+        self._shapes: dict[str, _Shape] = {}
         try:
             with self._exclusive():
                 self._recover()
@@ -56,21 +62,20 @@ class Database:
             raise
 
     def _recover(self) -> None:
-        self._read_columns()
         for (batch,) in self._connection.execute("FROM _private.inbox ORDER BY rowid").fetchall():
             self._mirror(orjson.loads(batch), len(batch))
         if not schema.is_current(self._connection):
             self._sort()  # first, because these rows have the old shape
             schema.migrate(self._connection, self.path)
-            self._read_columns()
+            self._shapes.clear()
 
     def put(self, rows: Sequence[tuple[str, Record]]) -> None:
         batch = orjson.dumps(rows).decode()
         rows = orjson.loads(batch)
-        for table, row in rows:  # a row that its table would refuse must not get into the inbox and block it
-            if table not in self._required or None in map(row.get, self._required[table]):
-                raise StoreError(f"a {table} row does not fit {self.path}: is another version using it?")
         with self._exclusive():
+            for table, row in rows:  # one that its table would refuse would block the inbox for ever
+                if None in map(row.get, self._shape(table).required):
+                    raise StoreError(f"a {table} row does not fit {self.path}: is another version using it?")
             self._connection.execute(f"INSERT INTO _private.inbox VALUES ({literal(batch)})")
             self._mirror(rows, len(batch))
             count = sum(map(len, self._unsorted.values()))
@@ -197,17 +202,18 @@ class Database:
         if rows:
             self._connection.execute(
                 f"INSERT INTO _private.{table} BY NAME SELECT unnest(from_json(?, ?), recursive := true)",
-                [orjson.dumps(list(rows.values())).decode(), orjson.dumps([self._columns[table]]).decode()],
+                [
+                    orjson.dumps(list(rows.values())).decode(),
+                    orjson.dumps([self._shape(table).types]).decode(),
+                ],
             )
 
-    def _read_columns(self) -> None:
-        self._columns: dict[str, dict[str, str]] = {}
-        self._required: dict[str, list[str]] = {}
-        sql = """SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()
-                 WHERE schema_name = '_private'"""
-        for table, name, kind, nullable in self._connection.execute(sql).fetchall():
-            self._columns.setdefault(table, {})[name] = kind
-            self._required.setdefault(table, []).extend([] if nullable else [name])
+    def _shape(self, table: str) -> _Shape:
+        if table not in self._shapes:
+            columns = self._connection.execute(f"DESCRIBE _private.{table}").fetchall()
+            required = [name for name, _, nullable, *_ in columns if nullable == "NO"]
+            self._shapes[table] = _Shape({name: kind for name, kind, *_ in columns}, required)
+        return self._shapes[table]
 
     def _mark_killed_runs(self) -> None:
         """A run holds its lock until its last status is written, so one still running without it is dead."""

@@ -1,7 +1,7 @@
 """Opening a store file: creating it, refusing what is not one, and migrating what is old."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -10,6 +10,7 @@ from inherit_store.errors import StoreError
 
 _HERE = Path(__file__).parent
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
+_MEMORY_MB = 640
 
 # The guards bind the whole instance, so they also hold for SQL that users type.
 _GUARDS = """
@@ -27,19 +28,33 @@ def literal(text: object) -> str:
 
 
 def attach(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    """An instance of its own for the file."""
+    # Indexes stay in memory once they are read, and take up to a quarter of the file.
+    megabytes = max(_MEMORY_MB, path.stat().st_size // 2 // 10**6 if path.exists() else 0)
+    limits = {"memory_limit": f"{megabytes}MB", "max_temp_directory_size": "4GB"}
+    connection = duckdb.connect(config={**limits, "temp_directory": f"{path}.tmp"})
+    connection.execute("SET enable_progress_bar = false")  # it prints to stdout
+    return connection.execute(_attaching(path, read_only))
+
+
+def _attaching(path: Path, read_only: bool) -> str:
     """Under a fixed name and type. Left to itself, DuckDB derives both from the file's name."""
-    limits = {"memory_limit": "640MB", "max_temp_directory_size": "4GB", "temp_directory": f"{path}.tmp"}
-    connection = duckdb.connect(config={**limits})
-    connection.execute(f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {read_only}); USE store")
-    return connection.execute("SET enable_progress_bar = false")  # it prints to stdout
+    return f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {read_only}); USE store;"
 
 
 def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    with _explained(f"cannot open the store {path}"):
+    with _explained(f"cannot open the store {path}"), ExitStack() as undo:
         if not path.exists():
             _create(path)
-        _refuse_the_unknown(path)
-        return attach(path, read_only=read_only).execute(_GUARDS)
+        with path.open("rb") as file:
+            if file.read(12)[8:] != b"DUCK":
+                raise _not_a_store(path)
+        # Read-only at first, so that a file we refuse stays untouched.
+        connection = undo.enter_context(attach(path, read_only=True))
+        _require_known_format(connection, path)
+        connection.execute(f"USE memory; DETACH store; {_attaching(path, read_only)} {_GUARDS}")
+        undo.pop_all()
+        return connection
 
 
 def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
@@ -75,17 +90,15 @@ def _create(path: Path) -> None:
     draft.replace(path)
 
 
-def _refuse_the_unknown(path: Path) -> None:
-    """Read without writing, so that a file we refuse stays untouched."""
-    refusal = StoreError(f"{path} is not an inherit-mas store: name another file with --store")
-    with path.open("rb") as file:
-        if file.read(12)[8:] != b"DUCK":
-            raise refusal
-    with attach(path, read_only=True) as connection:
-        try:
-            version = _version(connection)
-        except (duckdb.CatalogException, duckdb.BinderException, IndexError):
-            raise refusal from None
+def _not_a_store(path: Path) -> StoreError:
+    return StoreError(f"{path} is not an inherit-mas store: name another file with --store")
+
+
+def _require_known_format(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    try:
+        version = _version(connection)
+    except (duckdb.CatalogException, duckdb.BinderException, IndexError):
+        raise _not_a_store(path) from None
     if version > len(MIGRATIONS):
         raise StoreError(
             f"{path} has store format {version}, and this version of inherit-mas reads up to "

@@ -25,7 +25,6 @@ class Store:
             raise StoreError(f"a store's path cannot hold a question mark, as {self.path} does: use --store")
         self._link = Link(self.path)
         """For the engine alone: it writes, and reads the private tables."""
-        self.put, self.get, self.claim = self._link.put, self._link.get, self._link.claim
 
     def sql(
         self,
