@@ -43,7 +43,10 @@ class Bench(BaseModel, extra="forbid"):
 
         corpus = self.corpus if self.corpus in (None, "context", "pooled") else str(whole(self.corpus or ""))
         return Origin(
-            self.name, Source(self.data and whole(self.data), corpus, self.domains, self.tasks == "paper")
+            self.name,
+            Source(
+                self.data and whole(self.data), corpus, self.domains, (self.tasks or "").lower() == "paper"
+            ),
         )
 
 
@@ -127,4 +130,7 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
                 except InputError as error:
                     raise InputError(f"arm {label}: {error}") from None
                 cells.append(Cell(bench, label, job))
+    priced = {model for cell in cells for model in cell.job.settings.prices}
+    if unused := sorted(given.get("prices", {}).keys() - priced):
+        raise InputError(f"--price names {unused[0]}, which no arm uses")
     return cells

@@ -120,6 +120,10 @@ def test_a_fault_anywhere_in_the_file_is_named_before_anything_is_spent(study, s
     assert server.served == 0 and not Path("inherit.duckdb").exists()
 
 
+def test_a_price_for_a_model_that_no_arm_uses_is_refused(study):
+    assert "no arm uses" in study("--yes", "--price", "misspelt=1,1", status=2).err
+
+
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_each_shipped_study_is_well_formed(path):
     shipped = read_study(path)
