@@ -48,7 +48,7 @@ def story(asked):
     if asked.kind == "synthesis":
         return {"agents": EIGHT} if "Madrid" not in asked.prompt else None
     if asked.kind == "edit" and "Madrid" not in asked.prompt:
-        edit = "rewrite verifier" if "critic2" in asked.section("Just dropped") else "feed integrator"
+        edit = "rewrite verifier" if "critic2" in asked.section("Just dropped") else "feed verifier"
         instruction = "Check each date and quotation against a second source."
         return {
             "reason": MARKUP,
@@ -63,19 +63,25 @@ def story(asked):
         return verdict(asked, asked.random().randint(20, 95), **useless) | {"critique": f"Unproven. {MARKUP}"}
     if "Argue against" in asked.prompt and "higher" in asked.prompt:
         return Say("Cut off", finish="length")
-    if asked.kind == "worker" and not asked.may_call and not asked.schema:
+    if asked.kind == "worker" and asked.schema and "polonium" in asked.section("Task"):
+        return {"answer": "Paris", "supporting_facts": [{"title": "Polonium", "sentence": 0}]}
+    if asked.kind == "worker" and (asked.results or not asked.may_call) and not asked.schema:
         return f"Report {asked.random().randrange(1000)}: {MARKUP}\u202e"
     return None
 
 
-def run_story(folder, server, *arguments):
+def story_command(folder, server):
     paragraphs = [["Polonium", [f"Polonium was found in Paris. {MARKUP}"]], ["Madrid", ["Its river."]]]
     gold = {"answer": "Paris", "supporting_facts": [["Polonium", 0]], "context": paragraphs}
     data = folder / "questions.json"
     data.write_text(json.dumps([{"_id": name, "question": text} | gold for name, text in QUESTIONS]))
     flags = ["--data", data, "--model", MODEL, "--api-base", server.url, "--store", folder / "inherit.duckdb"]
+    return ["run", "hotpotqa", *map(str, flags), "--candidates", "3", "--stop-at", "never", "--no-restart"]
+
+
+def run_story(folder, server, *arguments):
     with pytest.raises(SystemExit) as exit:
-        main(["run", "hotpotqa", *map(str, [*flags, "--candidates", 3, "--stop-at", "never", *arguments])])
+        main([*story_command(folder, server), *arguments])
     assert not exit.value.code
 
 
@@ -85,7 +91,7 @@ def storied(tmp_path_factory):
     folder = tmp_path_factory.mktemp("storied")
     with Scripted(story) as server:
         run_story(folder, server)
-        run_story(folder, server, "--candidates", 1)
+        run_story(folder, server, "--candidates", "1")
     return folder / "inherit.duckdb"
 
 
@@ -227,6 +233,14 @@ def test_nothing_is_served_without_the_token(client, path):
     assert client.base_url.host == "127.0.0.1"
     reply = client.get(client.base_url.copy_with(path=path))
     assert (reply.status_code, "printed" in reply.text) == (403, True)
+
+
+def test_the_address_given_to_a_browser_works_once(storied):
+    with serving(storied) as viewer, httpx.Client(trust_env=False) as client:
+        address = viewer.single_use_url()
+        assert viewer.token not in address
+        assert client.get(address, follow_redirects=True).url == viewer.url
+        assert client.get(address).status_code == 403
 
 
 def test_what_is_not_there_is_named(client, storied):

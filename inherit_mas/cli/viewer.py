@@ -29,7 +29,7 @@ def ui(
         sys.stdout.flush()
         complain("Whoever has this address can read the store from this machine. Ctrl-C stops the viewer.")
         if open_browser:  # some browsers do not return until they are closed
-            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[viewer.single_use_url()], daemon=True).start()
         viewer.serve_forever()
 
 

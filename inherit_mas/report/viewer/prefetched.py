@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from inherit_mas.report import why
+from inherit_mas.report import requests, why
 from inherit_mas.report.lookup import EVERY_ROW
 from inherit_store import Store, Table
 
@@ -18,7 +18,6 @@ Row = dict[str, Any]
 # The ids come as JSON, because binding a list costs DuckDB a millisecond an item.
 IN_BATCH = "task_id IN (SELECT unnest($2::JSON::VARCHAR[]))"
 _HISTORY_ROWS = 500
-_CALLS_OF_NODE = "FROM _private.call WHERE candidate_id = ? AND node_id"
 
 _CANDIDATES = f"""
 SELECT c.id, c.run_id, c.parent_id, c.round, c.workflow, c.nodes, t.text, task_id
@@ -67,15 +66,15 @@ class Prefetched:
 
     def sql(self, query: str, parameters: Sequence[Any]) -> Table:
         key = tuple(parameters)
-        if query == why._HISTORY:
+        if query == why.HISTORY:
             run_id, task_id, latest = key
             rows = [
                 row for row in self._history[task_id] if row["run_id"] != run_id or row["round"] <= latest
             ]
             return _table(rows[:_HISTORY_ROWS])
-        if query == why._SAME_REQUEST:
+        if query == why.SAME_REQUEST:
             return _table([{"error": self._twins[key]}] if key in self._twins else [])
-        if query.startswith(_CALLS_OF_NODE) and key in self._calls_of:
+        if query == requests.CALLS and key in self._calls_of:
             return _table(self._calls_of[key])
         return self._store.sql(query, parameters)
 

@@ -44,6 +44,12 @@ class Viewer(ThreadingHTTPServer):
         # In the path and not in a cookie, which a browser would also send to other ports.
         self.token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
+        self.tickets: set[str] = set()
+
+    def single_use_url(self) -> str:
+        """It leads to `url` once. Other users can read the command line that starts a browser."""
+        self.tickets.add(ticket := secrets.token_urlsafe(24))
+        return self.url.replace(self.token, ticket)
 
     def answer(self, method: str, name: str, subject: Mapping[str, str], query: str) -> Reply | None:
         run_id, task_id = subject.get("run", ""), subject.get("task", "")
@@ -94,6 +100,9 @@ class _Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "0")
         if not self._is_from_own_page():
             return self._refuse(HTTPStatus.FORBIDDEN, "Requests from other sites or hosts are refused.")
+        with suppress(KeyError):
+            self.server.tickets.remove(token)
+            return self._send(HTTPStatus.SEE_OTHER, "text/plain", b"", Location=self.server.url)
         if not (slash and secrets.compare_digest(token.encode(), self.server.token.encode())):
             return self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `inherit-mas ui` printed.")
         if not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
@@ -122,10 +131,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _refuse(self, status: HTTPStatus, why: str) -> None:
         self._send(status, "text/plain", why.encode())
 
-    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+    def _send(self, status: HTTPStatus, kind: str, body: bytes, **headers: str) -> None:
         self.send_response(status)
         own = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
-        for name, value in (_HEADERS | own).items():
+        for name, value in (_HEADERS | own | headers).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)

@@ -51,6 +51,7 @@ async function load(name, subject) {
 
 async function refresh() {
   const { name, subject, key } = wanted();
+  document.body.ariaBusy = shown?.key === key ? null : "true";
   let [data, failure] = [shown?.key === key ? shown.data : null, null];
   try {
     data = await load(name, subject);
@@ -58,13 +59,14 @@ async function refresh() {
     failure = error.message;
   }
   if (wanted().key !== key) return; // the reader has moved on
+  document.body.ariaBusy = null;
   const arrived = shown?.key !== key;
   [shown, problem] = [{ key, name, data }, failure];
   draw();
   if (arrived) {
     scrollTo(0, places.get(key)?.scroll ?? 0);
     (document.querySelector(".inspector") ?? document.querySelector("main")).focus({ preventScroll: true });
-    document.querySelector(".node[aria-current]")?.scrollIntoView({ block: "center" });
+    document.querySelector(".candidate a[aria-current]")?.scrollIntoView({ block: "center" });
   }
 }
 
@@ -106,6 +108,7 @@ async function follow(seen) {
 }
 
 addEventListener("hashchange", ({ oldURL }) => {
+  document.body.ariaBusy = null;
   if (shown?.key !== wanted().key) {
     places.set(shown?.key, { scroll: scrollY, hash: new URL(oldURL).hash });
     return refresh();
@@ -115,6 +118,8 @@ addEventListener("hashchange", ({ oldURL }) => {
   const top = opener?.getBoundingClientRect().top;
   draw();
   if (opener) scrollBy(0, opener.getBoundingClientRect().top - top);
+  const current = document.querySelector(".candidate a[aria-current]");
+  if (current !== opener) current?.scrollIntoView({ block: "center" });
   (document.querySelector(".inspector") ?? opener)?.focus({ preventScroll: true });
 });
 addEventListener("keydown", (event) => void (event.key === "Escape" && document.querySelector(".inspector .close")?.click()));

@@ -1,6 +1,7 @@
 // What changed from a candidate's parent: the state of each node and edge, and the edit as a diff.
 
 const MAX_DIFF_CELLS = 4e6;
+const SEPARATOR = /[\s,]/;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 /** The nodes of both workflows in one order, each {key, node, before, run, state}, and the edges of both. */
@@ -61,12 +62,22 @@ function markWords(before, after) {
       common[i][j] = a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
     }
   }
-  const [removed, inserted] = [[], []];
-  const mark = (tag, word) => (/[^\s,]/.test(word) ? h(tag, word) : word);
+  const [removed, inserted] = [new Set(), new Set()];
   for (let i = 0, j = 0; i < a.length || j < b.length; ) {
-    if (a[i] === b[j]) removed.push(a[i++]), inserted.push(b[j++]);
-    else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) removed.push(mark("del", a[i++]));
-    else inserted.push(mark("ins", b[j++]));
+    if (a[i] === b[j]) [i, j] = [i + 1, j + 1];
+    else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) removed.add(i++);
+    else inserted.add(j++);
   }
-  return [removed, inserted];
+  return [marked("del", a, removed), marked("ins", b, inserted)];
+}
+
+/** Neighbouring words that changed share one mark, with what separates them. */
+function marked(tag, pieces, changed) {
+  const runs = [];
+  pieces.forEach((piece, at) => {
+    const isNew = SEPARATOR.test(piece) ? changed.has(at - 1) && changed.has(at + 1) : changed.has(at);
+    if (runs.at(-1)?.isNew === isNew) runs.at(-1).text += piece;
+    else runs.push({ isNew, text: piece });
+  });
+  return runs.map(({ isNew, text }) => (isNew ? h(tag, text) : text));
 }

@@ -1,6 +1,6 @@
 // The three charts. Every figure in them is also there as text.
 
-const PLOT = { height: 220, left: 44, right: 24, top: 18, bottom: 40 };
+const PLOT = { left: 44, right: 24, top: 22, bottom: 40 };
 
 /** Round values from zero to at least `most`. */
 function ticks(most) {
@@ -10,7 +10,7 @@ function ticks(most) {
 }
 
 /** A frame with a grid. `draw(x, y)` fills it; x takes a fraction of the width, y a value. */
-function plot(label, { width, height = PLOT.height }, marks, draw) {
+function plot(label, { width, height }, marks, draw) {
   const x = (fraction) => PLOT.left + fraction * (width - PLOT.left - PLOT.right);
   const y = (value) => PLOT.top + ((marks.at(-1) - value) / (marks.at(-1) - marks[0])) * (height - PLOT.top - PLOT.bottom);
   return svg("svg.plot", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": plain(label) },
@@ -23,7 +23,7 @@ function plot(label, { width, height = PLOT.height }, marks, draw) {
 
 function scoreByRound(rounds, metric) {
   const series = { score: "this round", best: "best so far" };
-  const chart = plot("Mean judge's score by round", { width: 400, height: 170 }, [0, 50, 100], (x, y) => {
+  const chart = plot("Mean judge's score by round", { width: NARROW.matches ? 340 : 560, height: 160 }, [0, 50, 100], (x, y) => {
     const at = (index) => x((index + 0.5) / rounds.length);
     const line = (name) => {
       const points = rounds.flatMap((row, index) => (row[name] == null ? [] : [[at(index), y(row[name])]]));

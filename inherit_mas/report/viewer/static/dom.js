@@ -39,7 +39,9 @@ function morph(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    const isReaders = name === "open" || (name === "style" && old.nodeName === "TEXTAREA"); // folded or resized
+    if (isReaders || value === old.getAttribute(name)) continue;
+    if (name === "value") old.value = value ?? "";
     if (value === null) old.removeAttribute(name);
     else if (name === "style") old.style.cssText = fresh.style.cssText;
     else old.setAttribute(name, value);

@@ -17,12 +17,12 @@ function inspector(task, candidate, place) {
       h("h2", title), h("span.quiet", `round ${candidate.round}`), calls.length > 0 && badge(paid.length ? "ran" : "inherited"),
       h("a.button.close", { href: link({ run: task.run_id, task: task.task_id }), title: "Escape" }, "Close")),
     labelled(paid.length ? (run ? "Why it ran" : "Cost") : "Where it came from",
-      run && why(run),
+      run && !run.inherited && why(run),
       payers(task, calls),
       facts([["tokens spent", count(tokensOf(paid))], ["inherited", count(tokensOf(calls) - tokensOf(paid))], ["cost", dollars(usd)]])),
-    node && labelled(node.role,
+    node && labelled("Instruction",
       h("p.text.prose", node.instruction),
-      structure({ reads: node.inputs.join(", ") || [], tools: node.tools.join(", ") || [], verdict: run.verdict ?? [] }),
+      structure({ role: node.role, reads: node.inputs.join(", ") || [], tools: node.tools.join(", ") || [], verdict: run.verdict ?? [] }),
       run.error && h("p.finding.error.text", h("b", "failed"), " ", run.error)),
     calls.map((call) => callSection(call, value, call === firstAsked)));
 }

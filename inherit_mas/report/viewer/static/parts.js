@@ -59,7 +59,8 @@ const table = (columns, rows) =>
 function structure(value) {
   if (value === null || typeof value !== "object") return h("span.text", String(value));
   if (!Object.keys(value).length) return h("span.quiet", "none");
-  if (Array.isArray(value)) return h("ol.structure", value.map((item) => h("li", structure(item))));
+  const inline = (item) => (item?.constructor === Object ? facts(Object.entries(item).map(([name, v]) => [name, structure(v)])) : structure(item));
+  if (Array.isArray(value)) return h("ol.structure", value.map((item) => h("li", inline(item))));
   return h("dl.structure", Object.entries(value).map(([name, item]) => [h("dt", name), h("dd", structure(item))]));
 }
 

@@ -46,7 +46,7 @@ function runView({ run, settings, audit, rounds, tasks }, place) {
         audit.notes.map((note) => h("p.quiet", note)),
         fold("Settings", structure(parseExactly(settings))))),
     h("div.pair",
-      panel("Judge's score by round", scoreByRound(rounds, metric)),
+      panel("Judge's score by round", rounds.some((row) => row.score != null) ? scoreByRound(rounds, metric) : h("p.empty", "Nothing has been judged.")),
       panel("Tokens, spent against inherited", tokensBy("role", audit.by_role), tokensBy("round", audit.by_round))),
     taskTable(tasks, metric, place),
   ];

@@ -1,5 +1,6 @@
 // The SQL box. It exists only in `ui`.
 
+const LONG_CELL = 36;
 const consoleState = { query: null, result: null, error: null, busy: false };
 
 function sqlView({ starters }) {
@@ -36,7 +37,7 @@ function sqlView({ starters }) {
         h("button", { onclick: unlessBusy(() => start(query)), "aria-current": query === state.query && "true" }, title))),
       h("section.panel.flush",
         h("textarea", {
-          rows: 10, spellcheck: "false", "aria-label": "Query",
+          rows: 8, spellcheck: "false", "aria-label": "Query",
           oninput: (event) => void (state.query = event.target.value),
           onkeydown: (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && unlessBusy(run)()),
         }, state.query),
@@ -54,5 +55,7 @@ const rowCount = ({ rows, total }) =>
 
 const resultTable = ({ columns, numeric, rows }) =>
   table(columns.map((title, index) => ({
-    title, class: numeric[index] ? "number" : "cell", cell: (row) => row[index] ?? h("span.quiet", "NULL"),
+    title,
+    class: numeric[index] ? "number" : rows.some((row) => row[index]?.length > LONG_CELL) && "long",
+    cell: (row) => row[index] ?? h("span.quiet", "NULL"),
   })), rows);

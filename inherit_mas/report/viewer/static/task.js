@@ -37,9 +37,13 @@ function candidateCard(task, candidate, place) {
     current: owner === candidate && place.candidate === owner.candidate_id && place.node === part.node && place.role === part.role,
     tokens: tokensOf(callsOf(owner, part)),
   });
-  const callLink = (role, text) => callsOf(candidate, { role }).length > 0 && h("a", { href: target(candidate, { role }).href }, text);
+  const callLink = (role, text) => {
+    const { href, current } = target(candidate, { role });
+    return callsOf(candidate, { role }).length > 0 && h("a", { href, "aria-current": current && "true" }, text);
+  };
   const hasChild = task.candidates.some((other) => other.parent_id === candidate.candidate_id);
   const gain = candidate.score != null && parent?.score != null ? candidate.score - parent.score : 0;
+  const [metric, truth] = headline(candidate.metrics);
   const { spent, inherited } = costOf(candidate);
   const most = Math.max(...task.candidates.map((other) => tokensOf(other.calls)));
 
@@ -56,20 +60,27 @@ function candidateCard(task, candidate, place) {
           gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, `${gain > 0 ? "+" : "−"}${score(Math.abs(gain))}`))),
       parent && h("div.cause",
         critique(parent, `Critique of round ${parent.round}`),
-        labelled("Edit", candidate.rationale && h("p.text.prose", candidate.rationale), change ? diff(change) : h("p.quiet", "None was made."))),
+        labelled("Edit", candidate.rationale && h("p.text.prose", h("b", "Reason "), candidate.rationale), change ? diff(change) : h("p.quiet", "None was made."))),
       h("div.effect",
         // A dropped node last ran in the parent, so that is where it opens.
         change && graph(change, (item) => target(item.run ? candidate : parent, { node: item.node.id })),
         h("div.outcome",
-          candidate.output != null && labelled("Output", h("div.prose", { tabindex: 0 }, structure(parseExactly(candidate.output)))),
-          candidate.changes && labelled("Would change", h("p.text.prose", candidate.changes)),
-          candidate.findings.map((finding) => h("p.finding.text", { class: finding.severity }, h("b", finding.severity), " ", finding.message)),
-          candidate.error && h("p.finding.error.text", h("b", "error"), " ", candidate.error),
-          !hasChild && candidate.critique && critique(candidate, "Critique"),
+          outcome(candidate, !hasChild),
           h("footer",
             callLink("meta", "Meta-model's call"), callLink("judge", "Judge's call"),
-            candidate.metrics && h("span.quiet", `${headline(candidate.metrics)[0]} ${fixed(headline(candidate.metrics)[1])}`),
+            metric && h("span.quiet", `${metric} ${fixed(truth)}`),
             h("span.id.quiet", candidate.candidate_id.slice(0, 8)))))));
+}
+
+/** A critique stands beside the edit that it led to, so here only if it led to none. */
+function outcome(candidate, withCritique) {
+  const findings = [...candidate.findings, ...(candidate.error ? [{ severity: "error", message: candidate.error }] : [])];
+  return h("div.columns",
+    candidate.output != null && labelled("Output", h("div.prose", structure(parseExactly(candidate.output)))),
+    candidate.changes && labelled("Would change", h("p.text.prose", candidate.changes)),
+    findings.length > 0 && labelled("Findings", h("div.prose",
+      findings.map(({ severity, message }) => h("p.finding.text", { class: severity }, h("b", severity), " ", message)))),
+    withCritique && candidate.critique && critique(candidate, "Critique"));
 }
 
 const critique = (candidate, title) =>
