@@ -136,7 +136,7 @@ def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
             say(f"  {task_id}: {one_line(output, 200)}")
     plans = _plans(runner)
     for plan in plans[:_OUTPUTS_SHOWN]:
-        say(f"\nPlan for {plan.task_id}, not applied yet:")
+        say(f"\nPlan for task {plan.task_id}, not applied yet:")
         for number, action in enumerate(plan.actions, 1):
             say(f"  {number}. {one_line(action, 200)}")
     if plans[_OUTPUTS_SHOWN:]:

@@ -15,7 +15,7 @@ from inherit_mas.search.tool import NAME as SEARCH
 from inherit_mas.tools.function import Function, Typed, as_tool
 from inherit_mas.tools.tool import Observation, Tool
 
-ONLY_TASK = "task"
+ONLY_TASK = "1"
 """The id of a task that was given alone."""
 
 
