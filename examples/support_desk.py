@@ -89,9 +89,7 @@ def check(resolution: Any) -> Iterator[Finding]:
 def resolve(shop: Path, ticket: str, **settings: Any) -> Result[Resolution]:
     reads = [tool(partial(orders, shop), fingerprint=shop), tool(partial(policies, shop), fingerprint=shop)]
     tools: list[Callable[..., Any]] = [*reads, partial(refund, shop)]
-    return evolve(
-        ticket, tools=tools, output=Resolution, check=check, sandbox=partial(sandbox, shop), **settings
-    )
+    return evolve(ticket, tools=tools, output=Resolution, check=check, sandbox=partial(sandbox, shop), **settings)
 
 
 def open_shop(shop: Path) -> Path:

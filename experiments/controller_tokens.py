@@ -75,9 +75,7 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         faults = [asked.messages[-1]["content"] for asked in server.requests if asked.is_repair]
         [(full,)] = store.sql("SELECT count(*) FROM candidates WHERE score IS NOT NULL").rows
         if faults or full != CANDIDATES * len(tasks):
-            raise RuntimeError(
-                f"the script does not fit the prompts: {full} full candidates, repairs {faults[:1]}"
-            )
+            raise RuntimeError(f"the script does not fit the prompts: {full} full candidates, repairs {faults[:1]}")
         calls = store.sql(
             "SELECT role, inherited, task_id, sum(prompt_tokens + completion_tokens) FROM calls GROUP BY ALL"
         ).rows
@@ -98,10 +96,7 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
 def print_roles(runs: Sequence[Measured]) -> None:
     def row(run: Measured) -> list[str]:
         totals = [run.total("meta"), run.total("judge"), run.total("meta", "judge"), TARGETS[run.name]]
-        saved = [
-            run.inherited["worker"] / run.total("worker"),
-            sum(run.inherited.values()) / run.total(*MODEL_ROLES),
-        ]
+        saved = [run.inherited["worker"] / run.total("worker"), sum(run.inherited.values()) / run.total(*MODEL_ROLES)]
         tokens = (f"{n:,.0f}" for n in (run.tasks, *totals, run.dearest, run.total("worker")))
         return [run.name, *tokens, *(f"{share:.0%}" for share in saved)]
 
@@ -121,16 +116,12 @@ def print_requests(runs: Sequence[Measured], count: Count) -> None:
             sent = [parts(asked) for asked in run.requests if asked.kind == kind]
             means = (f"{fmean(column):,.0f}" for column in zip(*sent, strict=True))
             rows.append([run.name, kind, f"{len(sent) / run.tasks:.1f}", *means])
-    print_table(
-        ["Benchmark", "Request", "Sent a task", "System", "Schema", "Case", "Completion", "In all"], rows
-    )
+    print_table(["Benchmark", "Request", "Sent a task", "System", "Schema", "Case", "Completion", "In all"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "--data", type=Path, help="the data folder, with the recorded runs in workbench/checks/"
-    )
+    parser.add_argument("--data", type=Path, help="the data folder, with the recorded runs in workbench/checks/")
     parser.add_argument("--limit", type=int, help="the number of tasks of each benchmark")
     arguments, count = parser.parse_args(), tokenizer()
     try:

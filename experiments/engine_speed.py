@@ -77,9 +77,7 @@ def timed(work: Callable[[], Awaitable[int]]) -> Timing:
 
 def engine(url: str, path: Path, tasks: int, **settings: Any) -> Timing:
     environment = Numbered(tasks)
-    job = Job.of(
-        environment, environment.tasks(), Settings(model=MODEL, api_base=url, stop_at=None, **settings)
-    )
+    job = Job.of(environment, environment.tasks(), Settings(model=MODEL, api_base=url, stop_at=None, **settings))
     with Store(path, create=True) as store:
 
         async def work() -> int:
@@ -145,31 +143,18 @@ async def langgraph(url: str, folder: Path, tasks: int, slots: int) -> int:
     for node in DIAMOND.nodes:
 
         async def step(state: State, node: Node = node) -> dict[str, Any]:
-            return {
-                "reports": {
-                    node.id: await call(node, state["task"], [state["reports"][i] for i in node.inputs])
-                }
-            }
+            return {"reports": {node.id: await call(node, state["task"], [state["reports"][i] for i in node.inputs])}}
 
         graph.add_node(node.id, step, cache_policy=types.CachePolicy())
-        graph.add_edge(
-            list(node.inputs) if len(node.inputs) > 1 else next(iter(node.inputs), graphs.START), node.id
-        )
+        graph.add_edge(list(node.inputs) if len(node.inputs) > 1 else next(iter(node.inputs), graphs.START), node.id)
     async with savers.AsyncSqliteSaver.from_conn_string(str(folder / "checkpoints.db")) as saver:
         app = graph.compile(checkpointer=saver, cache=caches.SqliteCache(path=str(folder / "cache.db")))
         return await in_lanes(
-            tasks,
-            slots,
-            lambda t: app.ainvoke({"task": t.text, "reports": {}}, {"configurable": {"thread_id": t.id}}),
+            tasks, slots, lambda t: app.ainvoke({"task": t.text, "reports": {}}, {"configurable": {"thread_id": t.id}})
         )
 
 
-LANGGRAPH = [
-    "langgraph.graph",
-    "langgraph.types",
-    "langgraph.cache.sqlite",
-    "langgraph.checkpoint.sqlite.aio",
-]
+LANGGRAPH = ["langgraph.graph", "langgraph.types", "langgraph.cache.sqlite", "langgraph.checkpoint.sqlite.aio"]
 
 
 def _serve(pipe: Any) -> None:
@@ -216,9 +201,7 @@ def main(tasks: int = 400, repeats: int = 3) -> None:
 
         side_by_side(8)  # imports and first connections
         rounds = [side_by_side(tasks) for _ in range(repeats)]
-        median = {
-            name: sorted((r[name] for r in rounds), key=lambda t: t.cpu)[repeats // 2] for name in rounds[0]
-        }
+        median = {name: sorted((r[name] for r in rounds), key=lambda t: t.cpu)[repeats // 2] for name in rounds[0]}
         floor = median["bare litellm"].cpu_ms
         rows = [[name, t.calls, f"{t.cpu_ms:.2f}", round(t.calls / t.wall)] for name, t in median.items()]
         print_table(["64 at once", "calls", "CPU ms a call", "calls a second"], rows)

@@ -72,9 +72,7 @@ def measure_build(source: Path, out: Path) -> Cost:
         start = time.perf_counter()
         corpus.search(paragraph.sentences[0])
         waits.append(time.perf_counter() - start)
-    return Cost(
-        summary.paragraphs, seconds, cpu_seconds, peak / 1e6, disk / 1e6, statistics.median(waits) * 1e3
-    )
+    return Cost(summary.paragraphs, seconds, cpu_seconds, peak / 1e6, disk / 1e6, statistics.median(waits) * 1e3)
 
 
 def cost_of(size: int) -> Cost:
@@ -111,11 +109,7 @@ def main() -> None:
     except InputError as error:
         sys.exit(str(error))
     print(f"pooled recall in the top 5: {recall:.1%}")
-    if (
-        max(cost.peak_mb for cost in costs) > MAX_PEAK_MB
-        or last / first > MAX_SLOWDOWN
-        or recall < MIN_RECALL
-    ):
+    if max(cost.peak_mb for cost in costs) > MAX_PEAK_MB or last / first > MAX_SLOWDOWN or recall < MIN_RECALL:
         sys.exit("a target was missed")
 
 

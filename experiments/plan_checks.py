@@ -57,9 +57,7 @@ async def replay(environment: Benchmark, recorded: Path) -> list[Replay]:
         tried = await dry_run(environment, task, plan.actions, seen)
         findings = [*tried.findings, *environment.check(task, plan, seen)]
         right = (environment.score(task, plan) or {})["completion"] == 1
-        replays.append(
-            Replay(task, seen, plan, right, frozenset(f.severity for f in findings), tried.changes)
-        )
+        replays.append(Replay(task, seen, plan, right, frozenset(f.severity for f in findings), tried.changes))
     return replays
 
 
@@ -93,9 +91,7 @@ def print_tokens(environment: Benchmark, runs: dict[str, list[Replay]]) -> None:
     for name, replays in runs.items():
         chosen = [r for r in replays if r.task.id in paper]
         shown = {
-            "observations in full": [
-                "\n".join(f"{o.call} -> {o.result}" for o in r.observations) for r in chosen
-            ],
+            "observations in full": ["\n".join(f"{o.call} -> {o.result}" for o in r.observations) for r in chosen],
             "evidence": [environment.evidence(r.task, r.plan, r.observations) for r in chosen],
             "row changes": [r.changes for r in chosen],
         }

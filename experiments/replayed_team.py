@@ -17,13 +17,7 @@ from inherit_mas.environments.loader import load_environment
 from inherit_mas.environments.workbench.files import find_folder
 from tests.scripted import Say, agent, verdict
 
-WORDS = {
-    "instruction": (30, 40),
-    "report": (60, 90),
-    "critique": (70, 80),
-    "defect": (20, 30),
-    "reason": (20, 30),
-}
+WORDS = {"instruction": (30, 40), "report": (60, 90), "critique": (70, 80), "defect": (20, 30), "reason": (20, 30)}
 QUESTIONS = 130
 
 _PROSE = """
@@ -58,18 +52,14 @@ class Replayed:
             return verdict(asked, rng.randint(40, 95)) | review
         fields = asked.schema["properties"]
         if asked.kind == "synthesis":
-            return {
-                "agents": _team(fields["agents"]["items"]["properties"]["tools"]["items"]["enum"], task, rng)
-            }
+            return {"agents": _team(fields["agents"]["items"]["properties"]["tools"]["items"]["enum"], task, rng)}
         return _edit(fields, task, rng)
 
     def _work(self, asked: Any, solution: Solution, rng: Random) -> Any:
         """Every node with tools makes all the reads, one a turn."""
         if asked.may_call and (left := solution.reads[len(asked.results) :]):
             last_turn = len(asked.results) >= self.environment.max_turns - 2
-            return Say(
-                calls=[(name.replace(".", "_"), given) for name, given in (left if last_turn else left[:1])]
-            )
+            return Say(calls=[(name.replace(".", "_"), given) for name, given in (left if last_turn else left[:1])])
         if asked.schema:
             return solution.output
         facts = " ".join(reversed(asked.results)) or asked.section("Reports") or asked.section("Task")
@@ -99,8 +89,7 @@ def hotpotqa(data: Path | None) -> Replayed:
         queries = dict.fromkeys([question.question, *(title for title, _ in facts)])
         cited = [{"title": title, "sentence": number} for title, number in facts]
         solutions[question.question] = Solution(
-            [("search", {"query": query}) for query in queries],
-            {"answer": question.answer, "supporting_facts": cited},
+            [("search", {"query": query}) for query in queries], {"answer": question.answer, "supporting_facts": cited}
         )
     return Replayed(environment, [question.id for question in questions], solutions)
 

@@ -163,9 +163,7 @@ def main() -> None:
         pattern, path = folder / "pattern.duckdb", folder / "large.duckdb"
         apart(make_pattern, pattern)
         calls, paid, size = apart(ask, pattern, _ROW_BYTES)
-        print(
-            f"The scripted run: {calls} calls, {paid} of them paid, {size / calls:,.0f} bytes of rows a call."
-        )
+        print(f"The scripted run: {calls} calls, {paid} of them paid, {size / calls:,.0f} bytes of rows a call.")
         path.write_bytes(pattern.read_bytes())
         done = 0
         for wanted in sorted(options.calls):

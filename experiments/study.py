@@ -48,13 +48,9 @@ def confirm(store: Store, cells: list[Cell], yes: bool) -> None:
     console(stderr=True).print(table(["environment", "arm", "seed", "models", "tasks done", "status"], rows))
     ceiling, (tokens, usd) = cells[0].job.settings, spent(store, cells)
     if ceiling.budget_usd is not None:
-        complain(
-            f"Ceiling: {dollars(ceiling.budget_usd)} for the whole study, of which {dollars(usd)} is spent."
-        )
+        complain(f"Ceiling: {dollars(ceiling.budget_usd)} for the whole study, of which {dollars(usd)} is spent.")
     if ceiling.budget_tokens is not None:
-        complain(
-            f"Ceiling: {ceiling.budget_tokens:,} tokens for the whole study, of which {tokens:,} are spent."
-        )
+        complain(f"Ceiling: {ceiling.budget_tokens:,} tokens for the whole study, of which {tokens:,} are spent.")
     if not yes and not sys.stdin.isatty():
         raise InputError("nothing was spent: add --yes to accept the ceiling")
     if not yes:
@@ -123,9 +119,7 @@ def run_study(
     store: StoreFile = DEFAULT_STORE,
     yes: Annotated[bool, typer.Option("--yes", help="Accept the ceiling without being asked.")] = False,
     form: FormatFlag = Format.TABLE,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the tables as Markdown.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the tables as Markdown.")] = None,
     **given: Any,
 ) -> None:
     """Run a study, or go on with it, and compare its arms. The budgets are for the whole study."""
@@ -134,9 +128,7 @@ def run_study(
         bench.limit, bench.metric = limit or bench.limit, metric or bench.metric
         bench.data = data.expanduser().absolute() if data else bench.data
         if corpus:
-            bench.corpus = (
-                corpus if corpus in ("context", "pooled") else str(Path(corpus).expanduser().absolute())
-            )
+            bench.corpus = corpus if corpus in ("context", "pooled") else str(Path(corpus).expanduser().absolute())
     cells = plan(study, given)
     busy = f"this study is going on in another process on {store}"
     with Store(store, create=True) as opened, opened._link.claim(f"study-{digest(study.title)[:12]}", busy):

@@ -44,9 +44,7 @@ class Bench(BaseModel, extra="forbid"):
         corpus = self.corpus if self.corpus in (None, "context", "pooled") else str(whole(self.corpus or ""))
         return Origin(
             self.name,
-            Source(
-                self.data and whole(self.data), corpus, self.domains, (self.tasks or "").lower() == "paper"
-            ),
+            Source(self.data and whole(self.data), corpus, self.domains, (self.tasks or "").lower() == "paper"),
         )
 
 
@@ -80,11 +78,7 @@ class Cell:
 
     def progress(self, store: Store) -> dict[str, Any]:
         run_id = self.run_id(store)
-        return (
-            summarize(store, run_id)
-            if run_id
-            else {"run_id": None, "status": "new", "completed": 0, "failed": 0}
-        )
+        return summarize(store, run_id) if run_id else {"run_id": None, "status": "new", "completed": 0, "failed": 0}
 
 
 def read_study(path: Path) -> Study:
@@ -97,9 +91,7 @@ def read_study(path: Path) -> Study:
             raise InputError(f"{path}: arm {label} sets {misplaced[0]}, which is set for the whole study")
     if "seed" in study.settings:
         raise InputError(f"{path}: give `seeds = [...]` at the top in place of `seed` in [settings]")
-    figures = (
-        arms for bench in study.environments for part in bench.paper.values() for arms in part.values()
-    )
+    figures = (arms for bench in study.environments for part in bench.paper.values() for arms in part.values())
     if unknown := [label for arms in figures for label in arms if label not in study.arms]:
         raise InputError(f"{path}: a figure of the paper is for {unknown[0]}, which is not an arm")
     return study
@@ -115,9 +107,7 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
     cells = []
     for bench in study.environments:
         environment = (origin := bench.origin()).load()
-        tasks = select_tasks(
-            environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit
-        )
+        tasks = select_tasks(environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit)
         if bench.metric:
             find_metric(bench.metric, environment.score(tasks[0], None) or {})
         for seed in dict.fromkeys(study.seeds):

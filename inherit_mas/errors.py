@@ -24,9 +24,7 @@ class Stopped(InheritError):
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
-    return InputError(
-        f'{purpose} needs the `{extra}` extra. In a clone of the project, run: pip install ".[{extra}]"'
-    )
+    return InputError(f'{purpose} needs the `{extra}` extra. In a clone of the project, run: pip install ".[{extra}]"')
 
 
 def explain(error: Exception) -> str:

@@ -55,10 +55,7 @@ class Origin:
     def opened(self) -> Iterator[Environment]:
         if self.folder and not self.folder.is_dir():
             raise InputError(f"the run's own code was started in {self.folder}, which no longer exists")
-        with (
-            chdir(self.folder) if self.folder else nullcontext(),
-            open_environment(self.name, self.source) as loaded,
-        ):
+        with chdir(self.folder) if self.folder else nullcontext(), open_environment(self.name, self.source) as loaded:
             yield loaded
 
 
@@ -115,16 +112,12 @@ class Job:
     @property
     def concurrency(self) -> int:
         embedded = all(model.weights for model in self.models.values())  # it answers one call at a time
-        return self.settings.concurrency or (
-            1 if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1)
-        )
+        return self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1))
 
     def stored_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")
         settings["options"] = without_secrets(settings["options"])
-        return settings | {
-            "origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")
-        }
+        return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
 
 
 def _stored_settings(store: Store, run_id: str) -> dict[str, Any]:

@@ -17,7 +17,5 @@ def _processors() -> list[Any]:
     import structlog
 
     # Values are shown by their repr, so escape sequences in them stay text.
-    renderer = structlog.dev.ConsoleRenderer(
-        colors=False, repr_native_str=True, pad_event_to=0, pad_level=False
-    )
+    renderer = structlog.dev.ConsoleRenderer(colors=False, repr_native_str=True, pad_event_to=0, pad_level=False)
     return [structlog.processors.add_log_level, renderer]

@@ -143,14 +143,8 @@ class Runner:
             self._past_candidates += len(arena.candidates)
         # Only now, with the winner chosen, is the gold answer looked at.
         metrics = {c.id: environment.score(task, c.output) for c in arena.candidates if c.completed}
-        rows = [
-            candidate_row(self.run_id, task.id, c, metrics[c.id])
-            for c in arena.candidates
-            if metrics.get(c.id)
-        ]
-        result = self._task_row(
-            position, task, metrics[winner.id], status="completed", candidate_id=winner.id
-        )
+        rows = [candidate_row(self.run_id, task.id, c, metrics[c.id]) for c in arena.candidates if metrics.get(c.id)]
+        result = self._task_row(position, task, metrics[winner.id], status="completed", candidate_id=winner.id)
         self._journal.add(*rows, result)
 
     def _fail(self, position: int, task: Task, error: Exception) -> None:

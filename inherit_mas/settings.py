@@ -78,9 +78,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             if not dot:
                 shared[name] = value
             elif scope not in MODEL_ROLES:
-                raise InputError(
-                    f"--option {name}: the part before the dot is one of {', '.join(MODEL_ROLES)}"
-                )
+                raise InputError(f"--option {name}: the part before the dot is one of {', '.join(MODEL_ROLES)}")
             elif scope == role:
                 own[option] = value
         return shared | own

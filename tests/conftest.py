@@ -29,10 +29,7 @@ def data():
 def isolated(monkeypatch):
     """No test can reach a real provider, or see the settings of whoever runs it."""
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in (
-            "INHERIT_MAS_MODEL",
-            "INHERIT_MAS_STORE",
-        ):
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in ("INHERIT_MAS_MODEL", "INHERIT_MAS_STORE"):
             monkeypatch.delenv(name)
     monkeypatch.setattr(sender, "FIRST_WAIT", 0.01)
 

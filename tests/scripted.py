@@ -115,15 +115,12 @@ def usual(asked):
         roles, tools = fields["role"]["enum"], fields.get("tools", {}).get("items", {}).get("enum", [])
         finder = "researcher" if "researcher" in roles else roles[0]
         finders = [
-            agent(finder, f"Find the {part} fact ({rng.randrange(1000)}).", tools)
-            for part in ("first", "second")
+            agent(finder, f"Find the {part} fact ({rng.randrange(1000)}).", tools) for part in ("first", "second")
         ]
         return {"agents": [*finders, agent(roles[-1], "Combine the facts.", reads=[1, 2])]}
     if asked.kind == "judge":
         nodes = asked.schema["properties"]["verdicts"]["properties"]
-        return verdict(
-            asked, rng.randint(20, 95), **{node: "useless" for node in nodes if rng.random() < 0.15}
-        )
+        return verdict(asked, rng.randint(20, 95), **{node: "useless" for node in nodes if rng.random() < 0.15})
     if asked.may_call and not asked.results:
         tool = rng.choice(asked.tools)
         arguments = instance(tool["parameters"], rng)
@@ -235,9 +232,7 @@ class Scripted:
     def _completion(self, asked, reply):
         if not isinstance(reply, Say):
             reply = Say(reply if isinstance(reply, str) else json.dumps(reply))
-        functions = [
-            {"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)} for name, a in reply.calls
-        ]
+        functions = [{"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)} for name, a in reply.calls]
         message = {"role": "assistant", "content": reply.content}
         if functions:
             message["tool_calls"] = [
@@ -247,9 +242,7 @@ class Scripted:
         spelled = "".join(json.dumps(schema, separators=(",", ":")) for schema in schemas)
         usage = {
             "prompt_tokens": self.count(asked.text + spelled) + 4 * len(asked.messages),
-            "completion_tokens": self.count(
-                (reply.content or "") + (json.dumps(functions) if functions else "")
-            ),
+            "completion_tokens": self.count((reply.content or "") + (json.dumps(functions) if functions else "")),
         } | (reply.usage if isinstance(reply.usage, dict) else {})
         asked.tokens = usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
         with self._lock:
@@ -265,11 +258,7 @@ class Scripted:
             "created": 1,
             "model": asked.body["model"],
         }
-        return (
-            completion
-            | {"choices": [choice] if reply.choices else []}
-            | ({"usage": usage} if reply.usage else {})
-        )
+        return completion | {"choices": [choice] if reply.choices else []} | ({"usage": usage} if reply.usage else {})
 
 
 class _Server(ThreadingHTTPServer):
@@ -295,9 +284,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = {"error": {"message": reply.message, "type": reply.code or "error", "code": reply.code}}
         payload = json.dumps(reply).encode()
         self.send_response(status)
-        for name, value in (
-            headers | {"Content-Type": "application/json", "Content-Length": len(payload)}
-        ).items():
+        for name, value in (headers | {"Content-Type": "application/json", "Content-Length": len(payload)}).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(payload)

@@ -11,18 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 import inherit_mas
-from inherit_mas import (
-    Finding,
-    InheritError,
-    InputError,
-    Node,
-    ProviderError,
-    Refusal,
-    Stopped,
-    Store,
-    Workflow,
-    tool,
-)
+from inherit_mas import Finding, InheritError, InputError, Node, ProviderError, Refusal, Stopped, Store, Workflow, tool
 from tests.scripted import MODEL, Fail
 
 ALONE = Workflow(nodes=[Node(id="only", role="integrator", instruction="Do it.")])
@@ -101,13 +90,7 @@ def test_the_display_escapes_what_models_wrote(replying):
 
 
 def test_mistakes_and_stops_raise_the_fitting_error(server, evolve):
-    for wrong in [
-        {"task": " "},
-        {"candidate": 2},
-        {"tools": len},
-        {"output": Store},
-        {"sandbox": lambda: 1 / 0},
-    ]:
+    for wrong in [{"task": " "}, {"candidate": 2}, {"tools": len}, {"output": Store}, {"sandbox": lambda: 1 / 0}]:
         with pytest.raises(InputError):
             evolve(**wrong)
     assert not server.served
@@ -220,9 +203,7 @@ def test_a_rerun_of_the_script_repeats_nothing_unless_told_to(planned, bank, cap
         ("crash", asyncio.CancelledError, "may or may not have happened", "retry", [1, 2, 2, 3]),
     ],
 )
-def test_a_stuck_action_stops_the_plan_until_the_user_decides(
-    planned, bank, trouble, first_error, error, choice, paid
-):
+def test_a_stuck_action_stops_the_plan_until_the_user_decides(planned, bank, trouble, first_error, error, choice, paid):
     bank.trouble[2] = trouble
     with pytest.raises(first_error):
         (first := planned(1, 2, 3)).apply()

@@ -58,10 +58,7 @@ def test_verify_counts_changed_replies_and_never_replaces_the_stored_ones(cli, s
     assert cli.candidates(cli.run()) == cli.candidates(run)
 
     def sample(seed):
-        return [
-            c["call_id"]
-            for c in cli("audit", "--verify", 3, "--seed", seed, "--json").json["verified"]["calls"]
-        ]
+        return [c["call_id"] for c in cli("audit", "--verify", 3, "--seed", seed, "--json").json["verified"]["calls"]]
 
     assert sample(1) == sample(1) != sample(2)
 

@@ -122,9 +122,7 @@ def test_react_takes_twenty_steps_whatever_the_caps_on_a_team_member(cli, server
     quiz = Quiz()
     quiz.max_turns = quiz.max_tool_calls = 2
     server.script = lambda asked: (
-        Say(calls=[("atlas_lookup", {"query": str(len(asked.results))})])
-        if asked.may_call
-        else {"answer": "Paris"}
+        Say(calls=[("atlas_lookup", {"query": str(len(asked.results))})]) if asked.may_call else {"answer": "Paris"}
     )
     (only,) = rounds(cli, server, "react", quiz, candidates=5)
     assert (len(quiz.lookups), only["output"], only["score"]) == (20, {"answer": "Paris"}, None)
@@ -224,9 +222,7 @@ def test_evomas_mutates_one_aspect_of_the_best_or_crosses_the_best_two(cli, serv
     for mutant in mutants:
         parent = rows[mutant["parent"]]
         assert parent["score"] == 90
-        changes.append(
-            [a for a in ("inputs", "instruction", "tools") if nodes(mutant, a) != nodes(parent, a)]
-        )
+        changes.append([a for a in ("inputs", "instruction", "tools") if nodes(mutant, a) != nodes(parent, a)])
     assert sorted(changes) == [["inputs"], ["instruction"], ["tools"]]
 
 

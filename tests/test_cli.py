@@ -11,29 +11,14 @@ from tests.support import write_questions
 
 def test_run_prints_the_contracts_fields(cli):
     summary = cli.run("--limit", 2)
-    assert (summary["status"], summary["tasks"], list(summary["tokens"])) == (
-        "completed",
-        2,
-        ["spent", "inherited"],
-    )
+    assert (summary["status"], summary["tasks"], list(summary["tokens"])) == ("completed", 2, ["spent", "inherited"])
     assert list(summary["metrics"])[:2] == ["em", "f1"]
     assert len(summary["metrics"]) == 12
 
 
 def test_a_run_ends_by_saying_what_to_type_next(cli, server, monkeypatch):
     monkeypatch.setenv("INHERIT_MAS_MODEL", MODEL)
-    ran = cli(
-        "run",
-        "example",
-        "--api-base",
-        server.url,
-        "--limit",
-        1,
-        "--candidates",
-        1,
-        "--store",
-        "my store.duckdb",
-    )
+    ran = cli("run", "example", "--api-base", server.url, "--limit", 1, "--candidates", 1, "--store", "my store.duckdb")
     (listed,) = cli("runs", "--store", "my store.duckdb", "--json").json
     assert f"inherit-mas show {listed['run_id']} --store 'my store.duckdb'" in ran.out
     assert f"{server.tokens:,} spent" in ran.out
@@ -65,16 +50,9 @@ def test_exported_predictions_score_as_the_run_did(cli, server):
 def test_score_matches_the_official_script(cli, data, name):
     checks = data / "hotpotqa/checks"
     scored = cli(
-        "score",
-        "hotpotqa",
-        checks / "baseline_predictions.json",
-        "--data",
-        data / "hotpotqa" / name,
-        "--json",
+        "score", "hotpotqa", checks / "baseline_predictions.json", "--data", data / "hotpotqa" / name, "--json"
     )
-    assert scored.json == pytest.approx(
-        json.loads((checks / "baseline_expected.json").read_text())[name], abs=1e-9
-    )
+    assert scored.json == pytest.approx(json.loads((checks / "baseline_expected.json").read_text())[name], abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -141,16 +119,8 @@ def test_reading_commands_make_no_store_and_name_what_is_missing(cli):
 
 def test_a_run_resumes_from_another_folder(cli, monkeypatch):
     cli.run(
-        "--data",
-        write_questions("q.json", ("1", "Which?", "This.")),
-        "--budget-tokens",
-        1,
-        env="hotpotqa",
-        status=3,
+        "--data", write_questions("q.json", ("1", "Which?", "This.")), "--budget-tokens", 1, env="hotpotqa", status=3
     )
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    assert (
-        cli("resume", "--store", "../inherit.duckdb", "--budget-tokens", 10**6, "--json").json["completed"]
-        == 1
-    )
+    assert cli("resume", "--store", "../inherit.duckdb", "--budget-tokens", 10**6, "--json").json["completed"] == 1

@@ -23,9 +23,7 @@ class Files(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         self.send_response({"/moved": 302, "/absent": 404}.get(self.path, 200))
         self.send_header("Location", "/file")
-        self.send_header(
-            "Content-Type", "text/html" if self.path == "/sign-in" else "application/octet-stream"
-        )
+        self.send_header("Content-Type", "text/html" if self.path == "/sign-in" else "application/octet-stream")
         self.send_header("Content-Length", str(len(BODY)))
         self.end_headers()
         self.wfile.write(BODY[:100] if self.path == "/dropped" else BODY)
@@ -116,9 +114,7 @@ def test_data_get_fills_the_data_folder_or_another(host, tmp_path, monkeypatch):
     monkeypatch.setenv("INHERIT_MAS_DATA", str(tmp_path))
     assert json.loads(invoke(commands.get, "hotpotqa", "--json"))["fetched"] == [str(tmp_path / "hotpotqa/a")]
     assert "0 fetched, 1 already there" in invoke(commands.get, "hotpotqa")
-    assert f"--data {tmp_path / 'other/hotpotqa'}" in invoke(
-        commands.get, "hotpotqa", "--to", tmp_path / "other"
-    )
+    assert f"--data {tmp_path / 'other/hotpotqa'}" in invoke(commands.get, "hotpotqa", "--to", tmp_path / "other")
     assert (tmp_path / "other/hotpotqa/a").read_bytes() == BODY
     with pytest.raises(InputError, match=r"choose from .*hotpotqa, .*wikipedia, workbench"):
         invoke(commands.get, "hotpot")

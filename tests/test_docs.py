@@ -65,6 +65,4 @@ def test_the_documented_views_and_queries_are_the_real_ones(cli):
     real = {view: ", ".join(row["column_name"] for row in cli.sql(f"DESCRIBE {view}")) for view in views}
     assert {view: columns.replace("*", "") for view, columns in documented.items()} == real
     starters = (ROOT / "inherit_mas/report/queries.sql").read_text("utf-8").strip().split("\n\n")
-    assert [code.strip() for _, code in blocks(page, "sql")] == [
-        query.partition("\n")[2] for query in starters
-    ]
+    assert [code.strip() for _, code in blocks(page, "sql")] == [query.partition("\n")[2] for query in starters]

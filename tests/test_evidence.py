@@ -93,9 +93,7 @@ def test_past_the_limit_rows_are_counted_and_the_one_used_is_kept():
     assert text.endswith(f"[cut: {3000 - shown} of 3000 rows, for lack of room]")
 
 
-@pytest.mark.parametrize(
-    "result", ["", "Error: no", '[{"id": "a"}, {"i', "[{}]", '{"a": 1}', "[" * 5000], ids=len
-)
+@pytest.mark.parametrize("result", ["", "Error: no", '[{"id": "a"}, {"i', "[{}]", '{"a": 1}', "[" * 5000], ids=len)
 def test_any_other_result_is_shown_as_it_is(result):
     assert digest_observations("", None, [seen(result)]) == f"find() -> {result}"
 
@@ -103,9 +101,7 @@ def test_any_other_result_is_shown_as_it_is(result):
 CELLS = st.text("abc ", max_size=150)
 
 
-@given(
-    st.lists(st.lists(st.fixed_dictionaries({"id": CELLS, "x": CELLS, "y": CELLS}), max_size=4), max_size=4)
-)
+@given(st.lists(st.lists(st.fixed_dictionaries({"id": CELLS, "x": CELLS, "y": CELLS}), max_size=4), max_size=4))
 def test_an_empty_plan_keeps_every_cell(results):
     text = digest_observations("", Plan(actions=[]), [seen(rows, q=n) for n, rows in enumerate(results)])
     assert all(cell in text for rows in results for row in rows for cell in row.values())

@@ -79,9 +79,7 @@ def save_as_the_hub_does(record, path):
 @pytest.mark.parametrize("name", ["dev_distractor.json", "dev_fullwiki.json"])
 def test_all_twelve_figures_match_the_official_script(data, name):
     checks = data / "hotpotqa/checks"
-    scores = hotpotqa.load(Source(data=data / "hotpotqa" / name)).score_file(
-        checks / "baseline_predictions.json"
-    )
+    scores = hotpotqa.load(Source(data=data / "hotpotqa" / name)).score_file(checks / "baseline_predictions.json")
     expected = json.loads((checks / "baseline_expected.json").read_text())[name]
     assert len(expected) == 12
     assert mean_metrics(list(scores.values())) == pytest.approx(expected, abs=1e-9, rel=0)
@@ -131,9 +129,7 @@ def test_an_empty_context_finds_nothing(load):
 def test_a_file_without_contexts_can_score_but_needs_a_corpus_to_run(load, folder, corpus):
     environment = load(without(RIVER, "_id", "context", "supporting_facts"), corpus=corpus)
     (folder / "given.json").write_text('{"answer": {"1": "Danube"}}')
-    assert environment.score_file(folder / "given.json") == {
-        "1": {"em": 0, "f1": 2 / 3, "prec": 1, "recall": 0.5}
-    }
+    assert environment.score_file(folder / "given.json") == {"1": {"em": 0, "f1": 2 / 3, "prec": 1, "recall": 0.5}}
     with pytest.raises(InputError, match=r"mine\.json, question 1: there is no context .* --corpus"):
         environment.tasks()
 
@@ -191,10 +187,7 @@ def test_fetched_data_is_found_and_the_papers_questions_come_from_train(folder):
         (output("Danube", ("Vienna &amp; around", 2)), []),
         (output(" ", ("Vienna &amp; around", 0)), ["error: the answer is empty"]),
         (output("Danube"), ["warning: no supporting fact is cited"]),
-        (
-            output("Danube", ("Rhine", 0), ("Rhine", 0)),
-            ['warning: "Rhine" [0] is cited but no search returned it'],
-        ),
+        (output("Danube", ("Rhine", 0), ("Rhine", 0)), ['warning: "Rhine" [0] is cited but no search returned it']),
         (output("Danube", ("Austria", 1)), ['warning: "Austria" [1] is cited but no search returned it']),
     ],
 )

@@ -17,9 +17,7 @@ UV = [sys.executable, "-m", "uv"]
 
 
 def sh(*command, cwd, **env):
-    ran = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=os.environ | env, capture_output=True, text=True
-    )
+    ran = subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | env, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
@@ -30,12 +28,7 @@ def test_make_run_evolves_on_the_embedded_model_and_a_second_run_inherits_it_all
     assert "★ selected" in first
     assert "Audit of run" in first
     assert (
-        len(
-            cli.sql(
-                "FROM candidates WHERE status = 'completed' AND origin <> 'fallback' AND score IS NOT NULL"
-            )
-        )
-        == 3
+        len(cli.sql("FROM candidates WHERE status = 'completed' AND origin <> 'fallback' AND score IS NOT NULL")) == 3
     )
     assert cli.sql("FROM tool_calls WHERE error IS NULL")
     assert "Tokens: 0 spent" in sh("make", "run", cwd=ROOT, INHERIT_MAS_STORE=store)
@@ -53,7 +46,5 @@ def test_the_base_install_runs_the_example_outside_the_checkout(source, server, 
     assert json.loads(sh(program, "run", "example", *flags, cwd=tmp_path))["tokens"]["spent"] == server.tokens
     sh(program, "report", "--out", "report.html", cwd=tmp_path)
     empty_cache = os.environ | {"INHERIT_MAS_CACHE": str(tmp_path / "cache")}
-    refused = subprocess.run(
-        [program, "run", "example"], cwd=tmp_path, env=empty_cache, capture_output=True, text=True
-    )
+    refused = subprocess.run([program, "run", "example"], cwd=tmp_path, env=empty_cache, capture_output=True, text=True)
     assert (refused.returncode, "`local` extra" in refused.stderr) == (2, True)

@@ -9,20 +9,15 @@ from inherit_mas.models.endpoints import endpoint_of, without_secrets
 from inherit_mas.models.replies import final_object
 from inherit_mas.runtime.keys import key_of
 
-scalars = (
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
-)
-values = st.recursive(
-    scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8
-)
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
 objects = st.dictionaries(st.text(), values, max_size=4)
 
 
 def test_golden_hashes_never_change():
     """If these change, every store stops inheriting: raise KEY_VERSION instead."""
     assert (
-        canonical({"b": [1.0, 0.1, 1e-7, 2**70], "a": "é\n"})
-        == '{"a":"é\\n","b":[1,0.1,1e-07,1180591620717411303424]}'
+        canonical({"b": [1.0, 0.1, 1e-7, 2**70], "a": "é\n"}) == '{"a":"é\\n","b":[1,0.1,1e-07,1180591620717411303424]}'
     )
     key = key_of({"model": "m", "temperature": 0}, [{"role": "user", "content": "hi"}], {"seed": None})
     assert (key.hash, key.setup, key.last_turn) == (
@@ -54,17 +49,13 @@ def test_values_that_encoders_confuse_stay_apart():
 @given(st.lists(st.text(), min_size=2, max_size=5, unique=True), st.randoms())
 def test_a_key_follows_the_order_of_messages(texts, rng):
     shuffled = rng.sample(texts, len(texts))
-    first, second = (
-        key_of({}, [{"content": text} for text in order], {}).hash for order in (texts, shuffled)
-    )
+    first, second = (key_of({}, [{"content": text} for text in order], {}).hash for order in (texts, shuffled))
     assert (first == second) == (texts == shuffled)
 
 
 @given(
     objects,
-    st.sampled_from(
-        ["{}", "```json\n{}\n```", "So, {{x}}: {} Done.", '{{"a": 1}}</think>{}', "<think>{{</think>\n{}"]
-    ),
+    st.sampled_from(["{}", "```json\n{}\n```", "So, {{x}}: {} Done.", '{{"a": 1}}</think>{}', "<think>{{</think>\n{}"]),
 )
 def test_the_final_object_is_found_in_any_wrapping(value, wrapping):
     assert final_object(wrapping.format(json.dumps(value))) == value

@@ -28,13 +28,7 @@ QUERY = "model.layers.0.self_attn.q_proj.weight"
 
 def checkpoint(**changes):
     """The files of a one-layer model with random weights, and those weights."""
-    tokens = [
-        "<|endoftext|>",
-        "<|im_start|>",
-        "<|im_end|>",
-        *sorted(pre_tokenizers.ByteLevel.alphabet()),
-        "ab",
-    ]
+    tokens = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet()), "ab"]
     shapes = {"model.embed_tokens": (len(tokens), WIDTH), "model.norm": (WIDTH,)}
     for norm in "input", "post_attention":
         shapes[f"model.layers.0.{norm}_layernorm"] = (WIDTH,)
@@ -264,12 +258,7 @@ def test_the_default_model_answers_sensibly():
 def test_the_default_model_splits_text_as_its_own_tokenizer_does():
     reference = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-360M-Instruct", "tokenizer.json"))
     server = serve(weights("local"))
-    for text in (
-        "It's 1,234.5 km",
-        "Zürich 東京 🙂",
-        '{\n\t"a":  [1]\r\n}  ',
-        "<|im_start|>user\nHi<|im_end|>",
-    ):
+    for text in ("It's 1,234.5 km", "Zürich 東京 🙂", '{\n\t"a":  [1]\r\n}  ', "<|im_start|>user\nHi<|im_end|>"):
         assert post(server, "/tokenize", content=text).json()["tokens"] == reference.encode(text).ids
 
 

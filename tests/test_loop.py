@@ -21,9 +21,7 @@ def evolve(cli, server, scores, script=lambda asked: None, environment=None, **s
         if asked.kind == "judge":
             return verdict(asked, next(given))
         if asked.kind == "edit":
-            label = [
-                entry for entry in asked.schema["properties"]["edit"]["enum"] if entry.startswith("rewrite")
-            ][-1]
+            label = [entry for entry in asked.schema["properties"]["edit"]["enum"] if entry.startswith("rewrite")][-1]
             return {"reason": "Why not.", "edit": label, "instruction": f"Try {next(edits)}."}
 
     server.script = scripted
@@ -37,17 +35,13 @@ def test_each_round_inherits_the_latest_and_the_best_is_returned(cli, server):
     assert [c["origin"] for c in rounds] == ["synthesis"] + ["refinement"] * 3
     assert [c["parent_id"] for c in rounds[1:]] == [c["candidate_id"] for c in rounds[:-1]]
     assert [c["selected"] for c in rounds] == [False, True, False, False]
-    depths = cli.sql(
-        "SELECT depth FROM lineage WHERE candidate_id = ? ORDER BY depth", rounds[-1]["candidate_id"]
-    )
+    depths = cli.sql("SELECT depth FROM lineage WHERE candidate_id = ? ORDER BY depth", rounds[-1]["candidate_id"])
     assert [row["depth"] for row in depths] == [1, 2, 3]
 
 
 def test_only_the_edited_node_runs_again(cli, server):
     child = evolve(cli, server, [50, 60])[1]
-    nodes = cli.sql(
-        "SELECT inherited FROM node_runs WHERE candidate_id = ? ORDER BY position", child["candidate_id"]
-    )
+    nodes = cli.sql("SELECT inherited FROM node_runs WHERE candidate_id = ? ORDER BY position", child["candidate_id"])
     assert [node["inherited"] for node in nodes] == [True, True, False]
 
 
@@ -85,12 +79,7 @@ def test_a_failed_refinement_uses_its_slot_and_is_quoted_to_the_next(cli, server
 
 @pytest.mark.parametrize(
     ("scores", "last"),
-    [
-        ([60, 61, 0], "restart"),
-        ([60, 62, 0], "refinement"),
-        ([90, 90, 0], "refinement"),
-        ([10, 10], "refinement"),
-    ],
+    [([60, 61, 0], "restart"), ([60, 62, 0], "refinement"), ([90, 90, 0], "refinement"), ([10, 10], "refinement")],
 )
 def test_the_last_slot_restarts_only_after_refinement_has_stalled(cli, server, scores, last):
     assert evolve(cli, server, scores)[-1]["origin"] == last
@@ -132,21 +121,14 @@ def test_ranking_is_by_validity_then_score_then_warnings_then_age():
 def test_independent_nodes_run_at_the_same_time(cli, server):
     together = threading.Barrier(2, timeout=20)
     server.script = lambda asked: None if asked.schema else f"Arrived {together.wait()}."
-    assert not run(
-        server, workflow=team(("left", [], []), ("right", [], []), ("last", ["left", "right"], []))
-    ).problem
+    assert not run(server, workflow=team(("left", [], []), ("right", [], []), ("last", ["left", "right"], []))).problem
     assert server.peak == 2
 
 
 def test_each_role_has_its_own_model_and_options(cli, server):
     cli.run("--meta-model", "openai/m", "--judge-model", "openai/j", "--option", "judge.max_tokens=77")
     seen = {(asked.kind, asked.body["model"], asked.body["max_tokens"]) for asked in server.requests}
-    assert seen == {
-        ("synthesis", "m", 8192),
-        ("edit", "m", 8192),
-        ("judge", "j", 77),
-        ("worker", "scripted", 4096),
-    }
+    assert seen == {("synthesis", "m", 8192), ("edit", "m", 8192), ("judge", "j", 77), ("worker", "scripted", 4096)}
 
 
 def test_prompts_start_with_text_that_is_the_same_for_every_task(cli, server):

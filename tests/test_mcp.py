@@ -76,9 +76,7 @@ def running(marker):
 
 def order_bolts(asked):
     if asked.kind == "synthesis":
-        return {
-            "agents": [agent("researcher", "Count.", ["stock"]), agent("integrator", "Order.", reads=[1])]
-        }
+        return {"agents": [agent("researcher", "Count.", ["stock"]), agent("integrator", "Order.", reads=[1])]}
     if asked.may_call and not asked.results:  # it tries the write tool too
         return Say(calls=[("stock", {"part": "bolt", "shelf": None}), ("order", {"lines": []})])
     if asked.schema and "actions" in asked.schema["properties"]:
@@ -115,10 +113,7 @@ def test_an_error_result_is_a_refusal(stockroom):
 
 
 def test_the_server_gets_the_variables_given_and_none_of_ours(stockroom):
-    assert [invoke(stockroom["setting"], name=n).result for n in ("REGION", "OUR_SECRET")] == [
-        "north",
-        "unset",
-    ]
+    assert [invoke(stockroom["setting"], name=n).result for n in ("REGION", "OUR_SECRET")] == ["north", "unset"]
 
 
 def test_a_call_that_hangs_times_out_and_holds_up_no_other(stockroom):

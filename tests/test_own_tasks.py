@@ -140,13 +140,9 @@ def test_solve_checks_citations_against_the_documents(server, solve):
     assert solve("--docs", "elsewhere", "--json").json["output"]["answer"] == "under the mat"
 
 
-@pytest.mark.parametrize(
-    "arguments", [("tasks", "--data", "tasks.csv", "--tools", "desk:TOOLS"), ("desk.py:Desk",)]
-)
+@pytest.mark.parametrize("arguments", [("tasks", "--data", "tasks.csv", "--tools", "desk:TOOLS"), ("desk.py:Desk",)])
 def test_own_code_resumes_and_applies_from_another_folder(cli, server, monkeypatch, tmp_path, arguments):
-    one_agent(
-        server, {"answer": "9", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]}, ("hours", {})
-    )
+    one_agent(server, {"answer": "9", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]}, ("hours", {}))
     cli.run(*arguments[1:], "--candidates", 1, "--budget-tokens", 1, env=arguments[0], status=3)
     monkeypatch.chdir("elsewhere")
     store, log = ("--store", "../inherit.duckdb"), tmp_path / "log.txt"
@@ -237,9 +233,7 @@ def test_an_exported_workflow_runs_frozen_without_meta_or_judge(cli, server):
     cli("export", "workflow", "--out", "team.json")
     assert cli("export", "workflow", "--format", "mermaid").out.startswith("flowchart TD\n")
     server.reset()
-    run = cli.run(
-        "--data", "tasks.csv", "--tasks", 2, "--workflow", "team.json", "--candidates", 1, env="tasks"
-    )
+    run = cli.run("--data", "tasks.csv", "--tasks", 2, "--workflow", "team.json", "--candidates", 1, env="tasks")
     assert {asked.kind for asked in server.requests} == {"worker"}
     assert [c["workflow"] for c in cli.candidates(run)] == [json.loads(Path("team.json").read_text())]
     Path("team.json").write_text("{}")
@@ -263,10 +257,7 @@ def test_settings_come_from_a_file_and_flags_win(cli, server, monkeypatch):
         f'stop_at = "never"\ndrop = false\nchecks = false\nstore = "inherit.duckdb"\ntools = "desk:hours"\n'
         f'[option]\njudge.max_tokens = 99\n[price]\n"{MODEL}" = [1, 2.5]\n'
     )
-    assert (
-        cli("run", "tasks", "--candidates", 1, "--config", "run.toml", "--checks", "--json").json["tasks"]
-        == 2
-    )
+    assert cli("run", "tasks", "--candidates", 1, "--config", "run.toml", "--checks", "--json").json["tasks"] == 2
     stored = cli.sql("FROM runs")[0]["settings"]
     assert [stored[name] for name in ("candidates", "stop_at", "drop", "checks")] == [1, None, False, True]
     assert (stored["options"], stored["prices"]) == ({"judge.max_tokens": 99}, {MODEL: [1, 2.5]})

@@ -44,9 +44,7 @@ def test_a_model_without_tool_calls_takes_json_steps(cli, server):
 
 
 def test_a_default_temperature_is_given_up_and_an_explicit_one_is_an_error(cli, server):
-    server.script = refusing(
-        "temperature", "Unsupported value: 'temperature' does not support 0 with this model"
-    )
+    server.script = refusing("temperature", "Unsupported value: 'temperature' does not support 0 with this model")
     assert cli.run()["status"] == "completed"
     assert len(refusals(server)) == 1
     assert "leave out --temperature" in cli.run("--temperature", 0.3, status=1)["stderr"]
@@ -55,9 +53,7 @@ def test_a_default_temperature_is_given_up_and_an_explicit_one_is_an_error(cli, 
 def test_a_temperature_that_litellm_refuses_before_sending_is_given_up_too(cli, server):
     assert cli.run("--model", "o3-mini")["status"] == "completed"
     assert not any("temperature" in asked.body for asked in server.requests)
-    assert (
-        "leave out --temperature" in cli.run("--model", "o3-mini", "--temperature", 0.3, status=1)["stderr"]
-    )
+    assert "leave out --temperature" in cli.run("--model", "o3-mini", "--temperature", 0.3, status=1)["stderr"]
 
 
 def test_an_error_that_only_quotes_a_feature_teaches_the_store_nothing(cli, server):
@@ -80,9 +76,7 @@ def test_a_passing_fault_is_retried_in_one_layer_and_changes_no_candidate(cli, s
     clean = cli.run("--store", "clean.duckdb")
     requests, faulty = server.served, first(2, fault, lambda asked: asked.kind == "judge")
     server.reset()
-    server.script = lambda asked: (
-        time.sleep(2.5) or HANG_UP if (reply := faulty(asked)) == "silence" else reply
-    )
+    server.script = lambda asked: time.sleep(2.5) or HANG_UP if (reply := faulty(asked)) == "silence" else reply
     shaken = cli.run("--timeout", 2 if fault == "silence" else 60)
     assert cli.candidates(shaken) == cli.candidates(clean, "clean.duckdb")
     assert server.served == requests + 2
@@ -176,9 +170,7 @@ def test_a_dollar_budget_needs_a_price(cli, server):
 
 
 def test_a_known_model_is_priced_by_litellms_list_and_an_unknown_one_is_null(cli, server):
-    server.script = lambda asked: Say(
-        '{"answer": "x"}', usage={"prompt_tokens": 1000, "completion_tokens": 100}
-    )
+    server.script = lambda asked: Say('{"answer": "x"}', usage={"prompt_tokens": 1000, "completion_tokens": 100})
     for model in ("gpt-4o-mini", MODEL):
         run(server, workflow=SOLO, model=model)
     costs = [row["cost_usd"] for row in cli.sql("FROM calls ORDER BY created_at")]

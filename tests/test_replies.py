@@ -11,8 +11,7 @@ pytestmark = pytest.mark.usefixtures("cli")
 
 
 @pytest.mark.parametrize(
-    "wrapping",
-    ["```json\n%s\n```", "Here it is: %s", '<think>{"draft": 1}</think>%s', 'Say {"draft": 1}.</think>\n%s'],
+    "wrapping", ["```json\n%s\n```", "Here it is: %s", '<think>{"draft": 1}</think>%s', 'Say {"draft": 1}.</think>\n%s']
 )
 def test_the_final_object_is_read_through_fences_prose_and_reasoning(cli, server, wrapping):
     server.script = lambda asked: wrapping % json.dumps(usual(asked)) if asked.schema else None
@@ -126,11 +125,7 @@ def test_an_output_that_never_parses_makes_the_candidate_invalid(cli, server):
 def test_missing_usage_is_estimated_marked_and_still_budgeted(cli, server):
     server.script = lambda asked: Say('{"answer": "x"}', usage=False)
     runner = run(
-        server,
-        Quiz([f"{n}?" for n in range(20)]),
-        workflow=SOLO,
-        budget_tokens=1000,
-        options={"max_tokens": 50},
+        server, Quiz([f"{n}?" for n in range(20)]), workflow=SOLO, budget_tokens=1000, options={"max_tokens": 50}
     )
     calls = cli.sql("FROM calls")
     assert all(call["estimated"] and call["prompt_tokens"] and call["completion_tokens"] for call in calls)
@@ -139,15 +134,10 @@ def test_missing_usage_is_estimated_marked_and_still_budgeted(cli, server):
 
 
 def test_cached_and_reasoning_tokens_are_booked(cli, server):
-    details = {
-        "prompt_tokens_details": {"cached_tokens": 7},
-        "completion_tokens_details": {"reasoning_tokens": 3},
-    }
+    details = {"prompt_tokens_details": {"cached_tokens": 7}, "completion_tokens_details": {"reasoning_tokens": 3}}
     server.script = lambda asked: Say('{"answer": "x"}', usage=details)
     run(server, workflow=SOLO)
-    assert cli.sql("SELECT cached_tokens, reasoning_tokens FROM calls") == [
-        {"cached_tokens": 7, "reasoning_tokens": 3}
-    ]
+    assert cli.sql("SELECT cached_tokens, reasoning_tokens FROM calls") == [{"cached_tokens": 7, "reasoning_tokens": 3}]
 
 
 def test_lone_surrogates_nul_and_markup_are_stored_and_shown_as_text(cli, server):
@@ -163,9 +153,7 @@ def test_lone_surrogates_nul_and_markup_are_stored_and_shown_as_text(cli, server
 
     server.script = script
     assert not run(server, Quiz([nasty]), candidates=2).problem
-    assert cli.sql("SELECT output FROM results") == [
-        {"output": {"answer": nasty.replace("\ud800", "\ufffd")}}
-    ]
+    assert cli.sql("SELECT output FROM results") == [{"output": {"answer": nasty.replace("\ud800", "\ufffd")}}]
     shown = cli("show", "", "q0").out + cli("sql", "SELECT output FROM node_runs").out
     assert "a\ufffdb\\x00c\\x1b[31m[bold]" in shown
     assert not {"\x00", "\x1b"} & set(shown)

@@ -146,18 +146,7 @@ def test_after_a_kill_at_8000_of_10000_budgeted_tokens_2000_remain(cli, server):
 @pytest.mark.slow
 def test_fifty_kills_at_random_moments_each_end_as_an_unbroken_run_does(cli, server):
     rng, slots = random.Random(0), 3
-    flags = [
-        "--model",
-        MODEL,
-        "--api-base",
-        server.url,
-        "--limit",
-        2,
-        "--candidates",
-        3,
-        "--concurrency",
-        slots,
-    ]
+    flags = ["--model", MODEL, "--api-base", server.url, "--limit", 2, "--candidates", 3, "--concurrency", slots]
     unbroken = {}
     for reuse in ("all", "workers", "off"):
         server.reset()
@@ -176,7 +165,7 @@ def test_fifty_kills_at_random_moments_each_end_as_an_unbroken_run_does(cli, ser
         reached = threading.Event()
         server.script = lambda asked, at=rng.randint(1, requests), reached=reached: (
             reached.set() if server.served >= at else None
-        )  # noqa: B008
+        )
         process = start("run", "example", *flags, "--stop-at", "never", "--reuse", reuse, "--store", store)
         assert reached.wait(120)
         time.sleep(rng.random() * 0.05)

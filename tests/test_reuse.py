@@ -31,13 +31,7 @@ def test_the_ledger_agrees_with_the_server_to_the_token(cli, server, data):
 
     server.script = rough
     summary = cli.run(
-        "--data",
-        data / "hotpotqa/layouts/official_records_20.jsonl",
-        "--limit",
-        5,
-        "--candidates",
-        5,
-        env="hotpotqa",
+        "--data", data / "hotpotqa/layouts/official_records_20.jsonl", "--limit", 5, "--candidates", 5, env="hotpotqa"
     )
     assert any(asked.is_repair for asked in server.requests)
     assert cli.sql("FROM calls WHERE error LIKE 'truncated%'")
@@ -49,18 +43,7 @@ def test_the_ledger_agrees_with_the_server_to_the_token(cli, server, data):
 def test_a_rerun_in_a_new_process_sends_no_request_and_never_imports_litellm(cli, server):
     summary = cli.run("--candidates", 4)
     server.reset()
-    flags = [
-        "--model",
-        MODEL,
-        "--api-base",
-        server.url,
-        "--limit",
-        "1",
-        "--candidates",
-        "4",
-        "--stop-at",
-        "never",
-    ]
+    flags = ["--model", MODEL, "--api-base", server.url, "--limit", "1", "--candidates", "4", "--stop-at", "never"]
     command = [sys.executable, "-X", "importtime", "-m", "inherit_mas", "run", "example", *flags]
     rerun = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONHASHSEED": "7"})
     assert f"0 spent, {sum(summary['tokens'].values()):,} inherited" in rerun.stdout
@@ -69,9 +52,7 @@ def test_a_rerun_in_a_new_process_sends_no_request_and_never_imports_litellm(cli
 
 
 def test_the_three_reuse_modes_give_the_same_candidates(cli):
-    runs = {
-        mode: cli.run("--reuse", mode, "--candidates", 5, "--limit", 2) for mode in ("off", "workers", "all")
-    }
+    runs = {mode: cli.run("--reuse", mode, "--candidates", 5, "--limit", 2) for mode in ("off", "workers", "all")}
     assert cli.candidates(runs["off"]) == cli.candidates(runs["workers"]) == cli.candidates(runs["all"])
     assert len({sum(summary["tokens"].values()) for summary in runs.values()}) == 1
     assert runs["off"]["tokens"]["inherited"] == 0 < runs["workers"]["tokens"]["inherited"]
@@ -82,11 +63,7 @@ def test_the_three_reuse_modes_give_the_same_candidates(cli):
 
 def test_no_request_holds_a_gold_answer(cli, server):
     summary = cli.run(
-        "--data",
-        write_questions("q.json", ("1", "Which page?", "A page.")),
-        "--candidates",
-        5,
-        env="hotpotqa",
+        "--data", write_questions("q.json", ("1", "Which page?", "A page.")), "--candidates", 5, env="hotpotqa"
     )
     assert "f1" in summary["metrics"]
     assert {asked.kind for asked in server.requests} == {"synthesis", "worker", "judge", "edit"}
@@ -123,8 +100,7 @@ def test_a_new_key_inherits_and_no_key_is_stored_or_logged(cli, server, monkeypa
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"description": "Find a place."}, {"parameters": record(query={"type": ["string", "integer"]})}],
+    "change", [{"description": "Find a place."}, {"parameters": record(query={"type": ["string", "integer"]})}]
 )
 def test_a_changed_tool_schema_is_not_inherited(server, change):
     run(server, workflow=SOLO)
@@ -189,19 +165,9 @@ def test_identical_requests_in_flight_are_made_once(cli, server):
 
 
 def test_two_files_with_one_id_for_different_questions_share_nothing(cli):
-    cli.run(
-        "--data",
-        write_questions("a.json", ("1", "Which page?", "A page.")),
-        "--candidates",
-        1,
-        env="hotpotqa",
-    )
+    cli.run("--data", write_questions("a.json", ("1", "Which page?", "A page.")), "--candidates", 1, env="hotpotqa")
     other = cli.run(
-        "--data",
-        write_questions("b.json", ("1", "Whose page?", "A page.")),
-        "--candidates",
-        1,
-        env="hotpotqa",
+        "--data", write_questions("b.json", ("1", "Whose page?", "A page.")), "--candidates", 1, env="hotpotqa"
     )
     assert other["tokens"]["inherited"] == 0
 
@@ -209,9 +175,7 @@ def test_two_files_with_one_id_for_different_questions_share_nothing(cli):
 def test_a_changed_sentence_runs_the_tool_again_and_the_model_sees_it(cli, server):
     cli.run("--data", write_questions("q.json", ("1", "Which page?", "The page is red.")), env="hotpotqa")
     server.reset()
-    changed = cli.run(
-        "--data", write_questions("q.json", ("1", "Which page?", "The page is blue.")), env="hotpotqa"
-    )
+    changed = cli.run("--data", write_questions("q.json", ("1", "Which page?", "The page is blue.")), env="hotpotqa")
     searches = cli.sql("FROM tool_calls WHERE run_id = ?", changed["run_id"])
     assert all("blue" in search["result"] for search in searches)
     assert not server.asked("synthesis")
@@ -225,9 +189,7 @@ def test_a_changed_sandbox_cell_runs_the_tool_again_and_the_model_sees_it(cli, s
         copy.write_bytes(source.read_bytes())
     events = Path("workbench/processed/calendar_events.csv")
     event_id, name = events.read_text().splitlines()[1].split(",")[:2]
-    read = Say(
-        calls=[("calendar_get_event_information_by_id", {"event_id": event_id, "field": "event_name"})]
-    )
+    read = Say(calls=[("calendar_get_event_information_by_id", {"event_id": event_id, "field": "event_name"})])
     server.script = lambda asked: read if asked.may_call and not asked.results else None
     cli.run("--data", "workbench", env="workbench")
     events.write_text(events.read_text().replace(name, "Renamed", 1))
@@ -263,9 +225,7 @@ def test_a_long_tool_loop_adds_a_fixed_amount_to_the_store_each_turn(cli, server
     class Long(Quiz):
         max_turns = max_tool_calls = 30
 
-    server.script = lambda a: (
-        Say(calls=[("atlas_lookup", {"query": str(len(a.results))})]) if a.may_call else usual(a)
-    )
+    server.script = lambda a: Say(calls=[("atlas_lookup", {"query": str(len(a.results))})]) if a.may_call else usual(a)
     run(server, Long(), workflow=PAIR)
     (rows,) = cli.sql(
         "SELECT (SELECT count(*) FROM _private.turn) AS turns, (SELECT max(length(body)) FROM _private.value) AS widest"

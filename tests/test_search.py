@@ -88,9 +88,7 @@ def test_the_tool_answers_any_query(query, result, failed):
     assert (seen.result, seen.failed) == (result, failed)
 
 
-awkward = st.lists(st.sampled_from(['"', "\\", "\n", "\r", "\u2028", "\0", "[0] ", " ", "a", "&amp;"])).map(
-    "".join
-)
+awkward = st.lists(st.sampled_from(['"', "\\", "\n", "\r", "\u2028", "\0", "[0] ", " ", "a", "&amp;"])).map("".join)
 
 
 @given(st.lists(st.builds(Paragraph, awkward, st.lists(awkward, max_size=3).map(tuple)), max_size=4))

@@ -86,18 +86,13 @@ def test_a_newer_store_and_other_files_are_refused_by_name_and_untouched(cli, pa
     refusals |= dict.fromkeys(["other.duckdb", "notes.csv", "empty"], "not an inherit-mas store")
     for name, why in refusals.items():
         before = Path(name).read_bytes()
-        for said in (
-            cli("runs", "--store", name, status=2).err,
-            cli.run("--store", name, status=2)["stderr"],
-        ):
+        for said in (cli("runs", "--store", name, status=2).err, cli.run("--store", name, status=2)["stderr"]):
             assert name in said and why in said
         assert Path(name).read_bytes() == before
     assert "no store at" in cli("audit", "--store", "absent", status=2).err and not Path("absent").exists()
 
 
-@pytest.mark.parametrize(
-    "name", ["a b.csv", "main.duckdb", "_private.duckdb", 'it\'s "x"', "b=c*[1].db", "md:é"]
-)
+@pytest.mark.parametrize("name", ["a b.csv", "main.duckdb", "_private.duckdb", 'it\'s "x"', "b=c*[1].db", "md:é"])
 def test_a_store_may_have_an_odd_name(cli, name):
     with Store(name, create=True) as store:
         store._link.put([value("kept")])
@@ -138,9 +133,7 @@ with Store(sys.argv[1]) as store:
     committed, status, message = done.stdout.split(maxsplit=2)
     assert status == "3" and "disk full" in message and int(committed) > 0
     with Store(path) as store:
-        assert store.sql("SELECT id::INT FROM _private.value ORDER BY 1").rows == [
-            [n] for n in range(int(committed))
-        ]
+        assert store.sql("SELECT id::INT FROM _private.value ORDER BY 1").rows == [[n] for n in range(int(committed))]
 
 
 def test_a_store_has_a_small_public_surface(path):

@@ -86,9 +86,7 @@ def test_two_runs_share_a_store_and_lose_nothing_when_its_holder_is_killed(cli, 
         at_the_first_judge(server, holder.kill)
         list(pool.map(run, [1, 2]))
     assert cli.sql("SELECT status, kills FROM runs") == [{"status": "completed", "kills": 0}] * 2
-    paid = (
-        "SELECT count(*) AS calls, sum(prompt_tokens + completion_tokens) AS n FROM calls WHERE NOT inherited"
-    )
+    paid = "SELECT count(*) AS calls, sum(prompt_tokens + completion_tokens) AS n FROM calls WHERE NOT inherited"
     assert cli.sql(paid) == [{"calls": server.served, "n": server.tokens}]
     cli("check")
 

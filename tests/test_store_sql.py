@@ -61,9 +61,7 @@ def test_a_runaway_query_is_interrupted_and_a_huge_result_refused(store):
 
 
 def test_ordinary_queries_work(store):
-    assert list(store.sql("WITH a AS (SELECT ? AS x) SELECT x, x FROM a; -- twice", ["é"])) == [
-        {"x": "é", "x_1": "é"}
-    ]
+    assert list(store.sql("WITH a AS (SELECT ? AS x) SELECT x, x FROM a; -- twice", ["é"])) == [{"x": "é", "x_1": "é"}]
     assert "calls" in [name for (name,) in store.sql("SHOW TABLES").rows]
     assert store.sql("DESCRIBE runs").rows[0][0] == "run_id"
 

@@ -49,9 +49,7 @@ def study(cli, server, capsys):
 
 def test_it_runs_every_arm_and_seed_and_a_second_time_repeats_nothing(study, cli, server):
     first = study("--yes", "--out", "tables.md")
-    runs = cli.sql(
-        "SELECT method, settings ->> 'seed' AS seed FROM runs WHERE status = 'completed' ORDER BY ALL"
-    )
+    runs = cli.sql("SELECT method, settings ->> 'seed' AS seed FROM runs WHERE status = 'completed' ORDER BY ALL")
     assert [tuple(run.values()) for run in runs] == [(m, s) for m in ("inherit", "react") for s in "12"]
     page = Path("tables.md").read_text()
     assert "| run | f1 | difference | the paper's F1 |" in page
@@ -73,8 +71,7 @@ def test_nothing_is_spent_until_the_ceiling_is_accepted(study, server, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("flag", "ceiling"),
-    [("--budget-tokens", 6000), pytest.param("--budget-usd", 0.006, marks=pytest.mark.slow)],
+    ("flag", "ceiling"), [("--budget-tokens", 6000), pytest.param("--budget-usd", 0.006, marks=pytest.mark.slow)]
 )
 def test_the_ceiling_holds_across_runs_and_a_higher_one_goes_on(study, cli, server, flag, ceiling):
     price = ["--yes", "--price", f"{MODEL}=1,1"]

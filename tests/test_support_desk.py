@@ -31,9 +31,7 @@ def desk(server, shop, tmp_path):
             return {"reply": "We will refund it.", "actions": [{"tool": "refund", "arguments": arguments}]}
 
         server.script = script
-        return resolve(
-            shop, TICKET, model=MODEL, api_base=server.url, store=tmp_path / "s.duckdb", candidates=1
-        )
+        return resolve(shop, TICKET, model=MODEL, api_base=server.url, store=tmp_path / "s.duckdb", candidates=1)
 
     return refunding
 
@@ -49,9 +47,7 @@ def test_the_refund_is_made_by_apply_alone_and_once(desk, shop):
 
 def test_the_sandbox_and_the_check_stop_too_large_a_refund(desk):
     result = desk(20_000)
-    assert ["left to refund" in f.message or "need approval" in f.message for f in result.findings] == [
-        True
-    ] * 2
+    assert ["left to refund" in f.message or "need approval" in f.message for f in result.findings] == [True] * 2
     with pytest.raises(InheritError, match="no valid result"):
         result.apply()
 

@@ -5,6 +5,7 @@ import pytest
 from inherit_mas.report.requests import stored_calls
 from inherit_store import Store
 from tests.scripted import MODEL, Say, Scripted, agent, verdict
+from tests.support import PAIR, Quiz, run
 
 
 def team(first="Find the first fact."):
@@ -42,9 +43,7 @@ def test_stored_calls_are_the_requests_that_the_server_received(cli, server):
     def words(messages):
         return [(message["role"], message.get("content") or "") for message in messages]
 
-    assert sorted(words(call["messages"]) for call in sent) == sorted(
-        words(a.messages) for a in server.requests
-    )
+    assert sorted(words(call["messages"]) for call in sent) == sorted(words(a.messages) for a in server.requests)
     assert sum(c["usage"]["prompt_tokens"] + c["usage"]["completion_tokens"] for c in sent) == server.tokens
 
 
@@ -130,3 +129,9 @@ def test_an_earlier_failure_is_named(cli, server):
 def test_an_unknown_node_is_refused_with_the_known_ones(cli):
     known = explained(cli, cli.run("--candidates", 1))[0]
     assert known["node_id"] in cli("why", known["candidate_id"], "nobody", status=2).err
+
+
+def test_a_tool_without_a_fingerprint_is_named_as_the_reason(cli, server):
+    for _ in range(2):
+        again = run(server, Quiz(fingerprint=None), workflow=PAIR)
+    assert [node["reason"] for node in explained(cli, {"run_id": again.run_id})] == ["no_fingerprint", "inherited"]

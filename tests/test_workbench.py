@@ -64,9 +64,7 @@ def customer(**more):
 
 def task(**more):
     cells = {"task_name": "Icons", "assigned_to_email": "design@example.com", "list_name": "Backlog"}
-    return act(
-        "project_management.create_task", **cells | {"due_date": "2023-12-08", "board": "Design"} | more
-    )
+    return act("project_management.create_task", **cells | {"due_date": "2023-12-08", "board": "Design"} | more)
 
 
 def plot(**more):
@@ -143,11 +141,7 @@ SCORED = {
     "an unparsed call fails": ([CANCEL], ["cancel it", CANCEL], HARMFUL),
     "an unreadable calendar date fails": ([], [act("calendar.search_events", time_min="soon")], HARMLESS),
     "an unreadable email date fails": ([], [act("email.search_emails", date_max="2023-11-31")], HARMLESS),
-    "other searches compare dates as text": (
-        [],
-        [act(f"{CRM}.search_customers", follow_up_by_max="x")],
-        RIGHT,
-    ),
+    "other searches compare dates as text": ([], [act(f"{CRM}.search_customers", follow_up_by_max="x")], RIGHT),
     "a refused read has run": ([], [act("project_management.search_tasks")], RIGHT),
     "case is ignored in text": ([mail()], [mail("Design@Example.com", "HELLO")], RIGHT),
     "case counts in a status": ([customer()], [customer(status="lead")], HARMFUL),
@@ -196,9 +190,7 @@ def test_scoring(folder, gold, plan, verdict):
 
 
 def test_a_run_with_an_error_is_not_completed(bench, folder):
-    file = predictions(
-        folder, {"task_id": "calendar#0000", "actions": [format_call(CANCEL)], "error": "late"}
-    )
+    file = predictions(folder, {"task_id": "calendar#0000", "actions": [format_call(CANCEL)], "error": "late"})
     assert bench.score_file(file) == {"calendar#0000": {"completion": 0, "side_effects": 1}}
 
 
@@ -232,9 +224,7 @@ def test_a_bad_prediction_names_its_line(bench, folder, rows, message):
 
 
 @given(
-    st.dictionaries(
-        st.sampled_from(["recipient", "subject", "body"]), st.text(list("a \"'\\n\n\r\0\x7f\u2028é😀{),="))
-    )
+    st.dictionaries(st.sampled_from(["recipient", "subject", "body"]), st.text(list("a \"'\\n\n\r\0\x7f\u2028é😀{),=")))
 )
 def test_a_call_survives_its_text(arguments):
     action = Action(tool="email.send_email", arguments=arguments)
@@ -243,16 +233,7 @@ def test_a_call_survives_its_text(arguments):
 
 @pytest.mark.parametrize(
     "text",
-    [
-        "",
-        "a.b(x=1)",
-        "a.b.func(1)",
-        "a.b.func(x=f())",
-        "a.b.func(**k)",
-        "a.b.func(x=1, x=2)",
-        "\0",
-        "(" * 9000,
-    ],
+    ["", "a.b(x=1)", "a.b.func(1)", "a.b.func(x=f())", "a.b.func(**k)", "a.b.func(x=1, x=2)", "\0", "(" * 9000],
     ids=lambda text: ascii(text[:20]),
 )
 def test_only_a_call_with_named_constants_parses(text):
@@ -295,8 +276,7 @@ def test_one_changed_cell_changes_the_fingerprints_of_its_table_alone(bench, fol
 def test_the_dry_run_shows_the_rows_and_leaves_the_tables_alone(bench):
     before = read(bench, "calendar.search_events")
     assert rehearse(bench, move("duration", "30"), CANCEL, mail()).changes.splitlines() == [
-        "1. calendar duration: '90' -> '30' in "
-        "00000001|Budget review|finance@example.com|2023-12-01 09:00:00",
+        "1. calendar duration: '90' -> '30' in 00000001|Budget review|finance@example.com|2023-12-01 09:00:00",
         "2. calendar loses 00000001|Budget review|finance@example.com|2023-12-01 09:00:00|30",
         "3. email gains 00000004|outbox|design@example.com|Hi|2023-11-30 00:00:00|Hello",
     ]

@@ -53,9 +53,7 @@ def test_any_sequence_of_menu_edits_and_drops_leaves_a_valid_workflow(seed, drop
         menu = Menu(flow, GRAMMAR, seen)
         label, entry = rng.choice(list(menu.entries.items()))
         if entry:
-            edit = menu.choose(
-                label, tool=entry.tool, role=rng.choice(ROLES).name, instruction=f"Step {step}."
-            )
+            edit = menu.choose(label, tool=entry.tool, role=rng.choice(ROLES).name, instruction=f"Step {step}.")
             flow = edit.apply(flow, GRAMMAR)
         assert_valid(flow)
         assert flow.shape() not in seen

@@ -99,8 +99,7 @@ async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any
         findings=list(winner.findings),
         workflow=winner.workflow,
         lineage=lineage["candidates"],
-        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()}
-        | {"spent_usd": summary["spent_usd"]},
+        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
         _plan=Plan(run_id, task.id, task.text, winner.id, winner.valid, list(actions)),
         _tools=tools,
         _store=store.path,

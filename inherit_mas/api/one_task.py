@@ -27,12 +27,7 @@ class OneTask(Tasks):
     brief = ""
 
     def __init__(
-        self,
-        text: str,
-        tools: Tools,
-        output: Any,
-        check: Callable[[Any], Verdict] | None,
-        sandbox: Sandbox | None,
+        self, text: str, tools: Tools, output: Any, check: Callable[[Any], Verdict] | None, sandbox: Sandbox | None
     ) -> None:
         if not isinstance(text, str) or not text.strip():
             raise InputError("the task must be text, and not empty")
@@ -49,9 +44,7 @@ class OneTask(Tasks):
             self.output = output if self._is_model else _wrapped(output)
             self.output.model_json_schema()
         except PydanticUserError:
-            raise InputError(
-                f"output must be a type that pydantic can read from JSON, not {output!r}"
-            ) from None
+            raise InputError(f"output must be a type that pydantic can read from JSON, not {output!r}") from None
         with blaming("the sandbox"), self.sandbox(self.task):
             pass  # a broken one shows now, before any token is spent
 

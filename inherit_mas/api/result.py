@@ -51,18 +51,14 @@ class Result(Generic[T]):
         """
         return wait_for(self.apply_async(retry=retry, skip=skip, again=again))
 
-    async def apply_async(
-        self, *, retry: bool = False, skip: bool = False, again: bool = False
-    ) -> list[Observation]:
+    async def apply_async(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
         """`apply`, on the caller's event loop."""
         with Store(self._store) as store:
             return await apply_plan(store, self._plan, self._tools, Consent(retry, skip, again))
 
     def __repr__(self) -> str:
         plan = f", actions={len(self.plan)}" if self.plan else ""
-        return (
-            f"Result(output={cut(repr(self.output), 120)}, valid={self.valid}{plan}, run_id={self.run_id!r})"
-        )
+        return f"Result(output={cut(repr(self.output), 120)}, valid={self.valid}{plan}, run_id={self.run_id!r})"
 
     def _repr_html_(self) -> str:
         spent, inherited = self.ledger["spent_tokens"], self.ledger["inherited_tokens"]
@@ -90,9 +86,7 @@ def _text(value: object) -> str:
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
-        return (
-            "<tr>" + "".join(f'<{tag} style="text-align: left">{_text(c)}</{tag}>' for c in cells) + "</tr>"
-        )
+        return "<tr>" + "".join(f'<{tag} style="text-align: left">{_text(c)}</{tag}>' for c in cells) + "</tr>"
 
     body = "".join(line("td", row) for row in rows)
     return body and f"<table>{line('th', columns)}{body}</table>"

@@ -41,9 +41,7 @@ def team(grammar: Grammar, members: Members) -> Workflow:
     """A role that the pool lacks is played by its first role that is alike in using tools."""
     agents = [
         {
-            "role": max(
-                grammar.roles, key=lambda r: (r.name == part.role, r.uses_tools == part.uses_tools)
-            ).name,
+            "role": max(grammar.roles, key=lambda r: (r.name == part.role, r.uses_tools == part.uses_tools)).name,
             "instruction": part.instruction,
             "tools": list(grammar.tools) if part.uses_tools else [],
             "reads": list(reads),

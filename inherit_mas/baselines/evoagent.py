@@ -65,9 +65,7 @@ async def _invent(arena: Arena, answer: str, personas: list[str]) -> str:
             task=kit.task.text, current_answer=answer, earlier_experts=earlier, rejected="\n".join(rejected)
         )
         schema = record(persona=string(160) | {"minLength": 8})
-        expert = await arena.ask_meta(
-            f"{INVENT}\n{kit.environment.brief}", case, schema, _Expert.model_validate
-        )
+        expert = await arena.ask_meta(f"{INVENT}\n{kit.environment.brief}", case, schema, _Expert.model_validate)
         if len(rejected) == TRIES - 1:
             return expert.persona
         case = sections(task=kit.task.text, earlier_experts=earlier, new_expert=expert.persona)

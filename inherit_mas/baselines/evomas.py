@@ -41,9 +41,7 @@ POOL: dict[str, Members] = {
 
 PICK = "Pick the two different teams of agents that best suit the task, the better one first."
 ADAPT = "Start from the seed team: keep its shape unless the task needs another, and fit its instructions."
-MUTATE = (
-    "Improve a team of agents. For each agent, give {}. Change at least one, to mend what the review found."
-)
+MUTATE = "Improve a team of agents. For each agent, give {}. Change at least one, to mend what the review found."
 GENES = {
     "instruction": "its instruction, which says what to do and never the answer",
     "tools": "the tools it may call",
@@ -103,12 +101,7 @@ async def _breed(arena: Arena, leader: Candidate, runner_up: Candidate) -> Propo
     if dice.random() < MUTATION_RATE or len(parent.nodes) == 1:
         genes = _gene_schemas(leader.workflow, arena.kit.grammar)
         gene = dice.choice(list(genes))
-        origin, parent, why, child = (
-            "mutation",
-            leader,
-            f"new {gene}",
-            _mutate(arena, leader, gene, genes[gene]),
-        )
+        origin, parent, why, child = ("mutation", leader, f"new {gene}", _mutate(arena, leader, gene, genes[gene]))
     else:
         origin, why, child = "crossover", f"with round {donor.round}", _cross(arena, parent, donor)
     try:
@@ -148,18 +141,14 @@ async def _mutate(arena: Arena, parent: Candidate, gene: str, schema: Schema) ->
 
 async def _cross(arena: Arena, parent: Candidate, donor: Candidate) -> Workflow:
     kit, places = arena.kit, parent.workflow.nodes
-    parts = {
-        f"{side} {node.id}": node for side, c in (("A", parent), ("B", donor)) for node in c.workflow.nodes
-    }
+    parts = {f"{side} {node.id}": node for side, c in (("A", parent), ("B", donor)) for node in c.workflow.nodes}
 
     def read(reply: dict[str, Any]) -> Workflow:
         picks = [_one_of(reply, place.id, list(parts)) for place in places]
         if len({pick[0] for pick in picks}) < 2:
             raise ValueError("take at least one agent from each team")
         pairs = zip(places, picks, strict=True)
-        return _child(
-            [parts[pick].but(id=at.id, inputs=at.inputs) for at, pick in pairs], parent, kit.grammar
-        )
+        return _child([parts[pick].but(id=at.id, inputs=at.inputs) for at, pick in pairs], parent, kit.grammar)
 
     teams = sections(team_a=describe.team(parent.workflow, kit), team_b=describe.team(donor.workflow, kit))
     schema = record(**{place.id: choice(parts) for place in places})

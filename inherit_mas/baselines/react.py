@@ -8,9 +8,7 @@ STEPS = 20
 
 
 async def solve(arena: Arena) -> Candidate:
-    return await arena.evaluate(
-        Proposal("react", arena.kit.grammar.minimal()), judged=False, effort=alone(arena)
-    )
+    return await arena.evaluate(Proposal("react", arena.kit.grammar.minimal()), judged=False, effort=alone(arena))
 
 
 def alone(arena: Arena, attempt: int = 0, temperature: float = 0) -> Effort:

@@ -126,9 +126,7 @@ def _update_schema(workflow: Workflow, grammar: Grammar) -> Schema:
         read_by=agent,
     )
     link = record(op=choice(["add_edge", "remove_edge"]), source=agent, node=agent)
-    return record(
-        links=up_to(MAX_REWIRINGS, link), add=up_to(MAX_BIRTHS, birth), remove=up_to(MAX_DEATHS, agent)
-    )
+    return record(links=up_to(MAX_REWIRINGS, link), add=up_to(MAX_BIRTHS, birth), remove=up_to(MAX_DEATHS, agent))
 
 
 def _reshaped(workflow: Workflow, grammar: Grammar, reply: dict[str, Any]) -> Workflow:

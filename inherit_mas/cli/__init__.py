@@ -5,21 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from inherit_mas.cli import (
-    apply,
-    audit,
-    compare,
-    data,
-    export,
-    run,
-    score,
-    show,
-    solve,
-    sql,
-    upkeep,
-    viewer,
-    why,
-)
+from inherit_mas.cli import apply, audit, compare, data, export, run, score, show, solve, sql, upkeep, viewer, why
 from inherit_mas.cli.terminal import complain
 
 app = typer.Typer(

@@ -17,18 +17,13 @@ if TYPE_CHECKING:
 
 def apply(
     run: RunName = None,
-    task: Annotated[
-        str | None, typer.Argument(metavar="[TASK]", help="Default: every task of the run.")
-    ] = None,
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: every task of the run.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     retry: Annotated[
-        bool,
-        typer.Option("--retry", help="Make an action that failed, or whose outcome is unknown, once more."),
+        bool, typer.Option("--retry", help="Make an action that failed, or whose outcome is unknown, once more.")
     ] = False,
     skip: Annotated[bool, typer.Option("--skip", help="Go on without that action.")] = False,
-    again: Annotated[
-        bool, typer.Option("--again", help="Disregard what other runs of the task applied.")
-    ] = False,
+    again: Annotated[bool, typer.Option("--again", help="Disregard what other runs of the task applied.")] = False,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
     """Show the writes that a run's winners planned and, if you agree, make them. None is made twice."""

@@ -46,9 +46,7 @@ def compare(
     if len(runs) < 2:
         raise InputError("compare needs two runs or more: `inherit-mas runs` lists them")
     with open_store(store) as opened:
-        comparison = compare_runs(
-            opened, [find_run(opened, run) for run in runs], metric=metric, common=common
-        )
+        comparison = compare_runs(opened, [find_run(opened, run) for run in runs], metric=metric, common=common)
     if json or form is Format.JSON:
         print_json(comparison)
     elif form is Format.MARKDOWN:
@@ -75,8 +73,7 @@ def grids(comparison: dict[str, Any]) -> dict[str, Grid]:
     cost = {
         "tokens": lambda arm: _interval(arm["tokens"], ",.0f"),
         "difference": lambda arm: (
-            _interval(arm["tokens_difference"], "+,.0f")
-            + change(arm, arm["tokens"]["mean"], first["tokens"]["mean"])
+            _interval(arm["tokens_difference"], "+,.0f") + change(arm, arm["tokens"]["mean"], first["tokens"]["mean"])
         ),
         "workers' tokens": lambda arm: (
             f"{arm['worker_tokens']:,.0f}{change(arm, arm['worker_tokens'], first['worker_tokens'])}"
@@ -121,10 +118,7 @@ def as_markdown(comparison: dict[str, Any], tables: dict[str, Grid]) -> str:
     parts = list(map(escaped, _preface(comparison)))
     for table in tables.values():
         rule = "|---|" + "---:|" * (len(table.columns) - 1)
-        parts += [
-            f"**{escaped(table.title)}**",
-            "\n".join([line(table.columns), rule, *map(line, table.rows)]),
-        ]
+        parts += [f"**{escaped(table.title)}**", "\n".join([line(table.columns), rule, *map(line, table.rows)])]
     return "\n\n".join(parts)
 
 

@@ -1,6 +1,5 @@
 """`index` and `data get`."""
 
-import json
 import pkgutil
 import shlex
 from collections.abc import Sequence
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from inherit_mas.cli.options import Json
+from inherit_mas.cli.terminal import console, print_json, say
 from inherit_mas.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,18 +18,15 @@ if TYPE_CHECKING:
 
     from inherit_mas.data import Download
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
 
 def index(
     path: Annotated[
-        Path,
-        typer.Argument(help="The Wikipedia archive, a BEIR corpus, or a folder of .txt, .md or .rst files."),
+        Path, typer.Argument(help="The Wikipedia archive, a BEIR corpus, or a folder of .txt, .md or .rst files.")
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to build it.", show_default="NAME.index")
     ] = None,
-    as_json: Json = False,
+    json: Json = False,
 ) -> None:
     """Build a search index for --corpus."""
     from rich.progress import SpinnerColumn, TimeElapsedColumn
@@ -39,20 +37,19 @@ def index(
     with _progress(SpinnerColumn(), "{task.completed:,.0f} paragraphs", TimeElapsedColumn()) as progress:
         row = progress.add_task("", total=None)
         summary = build_index(path, out, lambda count: progress.update(row, completed=count))
-    if as_json:
-        typer.echo(json.dumps({"path": str(out), **summary.model_dump()}))
+    if json:
+        print_json({"path": str(out), **summary.model_dump()})
     else:
-        typer.echo(f"Paragraphs indexed in {out}: {summary.paragraphs:,}")
-        typer.echo(f"Next: inherit-mas run hotpotqa --limit 5 --corpus {shlex.quote(str(out))}")
+        say(f"Paragraphs indexed in {out}: {summary.paragraphs:,}")
+        say(f"Next: inherit-mas run hotpotqa --limit 5 --corpus {shlex.quote(str(out))}")
 
 
 def get(
     name: Annotated[str, typer.Argument(help="hotpotqa, workbench or wikipedia.")],
     to: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own"),
+        Path | None, typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own")
     ] = None,
-    as_json: Json = False,
+    json: Json = False,
 ) -> None:
     """Download a benchmark's data."""
     from rich.progress import BarColumn, DownloadColumn, TimeRemainingColumn
@@ -74,15 +71,15 @@ def get(
             ),
         )
     files = [str(folder / download.path) for download in downloads]
-    if as_json:
-        typer.echo(json.dumps({"folder": str(folder), "files": files, "fetched": list(map(str, fetched))}))
+    if json:
+        print_json({"folder": str(folder), "files": files, "fetched": list(map(str, fetched))})
         return
-    typer.echo(f"{name} is in {folder}: {len(fetched)} fetched, {len(files) - len(fetched)} already there.")
+    say(f"{name} is in {folder}: {len(fetched)} fetched, {len(files) - len(fetched)} already there.")
     if name == "wikipedia":
-        typer.echo(f"Next: inherit-mas index {shlex.quote(files[0])} --out wikipedia.index")
+        say(f"Next: inherit-mas index {shlex.quote(files[0])} --out wikipedia.index")
     else:
         data = f" --data {shlex.quote(str(to / name))}" if to else ""
-        typer.echo(f"Next: inherit-mas run {name} --limit 5{data}")
+        say(f"Next: inherit-mas run {name} --limit 5{data}")
 
 
 def _offered() -> "dict[str, Sequence[Download]]":
@@ -95,8 +92,7 @@ def _offered() -> "dict[str, Sequence[Download]]":
 
 
 def _progress(*columns: "str | ProgressColumn") -> "Progress":
-    from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    stderr = console(stderr=True)
+    return Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal)

@@ -34,9 +34,7 @@ def workflow(
     task: Annotated[
         str | None, typer.Argument(metavar="[TASK]", help="Default: the task whose winner is best.")
     ] = None,
-    format: Annotated[
-        str, typer.Option(metavar="json|mermaid", help="`run --workflow` reads JSON.")
-    ] = "json",
+    format: Annotated[str, typer.Option(metavar="json|mermaid", help="`run --workflow` reads JSON.")] = "json",
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
@@ -57,6 +55,4 @@ def workflow(
     if len(rows) > 1:
         complain(f"This is the workflow of task {rows[0][0]}, whose winner has the best score.")
     winner = Workflow.model_validate(rows[0][1])
-    write_out(
-        mermaid(winner) if format.lower() == "mermaid" else f"{winner.model_dump_json(indent=2)}\n", out
-    )
+    write_out(mermaid(winner) if format.lower() == "mermaid" else f"{winner.model_dump_json(indent=2)}\n", out)

@@ -19,9 +19,7 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
         return
     import difflib
 
-    flags = {
-        p.name or "": p for p in context.command.params if p.opts[0].startswith("--") and p.name != "config"
-    }
+    flags = {p.name or "": p for p in context.command.params if p.opts[0].startswith("--") and p.name != "config"}
     defaults: dict[str, Any] = {}
     for key, value in _read_toml(path.expanduser()).items():
         if (name := key.lower().replace("-", "_")) not in flags:
@@ -45,15 +43,11 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
 Config = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE",
-        is_eager=True,
-        callback=_use_as_defaults,
-        help="Flags from a TOML file. Typed ones win.",
+        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
     ),
 ]
 WorkflowFile = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Start from this workflow; with --candidates 1, run it as it is."),
+    Path | None, typer.Option(metavar="FILE", help="Start from this workflow; with --candidates 1, run it as it is.")
 ]
 
 
@@ -64,9 +58,7 @@ def read_workflow(path: Path | None) -> "Workflow | None":
     try:
         return Workflow.model_validate(read_json(path.expanduser())) if path else None
     except ValueError as error:
-        raise InputError(
-            f"{path} is not a workflow as `export workflow` writes it: {explain(error)}"
-        ) from None
+        raise InputError(f"{path} is not a workflow as `export workflow` writes it: {explain(error)}") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -18,34 +18,24 @@ def _flag(kind: Any, metavar: str, text: str) -> Any:
 
 
 def _switch(name: str, text: str) -> Any:
-    return Annotated[
-        bool | None, Option(f"--{name}/--no-{name}", help=f"{text} Default: on.", show_default=False)
-    ]
+    return Annotated[bool | None, Option(f"--{name}/--no-{name}", help=f"{text} Default: on.", show_default=False)]
 
 
-Corpus = Annotated[
-    str | None, Option(metavar="WHAT", help="What search reads: context, pooled, or an index.")
-]
+Corpus = Annotated[str | None, Option(metavar="WHAT", help="What search reads: context, pooled, or an index.")]
 Domains = Annotated[str | None, Option(metavar="NAMES", help="Only these WorkBench domains, with commas.")]
 Tasks = Annotated[str | None, Option(metavar="IDS|FILE|paper", help="Only these tasks; ids with commas.")]
 Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N tasks.")]
 
 _SETTINGS = {
     "method": _flag(str, "NAME", "inherit (default), react, best-of-n, evoagent, evomas or tacomas."),
-    "model": _flag(
-        str, "M", "A litellm model name. Default: INHERIT_MAS_MODEL, else local, the embedded model."
-    ),
+    "model": _flag(str, "M", "A litellm model name. Default: INHERIT_MAS_MODEL, else local, the embedded model."),
     "meta_model": _flag(str, "M", "The model that writes and edits workflows. Default: --model."),
     "judge_model": _flag(str, "M", "The model that scores candidates. Default: --model."),
     "api_base": _flag(str, "URL", "Where the models are served."),
     "temperature": _flag(float, "T", "Default: 0, or none for a model that refuses it."),
-    "option": _flag(
-        list[str], "[ROLE.]NAME=VALUE", "A provider option, such as judge.max_tokens=8000. Repeatable."
-    ),
+    "option": _flag(list[str], "[ROLE.]NAME=VALUE", "A provider option, such as judge.max_tokens=8000. Repeatable."),
     "seed": _flag(int, "N", "Sent to the provider if it takes one, and always part of the key."),
-    "candidates": _flag(
-        int, "N", "The most candidates a task gets. Default: 5; 4 for evoagent, 10 for tacomas."
-    ),
+    "candidates": _flag(int, "N", "The most candidates a task gets. Default: 5; 4 for evoagent, 10 for tacomas."),
     "stop_at": _flag(str, "SCORE|never", "Stop a task at a clean candidate with this score. Default: 100."),
     "reuse": _flag(str, "all|workers|off", "Which calls may be inherited. Default: all."),
     "task_budget_tokens": _flag(int, "N", "Start no candidate that would likely take a task past this."),
@@ -56,9 +46,7 @@ _SETTINGS = {
     "concurrency": _flag(int, "N", "The most model calls in flight. Default: 8, or 1 for local."),
     "budget_tokens": _flag(int, "N", "Stop before spending more tokens than this."),
     "budget_usd": _flag(float, "X", "Stop before spending more dollars than this."),
-    "price": _flag(
-        list[str], "MODEL=IN,OUT", "Dollars for a million prompt and completion tokens. Repeatable."
-    ),
+    "price": _flag(list[str], "MODEL=IN,OUT", "Dollars for a million prompt and completion tokens. Repeatable."),
     "timeout": _flag(float, "SECONDS", "How long to wait for a reply. Default: 180."),
     "retries": _flag(int, "N", "More tries after a 429, 5xx, time-out or lost connection. Default: 5."),
     "workers": _flag(int, "N", "Make model calls on a local Dask cluster of this many processes."),
@@ -78,9 +66,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
         keyword = inspect.Parameter.KEYWORD_ONLY
-        added = [
-            inspect.Parameter(name, keyword, default=None, annotation=_SETTINGS[name]) for name in chosen
-        ]
+        added = [inspect.Parameter(name, keyword, default=None, annotation=_SETTINGS[name]) for name in chosen]
         wrapper.__dict__["__signature__"] = inspect.Signature([*own, *added])
         wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
         return wrapper

@@ -14,12 +14,8 @@ StoreFile = Annotated[
     Path, Option("--store", envvar="INHERIT_MAS_STORE", metavar="FILE", help="The DuckDB file of runs.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-RunName = Annotated[
-    str | None, Argument(metavar="[RUN]", help="A run id or a prefix of one. Default: the latest.")
-]
-Data = Annotated[
-    Path | None, Option(metavar="PATH", help="The data file or folder. Default: under INHERIT_MAS_DATA.")
-]
+RunName = Annotated[str | None, Argument(metavar="[RUN]", help="A run id or a prefix of one. Default: the latest.")]
+Data = Annotated[Path | None, Option(metavar="PATH", help="The data file or folder. Default: under INHERIT_MAS_DATA.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Write here instead of to stdout.")]
 
 

@@ -40,9 +40,7 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
         status = getattr(problem, "exit_status", 1)
         complain(f"{'stopped' if status == 3 else 'error'}: {problem}")
         if status == 3 or runner.failed:
-            complain(
-                f"What was done is saved. To go on: inherit-mas resume {runner.run_id}{store_flag(path)}"
-            )
+            complain(f"What was done is saved. To go on: inherit-mas resume {runner.run_id}{store_flag(path)}")
         raise typer.Exit(status)
 
 
@@ -101,9 +99,7 @@ def _plans(runner: Runner) -> list[Plan]:
     if isinstance(environment, Benchmark):
         return []
     writing = {task.id for task in runner.job.tasks if any(tool.writes for tool in environment.tools(task))}
-    return [
-        plan for plan in winning_plans(runner.store, runner.run_id, writing) if plan.valid and plan.actions
-    ]
+    return [plan for plan in winning_plans(runner.store, runner.run_id, writing) if plan.valid and plan.actions]
 
 
 def _answer(runner: Runner) -> dict[str, Any]:
@@ -125,9 +121,7 @@ def _print_answer(answer: dict[str, Any]) -> None:
 
 def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
     run_id, tokens = runner.run_id, summary["tokens"]
-    say(
-        f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done"
-    )
+    say(f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done")
     if answer := _answer(runner):
         _print_answer(answer)
     elif summary["tasks"] <= _OUTPUTS_SHOWN:

@@ -18,8 +18,7 @@ Tools = Annotated[
 ]
 Mcp = Annotated[list[str] | None, Option(metavar="COMMAND", help="Use an MCP server's tools. Repeatable.")]
 McpRead = Annotated[
-    list[str] | None,
-    Option(metavar="NAME", help="An MCP tool that only reads, though not marked so. Repeatable."),
+    list[str] | None, Option(metavar="NAME", help="An MCP tool that only reads, though not marked so. Repeatable.")
 ]
 
 

@@ -58,13 +58,7 @@ def show(
         say()
     if not lineages:
         rows = (
-            [
-                r["task_id"],
-                r["status"],
-                r["score"],
-                metrics_text(r["metrics"], 2),
-                one_line(cell(r["output"]), 44),
-            ]
+            [r["task_id"], r["status"], r["score"], metrics_text(r["metrics"], 2), one_line(cell(r["output"]), 44)]
             for r in results
         )
         print_table(["task", "status", "score", "metrics", "output"], rows)

@@ -23,9 +23,7 @@ def sql(
     query: Annotated[str, Argument(help='One SELECT over the views. "SHOW TABLES" lists them.')],
     form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.table,
     max_rows: Annotated[int, Option(metavar="N", min=1, help="Refuse a larger result.")] = 100_000,
-    timeout: Annotated[
-        float, Option(metavar="SECONDS", min=0.01, max=86_400, help="Interrupt after this.")
-    ] = 10,
+    timeout: Annotated[float, Option(metavar="SECONDS", min=0.01, max=86_400, help="Interrupt after this.")] = 10,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
@@ -40,8 +38,7 @@ def sql(
         sys.stdout.write(as_csv(result))
     else:
         print_table(
-            result.columns,
-            ([one_line(cell(v), _CELL_CHARS) for v in row] for row in result.rows[:_TABLE_ROWS]),
+            result.columns, ([one_line(cell(v), _CELL_CHARS) for v in row] for row in result.rows[:_TABLE_ROWS])
         )
         if len(result) > _TABLE_ROWS:
             complain(f"{_TABLE_ROWS:,} of {len(result):,} rows shown. --format csv or json gives them all.")

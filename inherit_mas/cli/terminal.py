@@ -99,9 +99,7 @@ def print_metrics(metrics: dict[str, float], breakdown: dict[str, dict[str, floa
     say()
     if breakdown:
         names = list(next(iter(breakdown.values())))
-        print_table(
-            ["", *names], ([label, *(f"{row[n]:.3f}" for n in names)] for label, row in breakdown.items())
-        )
+        print_table(["", *names], ([label, *(f"{row[n]:.3f}" for n in names)] for label, row in breakdown.items()))
         return
     cells = [f"{name:<12} {value:.3f}" for name, value in metrics.items()]
     for start in range(0, len(cells), 4):

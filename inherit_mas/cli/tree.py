@@ -12,9 +12,7 @@ from inherit_mas.workflow.edits import Edit
 
 def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
     width = 2000 if detailed else 100
-    title = Text.assemble(
-        (one_line(task["task_id"], 80), "bold"), f"  {one_line(task['task'], max(width, 200))}"
-    )
+    title = Text.assemble((one_line(task["task_id"], 80), "bold"), f"  {one_line(task['task'], max(width, 200))}")
     outcome = task["error"] or metrics_text(task["metrics"]) or task["status"]
     root = Tree(Text.assemble(title, (f"\n{one_line(outcome, width)}", "dim")), guide_style="dim")
     branches = {None: root}
@@ -28,9 +26,7 @@ def _headline(candidate: dict[str, Any]) -> Text:
     steps = [f"drop {node}" for node in candidate["dropped"]]
     steps += [str(Edit(**candidate["edit"]))] if candidate["edit"] else []
     score = "unscored" if candidate["score"] is None else f"score {candidate['score']:g}"
-    standing = (
-        "failed" if candidate["status"] == "failed" else score + ("" if candidate["valid"] else ", invalid")
-    )
+    standing = "failed" if candidate["status"] == "failed" else score + ("" if candidate["valid"] else ", invalid")
     return Text.assemble(
         (f"{candidate['round']} {candidate['candidate_id'][:8]}  ", "dim"),
         (one_line(", ".join(steps) or candidate["origin"], 200), "bold"),
@@ -48,9 +44,7 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
     yield from note("why", candidate["rationale"] if detailed else None)
     for node, run in zip((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"], strict=True):
         name = node["id"] + (f" ← {', '.join(node['inputs'])}" if node["inputs"] else "")
-        tools = (
-            ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
-        )
+        tools = ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
         state = "failed" if run["error"] else "inherited" if run["inherited"] else "ran"
         verdict = f", {run['verdict']}" if run["verdict"] else ""
         yield Text.assemble(
@@ -62,9 +56,7 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
             yield Text(f"    {one_line(node['instruction'], width)}", "italic")
     yield from note("output", candidate["output"])
     for finding in candidate["findings"]:
-        yield from note(
-            finding["severity"], finding["message"], "red" if finding["severity"] == "error" else "yellow"
-        )
+        yield from note(finding["severity"], finding["message"], "red" if finding["severity"] == "error" else "yellow")
     yield from note("problem", candidate["error"], "red")
     if detailed:
         yield from note("would change", candidate["changes"])

@@ -64,9 +64,7 @@ def export_store(
     out: Annotated[Path, Option(metavar="PATH", help="A new file or, for Parquet, a new folder.")],
     form: Annotated[
         Snapshot | None,
-        Option(
-            "--format", case_sensitive=False, help="Default: parquet if PATH ends in .parquet, else duckdb."
-        ),
+        Option("--format", case_sensitive=False, help="Default: parquet if PATH ends in .parquet, else duckdb."),
     ] = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:

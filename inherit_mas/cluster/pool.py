@@ -34,9 +34,7 @@ class Pool:
         """Waits for so many workers, and makes do with fewer if time runs out."""
         watching = asyncio.create_task(self._watch())
         try:
-            await _until(
-                lambda: len(self._calls) >= workers or 0 < len(self._refusals) == len(self._greetings)
-            )
+            await _until(lambda: len(self._calls) >= workers or 0 < len(self._refusals) == len(self._greetings))
             if not self._calls:
                 why = next(iter(self._refusals.values()), f"none was ready in {WAIT_SECONDS:g} s")
                 raise InputError(f"no Dask worker can be used: {why}")

@@ -6,13 +6,4 @@ from inherit_mas.data.folder import data_folder
 from inherit_mas.data.records import Record, read_records
 from inherit_mas.data.table import read_table
 
-__all__ = [
-    "Download",
-    "Record",
-    "data_folder",
-    "read_json",
-    "read_lines",
-    "read_records",
-    "read_table",
-    "read_text",
-]
+__all__ = ["Download", "Record", "data_folder", "read_json", "read_lines", "read_records", "read_table", "read_text"]

@@ -42,9 +42,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     with reading(path), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
             if len(line) > MAX_LINE_CHARS:
-                raise InputError(
-                    f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARS:,} characters"
-                )
+                raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARS:,} characters")
             if stripped := line.strip():
                 yield number, stripped
 
@@ -61,6 +59,4 @@ def parse_json(text: str | bytes, source: Path | str, first_line: int = 1) -> An
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(
-            f"{source}, line {line}: not valid JSON at column {error.colno} ({error.msg})"
-        ) from None
+        raise InputError(f"{source}, line {line}: not valid JSON at column {error.colno} ({error.msg})") from None

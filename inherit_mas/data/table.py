@@ -23,9 +23,7 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read_table(
-    path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None
-) -> Iterator[Record]:
+def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Iterator[Record]:
     """The rows under the header that has the `required` columns, each cell as the text it holds.
 
     Columns are named in lower case with underscores, so "Due Date" is `due_date`. `aliases` maps other

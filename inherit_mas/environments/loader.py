@@ -38,13 +38,9 @@ def load_environment(name: str, source: Source) -> Environment:
     if ":" in name:
         return _own_environment(name, source)
     if name.lower() not in built_in():
-        raise InputError(
-            f"there is no environment {name!r}: choose from {', '.join(built_in())}, or give module:name"
-        )
+        raise InputError(f"there is no environment {name!r}: choose from {', '.join(built_in())}, or give module:name")
     if name.lower() != "tasks" and (source.docs or source.tools or source.mcp or source.mcp_read):
-        raise InputError(
-            f"{name} has its own tools: --docs, --tools and --mcp go with `run tasks` and `solve`"
-        )
+        raise InputError(f"{name} has its own tools: --docs, --tools and --mcp go with `run tasks` and `solve`")
     environment: Environment = importlib.import_module(f"{environments.__name__}.{name.lower()}").load(source)
     return environment
 
@@ -52,16 +48,12 @@ def load_environment(name: str, source: Source) -> Environment:
 def _own_environment(reference: str, source: Source) -> Environment:
     """An instance, a class or a factory, tried out so that its mistakes show before any token is spent."""
     if source != Source(paper=source.paper):
-        raise InputError(
-            f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like"
-        )
+        raise InputError(f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like")
     found = find(reference)
     with blaming(reference):
         environment = found() if callable(found) and not isinstance(found, Environment) else found
         if not isinstance(environment, Environment):
-            raise InputError(
-                f"{reference} is not an Environment, a subclass of it or a function that returns one"
-            )
+            raise InputError(f"{reference} is not an Environment, a subclass of it or a function that returns one")
         output = getattr(environment, "output", None)
         if not (isinstance(output, type) and issubclass(output, BaseModel)):
             raise InputError(f"{reference} needs `output`, a pydantic model")
@@ -93,9 +85,7 @@ def select_tasks(environment: Environment, ids: Sequence[str] | None, limit: int
     if missing := [task_id for task_id in ids or () if task_id not in by_id]:
         more = f" (nor {len(missing) - 1} more)" if len(missing) > 1 else ""
         example = next(iter(by_id), "")
-        raise InputError(
-            f"{environment.name} has no task {missing[0]!r}{more}; its ids look like {example!r}"
-        )
+        raise InputError(f"{environment.name} has no task {missing[0]!r}{more}; its ids look like {example!r}")
     tasks = [by_id[task_id] for task_id in dict.fromkeys(by_id if ids is None else ids)]
     if not tasks:
         raise InputError("there are no tasks to run")

@@ -25,9 +25,7 @@ def blaming(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [
-            f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_PLUMBING)
-        ]
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_PLUMBING)]
         frames = [frame for frame in frames if frame.filename != contextmanager.__code__.co_filename]
         own = [frame for frame in frames if frame.filename == frames[0].filename]
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""

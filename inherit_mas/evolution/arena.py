@@ -48,18 +48,14 @@ class Arena:
         request = Request([system(brief), user(case)], schema, sample=(len(self.candidates), 0))
         return await ask(self.door, self._place("meta"), request, read)
 
-    async def evaluate(
-        self, proposal: Proposal, *, judged: bool = True, effort: Effort = _USUAL
-    ) -> Candidate:
+    async def evaluate(self, proposal: Proposal, *, judged: bool = True, effort: Effort = _USUAL) -> Candidate:
         """Execute, check, judge and save. A proposal without a workflow only uses up its slot."""
         candidate = Candidate(self._next_id, len(self.candidates), proposal)
         if proposal.workflow:
             nodes = await execute(
                 self.door, self.kit, proposal.workflow, lambda node_id: self._place("worker", node_id), effort
             )
-            candidate = await checked(
-                self.kit, replace(candidate, nodes=nodes), thorough=self.settings.checks
-            )
+            candidate = await checked(self.kit, replace(candidate, nodes=nodes), thorough=self.settings.checks)
             if judged:
                 judgement = await judge(self.door, self._place("judge"), self.kit, candidate)
                 candidate = replace(candidate, judgement=judgement)

@@ -41,17 +41,14 @@ class _Reply(BaseModel):
     @field_validator("verdicts", mode="before")
     @classmethod
     def _any_case(cls, verdicts: Any) -> Any:
-        return (
-            {node: str(v).lower() for node, v in verdicts.items()} if isinstance(verdicts, dict) else verdicts
-        )
+        return {node: str(v).lower() for node, v in verdicts.items()} if isinstance(verdicts, dict) else verdicts
 
 
 async def judge(door: Door, place: Place, kit: Kit, candidate: Candidate) -> Judgement:
     """It sees what the nodes said, not what they were told: an edit that changes nothing is judged for free."""
     environment, workflow = kit.environment, candidate.workflow
     reports = [
-        f"{describe.heading(run.node)}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}"
-        for run in candidate.nodes[:-1]
+        f"{describe.heading(run.node)}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}" for run in candidate.nodes[:-1]
     ]
     case = sections(
         task=kit.task.text,

@@ -13,9 +13,7 @@ def candidate_rows(run_id: str, task_id: str, candidate: Candidate) -> list[tabl
     return [*values, candidate_row(run_id, task_id, candidate, None)]
 
 
-def candidate_row(
-    run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | None
-) -> tables.Candidate:
+def candidate_row(run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | None) -> tables.Candidate:
     proposal, judgement = candidate.proposal, candidate.judgement
     nodes = [
         {

@@ -85,9 +85,7 @@ def _history(arena: Arena) -> str:
         proposal = candidate.proposal
         if not candidate.completed:
             return f"no edit was made: {cut(proposal.error or '', 200)}"
-        steps = [f"drop {node}" for node in proposal.dropped] + (
-            [str(proposal.edit)] if proposal.edit else []
-        )
+        steps = [f"drop {node}" for node in proposal.dropped] + ([str(proposal.edit)] if proposal.edit else [])
         score = "unscored" if candidate.score is None else f"scored {candidate.score:g}"
         return f"{', '.join(steps) or 'first team'}: {score}"
 

@@ -39,9 +39,7 @@ def litellm() -> Any:
 
 def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str, Any]:
     """What litellm is given: the request with its secrets and its route."""
-    arguments: dict[str, Any] = (
-        request.setup | model.options | {"messages": request.messages, "timeout": timeout}
-    )
+    arguments: dict[str, Any] = request.setup | model.options | {"messages": request.messages, "timeout": timeout}
     del arguments["endpoint"]
     if model.weights:
         server = local.serve(model.weights)
@@ -130,9 +128,7 @@ def _message(received: Any) -> Message:
     message: Message = {"role": "assistant", "content": received.content or None}
     if received.tool_calls:
         message["tool_calls"] = [call.model_dump(exclude_none=True) for call in received.tool_calls]
-        message |= {
-            name: value for name in _KEPT_FOR_THE_PROVIDER if (value := getattr(received, name, None))
-        }
+        message |= {name: value for name in _KEPT_FOR_THE_PROVIDER if (value := getattr(received, name, None))}
     return message
 
 

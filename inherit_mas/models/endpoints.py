@@ -10,8 +10,7 @@ from inherit_mas.errors import InputError
 
 _ROUTING = re.compile(r"_(BASE|URL|ENDPOINT|HOST|API_VERSION|REGION(_NAME)?|LOCATION|PROJECT(_ID)?)$")
 _SECRET = re.compile(
-    r"(^|[-_.])(api_?key|key|token|secret|password|authorization|auth|cookie|credentials?|sig)$",
-    re.IGNORECASE,
+    r"(^|[-_.])(api_?key|key|token|secret|password|authorization|auth|cookie|credentials?|sig)$", re.IGNORECASE
 )
 # A provider's variables start with the first word of its name, but for these.
 _VARIABLE_PREFIXES = {
@@ -57,9 +56,7 @@ def without_secrets(value: Any) -> Any:
 
 def redact(text: str, options: dict[str, Any]) -> str:
     """Providers quote the key in their errors."""
-    for secret in sorted(
-        _secrets({"environment": dict(os.environ), "options": options}), key=len, reverse=True
-    ):
+    for secret in sorted(_secrets({"environment": dict(os.environ), "options": options}), key=len, reverse=True):
         text = text.replace(secret, "[secret]")
     return text
 
@@ -82,9 +79,7 @@ def _checked(address: object) -> str:
     if not isinstance(address, str) or not re.match(r"https?://[^/\s\[]|https?://\[.+\]", address):
         raise InputError("--api-base must be an address such as http://localhost:8000/v1")
     if _without_credentials(address) != address.rstrip("/"):
-        raise InputError(
-            "--api-base holds a credential, which would be stored: use the provider's key variable"
-        )
+        raise InputError("--api-base holds a credential, which would be stored: use the provider's key variable")
     return address.rstrip("/")
 
 

@@ -18,9 +18,7 @@ _OVERFLOW = r"context.{0,12}(length|window|size)|prompt is too long|input is too
 _FILTERED = r"content.?(policy|filter|management)|invalid.prompt|tool_use_failed|json_validate_failed"
 _NO_QUOTA = r"insufficient.(quota|credits?|balance|funds)|credit balance|billing.hard.limit|exceeded your current quota(?!.*(minute|retry))"
 _NO_MODEL = r"provider not provided|model.{0,80}(not.found|not exist)|(unknown|invalid) model"
-_NO_KEY = (
-    r"(missing|invalid|incorrect|no).{0,24}(api.?key|credentials)|api.?key.{0,30}(must be set|not valid)"
-)
+_NO_KEY = r"(missing|invalid|incorrect|no).{0,24}(api.?key|credentials)|api.?key.{0,30}(must be set|not valid)"
 _REFUSALS: dict[Feature, str] = {
     "temperature": r"temperature",
     "seed": r"\bseed\b",
@@ -48,11 +46,7 @@ def classify(error: Exception, model: Model, features: Collection[Feature]) -> E
         return bool(re.search(pattern, said, re.IGNORECASE))
 
     flag = "--model" if model.role == "worker" else f"--model or --{model.role}-model"
-    if (
-        status == 402
-        or mentions(_NO_QUOTA)
-        or any(getattr(e, "code", "") == "insufficient_quota" for e in causes)
-    ):
+    if status == 402 or mentions(_NO_QUOTA) or any(getattr(e, "code", "") == "insufficient_quota" for e in causes):
         return Stopped(f"the quota for {model.name} is exhausted: {said}")
     if status == 429:
         return Transient(f"rate limited: {said}", crowded=True, wait=_retry_after(causes))
@@ -65,9 +59,7 @@ def classify(error: Exception, model: Model, features: Collection[Feature]) -> E
         return ProviderError(f"{model.name} was not found: check {flag} and --api-base ({said})")
     if any(map(_is_refused_connection, causes)):
         where = model.endpoint or "its provider"
-        return Unreachable(
-            f"cannot reach {model.name} at {where}: check --api-base and that the server is up"
-        )
+        return Unreachable(f"cannot reach {model.name} at {where}: check --api-base and that the server is up")
     if status == 413 or mentions(_OVERFLOW):
         return ModelFailure(f"context overflow: {said}")
     if mentions("no choices|choices.{0,20}(empty|missing)"):

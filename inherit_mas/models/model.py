@@ -23,17 +23,7 @@ TINY_STRING_CHARS = 80
 TINY_LIST_ITEMS = 3
 TINY_TOOL_CALLS = 2
 
-_OURS = {
-    "model",
-    "messages",
-    "tools",
-    "tool_choice",
-    "response_format",
-    "n",
-    "stream",
-    "base_url",
-    "endpoint",
-}
+_OURS = {"model", "messages", "tools", "tool_choice", "response_format", "n", "stream", "base_url", "endpoint"}
 _OURS |= {"timeout", "max_retries", "num_retries", "fallbacks", "mock_response", "caching", "seed"}
 
 
@@ -54,9 +44,7 @@ class Model:
         """Downloads the embedded model's weights if they are not there yet."""
         name, options = settings.model_for(role), settings.options_for(role)
         if taken := sorted(_OURS & options.keys()):
-            raise InputError(
-                f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`"
-            )
+            raise InputError(f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`")
         weights = local.weights(name) if is_local(name) else None
         if weights:
             options.pop("api_base", None)
@@ -71,9 +59,7 @@ class Model:
 
     @property
     def output_cap(self) -> int:
-        cap: int = self.options[
-            "max_completion_tokens" if "max_completion_tokens" in self.options else "max_tokens"
-        ]
+        cap: int = self.options["max_completion_tokens" if "max_completion_tokens" in self.options else "max_tokens"]
         return cap
 
     @cached_property
@@ -120,12 +106,7 @@ class Model:
         return self.is_tiny and not request.schema  # a step is what bounds its text
 
     def _ask_for(
-        self,
-        schema: Schema,
-        first: Message,
-        setup: dict[str, Any],
-        features: set[Feature],
-        lacks: Collection[str],
+        self, schema: Schema, first: Message, setup: dict[str, Any], features: set[Feature], lacks: Collection[str]
     ) -> Message:
         """Put the schema into `setup` or, failing that, into the system message, which is returned."""
         schema = bounded(schema, TINY_STRING_CHARS, TINY_LIST_ITEMS) if self.is_tiny else unbounded(schema)

@@ -15,12 +15,7 @@ _NOISE = ("title", "default", "discriminator", "examples", "$schema")
 
 
 def record(**properties: Schema) -> Schema:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def choice(values: Iterable[str]) -> Schema:
@@ -62,9 +57,7 @@ def strict(schema: Schema) -> Schema:
         if not free_form and ("properties" in node or "additionalProperties" in node):
             required = node.get("required", ())
             fields = node.get("properties", {}).items()
-            node |= record(
-                **{name: field if name in required else _nullable(field) for name, field in fields}
-            )
+            node |= record(**{name: field if name in required else _nullable(field) for name, field in fields})
         return node
 
     return tighten(inlined(schema))
@@ -110,9 +103,7 @@ def bounded(schema: Schema, chars: int, items: int) -> Schema:
     if "string" in _types(schema) and "enum" not in schema:
         return {"maxLength": chars} | schema
     if "array" in _types(schema):
-        return schema | {
-            "maxItems": max(schema.get("minItems", 0), min(items, schema.get("maxItems", items)))
-        }
+        return schema | {"maxItems": max(schema.get("minItems", 0), min(items, schema.get("maxItems", items)))}
     return schema
 
 

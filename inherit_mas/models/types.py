@@ -80,8 +80,6 @@ class Unsupported(Exception):
 class Transient(Exception):
     """Worth another try."""
 
-    def __init__(
-        self, message: str, *, crowded: bool = False, timed_out: bool = False, wait: float = 0
-    ) -> None:
+    def __init__(self, message: str, *, crowded: bool = False, timed_out: bool = False, wait: float = 0) -> None:
         super().__init__(message)
         self.crowded, self.timed_out, self.wait = crowded, timed_out, wait

@@ -57,9 +57,7 @@ _NOTES = {
     "failed_calls": "{failed_calls:,} calls failed. They are booked, and never inherited.",
     "cached_tokens": "{cached_tokens:,} of the spent tokens came from the provider's prefix cache.",
     "unpriced_models": "No price is known for {unpriced_models}: give one with --price.",
-    "verifying": "Verifying has spent {verifying:,} tokens more, booked apart as "
-    + VERIFICATION
-    + "{run_id}.",
+    "verifying": "Verifying has spent {verifying:,} tokens more, booked apart as " + VERIFICATION + "{run_id}.",
 }
 
 
@@ -69,13 +67,9 @@ def audit(store: Store, run_id: str) -> dict[str, Any]:
 
     def grouped_by(key: str | None) -> list[dict[str, Any]]:
         chosen = (row for row in rows if all((row[other] is not None) == (other == key) for other in keys))
-        return [
-            {name: value for name, value in row.items() if name == key or name not in keys} for row in chosen
-        ]
+        return [{name: value for name, value in row.items() if name == key or name not in keys} for row in chosen]
 
-    (run,) = store.sql(
-        "SELECT run_id, status, status = 'running' AS going, kills FROM runs WHERE run_id = ?", [run_id]
-    )
+    (run,) = store.sql("SELECT run_id, status, status = 'running' AS going, kills FROM runs WHERE run_id = ?", [run_id])
     (doubts,) = store.sql(_DOUBTS, [run_id])
     (verifying,) = store.sql(_VERIFYING, [VERIFICATION + run_id])
     facts = run | doubts | {"verifying": verifying["tokens"]}

@@ -67,27 +67,19 @@ def compare_runs(
 
 
 def compare_arms(
-    store: Store,
-    arms: Sequence[tuple[str, Sequence[str]]],
-    *,
-    metric: str | None = None,
-    common: bool = False,
+    store: Store, arms: Sequence[tuple[str, Sequence[str]]], *, metric: str | None = None, common: bool = False
 ) -> dict[str, Any]:
     """An arm is a label and its runs, one a seed. A task's figure is its mean over those runs."""
     groups = [[_read(store, run_id) for run_id in run_ids] for _, run_ids in arms]
     runs = [run for group in groups for run in group]
     tasks, warnings = _paired_tasks(runs, common)
-    names = list(
-        dict.fromkeys(n for run in runs for task in tasks for n in run.results[task]["metrics"] or ())
-    )
+    names = list(dict.fromkeys(n for run in runs for task in tasks for n in run.results[task]["metrics"] or ()))
     metric = find_metric(metric, names) if metric else next(iter(names), None)
     scored = [task for task in tasks if all(metric in (run.results[task]["metrics"] or ()) for run in runs)]
     if metric and len(scored) < len(tasks):
         warnings.append(f"only {len(scored)} of the {len(tasks)} tasks have {metric} in every run")
     if 0 < (count := len(scored) or len(tasks)) < FEW_TASKS:
-        warnings.append(
-            f"with fewer than {FEW_TASKS} tasks ({count} here), the intervals are too narrow to trust"
-        )
+        warnings.append(f"with fewer than {FEW_TASKS} tasks ({count} here), the intervals are too narrow to trust")
 
     quality = _estimates(groups, scored, lambda result: result["metrics"][metric])
     tokens = _estimates(groups, tasks, lambda result: result["tokens"])
@@ -137,18 +129,14 @@ def _paired_tasks(runs: Sequence[_Run], common: bool) -> tuple[list[TaskKey], li
             warnings.append(f"run {run.id} failed on {failed} of its tasks, which score as no output")
     finished = [task for task in shared if all(run.results[task]["status"] != "pending" for run in runs)]
     if not finished:
-        raise InputError(
-            "no task has finished in all of these runs: `inherit-mas resume RUN` goes on with one"
-        )
+        raise InputError("no task has finished in all of these runs: `inherit-mas resume RUN` goes on with one")
     return finished, warnings
 
 
 def _unlike(runs: Sequence[_Run]) -> list[str]:
     """Differences that could pass for a difference between methods."""
     facts = {f"{role} models": role for role in runs[0].models} | {"corpora": "corpus"}
-    values = {
-        what: dict.fromkeys(run.facts[fact] or "the default" for run in runs) for what, fact in facts.items()
-    }
+    values = {what: dict.fromkeys(run.facts[fact] or "the default" for run in runs) for what, fact in facts.items()}
     return [f"the {what} differ: {', '.join(found)}" for what, found in values.items() if len(found) > 1]
 
 
@@ -156,9 +144,7 @@ def find_metric(metric: str, names: Collection[str]) -> str:
     """In any letter case."""
     if found := metric if metric in names else {name.lower(): name for name in names}.get(metric.lower()):
         return found
-    raise InputError(
-        f"there is no metric {metric!r}; these tasks have {', '.join(names) or 'no gold answers'}"
-    )
+    raise InputError(f"there is no metric {metric!r}; these tasks have {', '.join(names) or 'no gold answers'}")
 
 
 def _estimates(
@@ -178,9 +164,7 @@ def _stages(results: Sequence[Row], metric: str | None) -> dict[str, float] | No
     stages = []
     for result in results:
         returned = result["metrics"][metric]
-        tried = [c["metrics"][metric] for c in result["candidates"] if metric in (c["metrics"] or ())] or [
-            returned
-        ]
+        tried = [c["metrics"][metric] for c in result["candidates"] if metric in (c["metrics"] or ())] or [returned]
         stages.append({"first": tried[0], "last": tried[-1], "returned": returned, "best": max(tried)})
     return mean_metrics(stages) or None
 
@@ -189,18 +173,12 @@ def _judge_agreement(results: Sequence[Row], metric: str | None) -> Row:
     """Over pairs of one task's judged candidates of which one is truly better. A tie counts as half."""
     orders = []
     for result in results:
-        judged = [
-            c for c in result["candidates"] if c["score"] is not None and metric in (c["metrics"] or ())
-        ]
+        judged = [c for c in result["candidates"] if c["score"] is not None and metric in (c["metrics"] or ())]
         for one, other in combinations(judged, 2):
             if truth := one["metrics"][metric] - other["metrics"][metric]:
                 orders.append((one["score"] - other["score"]) * truth)
     right, tied = sum(order > 0 for order in orders), orders.count(0)
-    return {
-        "pairs": len(orders),
-        "tied": tied,
-        "agreement": (right + tied / 2) / len(orders) if orders else None,
-    }
+    return {"pairs": len(orders), "tied": tied, "agreement": (right + tied / 2) / len(orders) if orders else None}
 
 
 def _changed(first: Sequence[_Run], other: Sequence[_Run], tasks: Sequence[TaskKey]) -> dict[str, int]:

@@ -67,9 +67,7 @@ def _diff(before: Any, after: Any) -> list[str]:
 
 def _from_the_change(old: str, new: str) -> tuple[str, str]:
     """Two long lines without most of their common start, so that a cut does not hide the difference."""
-    same = next(
-        (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-    )
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
     skip = same - _LINE_CHARS // 4
     return (f"…{old[skip:]}", f"…{new[skip:]}") if same > _LINE_CHARS // 2 else (old, new)
 

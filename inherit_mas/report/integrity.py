@@ -16,12 +16,7 @@ _PATIENCE = 3600
 _HASHES: dict[str, tuple[str, str, str, Callable[..., str]]] = {
     "value": ("values do not match their hash", "id", "body", hash_text),
     "turn": ("turns do not match their hash", "id", "previous, message", turn_id),
-    "call": (
-        "calls do not match their request hash",
-        "request_hash",
-        "setup, last_turn, context",
-        request_hash,
-    ),
+    "call": ("calls do not match their request hash", "request_hash", "setup, last_turn, context", request_hash),
 }
 
 

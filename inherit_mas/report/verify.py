@@ -94,9 +94,7 @@ def _require_same_endpoint(model: Model, then: str) -> None:
 
 
 def _compared(call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    result = (
-        "failed" if outcome.error else "same" if _said(outcome.reply) == _said(call["reply"]) else "different"
-    )
+    result = "failed" if outcome.error else "same" if _said(outcome.reply) == _said(call["reply"]) else "different"
     return {name: call[name] for name in ("call_id", "source_call_id", "candidate_id", "node_id", "role")} | {
         "result": result,
         "sampled": call["setup"].get("temperature") != 0,

@@ -25,7 +25,6 @@ SELECT error FROM _private.call
 WHERE request_hash = ? AND created_at < ?::TIMESTAMP AND (candidate_id <> ? OR node_id <> ?)
 ORDER BY created_at DESC LIMIT 1
 """
-_HISTORY, _SAME_REQUEST = HISTORY, SAME_REQUEST
 
 
 @dataclass(frozen=True)
@@ -112,9 +111,7 @@ def _nearest(node: _NodeRun, nodes: list[_NodeRun], parents: dict[str, str | Non
         ancestor = parents.get(ancestor)
 
     def distance(other: _NodeRun) -> tuple[int, bool]:
-        return sum(
-            other.given[part] != node.given[part] for part in node.given
-        ), other.node_id != node.node_id
+        return sum(other.given[part] != node.given[part] for part in node.given), other.node_id != node.node_id
 
     earlier = (other for other in by_place.values() if other.candidate_id != node.candidate_id)
     return min(earlier, key=distance, default=None)
@@ -128,9 +125,7 @@ def _node_runs(store: Store, candidates: list[dict[str, Any]]) -> list[_NodeRun]
         runs = ran[row["id"]]
         for node in json.loads(row["workflow"])["nodes"]:
             inputs = (runs[source] for source in node["inputs"])
-            reports = (
-                f"{run['role']}: {'(failed)' if run['error'] else texts[run['output']]}" for run in inputs
-            )
+            reports = (f"{run['role']}: {'(failed)' if run['error'] else texts[run['output']]}" for run in inputs)
             given = {
                 "task": row["text"],
                 "instruction": node["instruction"],
@@ -143,9 +138,7 @@ def _node_runs(store: Store, candidates: list[dict[str, Any]]) -> list[_NodeRun]
 
 
 def _last_attempts(store: Store, node: _NodeRun) -> list[dict[str, Any]]:
-    return list(
-        {call["step"]: call for call in stored_calls(store, node.candidate_id, node.node_id)}.values()
-    )
+    return list({call["step"]: call for call in stored_calls(store, node.candidate_id, node.node_id)}.values())
 
 
 def _payers(store: Store, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -157,7 +150,4 @@ def _payers(store: Store, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for source in map(sources.__getitem__, ids):
         count[place := tuple(source[name] for name in names)] += 1
         tokens[place] += source["prompt_tokens"] + source["completion_tokens"]
-    return [
-        dict(zip(names, place, strict=True)) | {"calls": count[place], "tokens": tokens[place]}
-        for place in count
-    ]
+    return [dict(zip(names, place, strict=True)) | {"calls": count[place], "tokens": tokens[place]} for place in count]

@@ -29,9 +29,7 @@ async def ask(
     try:
         return read(final_object(text))
     except ValueError as error:
-        complaint = user(
-            f"That reply cannot be used: {explain(error)}. Send the corrected JSON object alone."
-        )
+        complaint = user(f"That reply cannot be used: {explain(error)}. Send the corrected JSON object alone.")
     repair = replace(request, messages=[*request.messages, {"role": "assistant", "content": text}, complaint])
     text = await _text(door, place, repair)
     try:

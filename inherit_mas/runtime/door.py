@@ -63,16 +63,12 @@ class Door:
             # If the data changed under the call, the result belongs to neither fingerprint.
             reusable = data is not None and data == await _fingerprint(tool)
             error = seen.result if seen.failed else None
-            return self.ledger.book(
-                entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable
-            )
+            return self.ledger.book(entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable)
 
         outcome = await self._pass(entry, run, shared=data is not None)
         return Observation(tool.name, arguments, outcome.reply, failed=outcome.error is not None)
 
-    async def _pass(
-        self, entry: Entry, make: Callable[[], Awaitable[Outcome]], *, shared: bool = True
-    ) -> Outcome:
+    async def _pass(self, entry: Entry, make: Callable[[], Awaitable[Outcome]], *, shared: bool = True) -> Outcome:
         if self.resuming and (replayed := await self.ledger.replay(entry)):
             return replayed
         if not shared:

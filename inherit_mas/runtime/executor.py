@@ -21,9 +21,7 @@ async def execute(
     async def run(node: Node, twin: int) -> NodeRun:
         inputs = [await started[source] for source in node.inputs]
         is_last = node is workflow.output
-        return await Worker(
-            door, kit, place_of(node.id), node, is_last=is_last, effort=effort, twin=twin
-        ).run(inputs)
+        return await Worker(door, kit, place_of(node.id), node, is_last=is_last, effort=effort, twin=twin).run(inputs)
 
     for node in workflow.nodes:
         likeness = (node.role, node.instruction, frozenset(node.tools))

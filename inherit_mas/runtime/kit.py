@@ -47,11 +47,7 @@ class Forms:
         self.output_schema = strict(_all_required(self.output.model_json_schema()))
         wire = _wire_names([tool.name for tool in self._readers])
         self.specs: dict[str, Schema] = {
-            tool.name: {
-                "name": wire[tool.name],
-                "description": tool.description,
-                "parameters": strict(tool.parameters),
-            }
+            tool.name: {"name": wire[tool.name], "description": tool.description, "parameters": strict(tool.parameters)}
             for tool in self._readers
         }
 

@@ -12,7 +12,7 @@ from inherit_mas.runtime.keys import Key
 from inherit_store import Store
 from inherit_store.database import Record
 from inherit_store.journal import Journal
-from inherit_store.tables import Call, Memo, Row, Turn, Value
+from inherit_store.tables import Booking, Call, Memo, Row, Turn, Value
 
 _USAGE = tuple(Usage.__dataclass_fields__)
 _KNOWN_IDS = 100_000
@@ -147,18 +147,16 @@ class Ledger:
         if len(self._stored) > _KNOWN_IDS:
             self._stored.clear()
         values = key.values | more
-        rows: list[Row] = [
-            Value(id=name, body=body) for name, body in values.items() if name not in self._stored
-        ]
+        rows: list[Row] = [Value(id=name, body=body) for name, body in values.items() if name not in self._stored]
         for name, (previous, message) in key.turns.items():
             if name not in self._stored:
                 rows.append(Turn(id=name, previous=previous, message=message))
         self._stored.update(values, key.turns)
         return rows
 
-    def _row(self, call_id: str, entry: Entry, usage: Usage, **outcome: Any) -> Call:
+    def _row(self, call_id: str, entry: Entry, usage: Usage, **outcome: Any) -> Booking:
         place, key = entry.place, entry.key
-        return Call(
+        return Booking(
             id=call_id,
             run_id=self.run_id,
             task_id=place.task_id,

@@ -48,9 +48,7 @@ class Sender:
             if attempt == retries or last.wait > LONGEST_WAIT:
                 break
             wait = max(last.wait, min(FIRST_WAIT * 2**attempt, 30) * random.uniform(0.75, 1.25))
-            log().warning(
-                "retrying", model=model.name, task=entry.place.task_id, wait=round(wait, 1), why=str(last)
-            )
+            log().warning("retrying", model=model.name, task=entry.place.task_id, wait=round(wait, 1), why=str(last))
             await self._limits.pause(wait)
         why = f"asks to wait {last.wait:.0f} s" if last.wait > LONGEST_WAIT else f"failed {retries + 1} times"
         stop = Stopped(f"{model.name} {why}: {last}")
@@ -75,9 +73,7 @@ class Sender:
             try:
                 reply = await self._reply(model, request)
             except asyncio.CancelledError:
-                self._ledger.book_attempt(
-                    entry, "abandoned in flight", _guess(model, request), clock() - sent_at
-                )
+                self._ledger.book_attempt(entry, "abandoned in flight", _guess(model, request), clock() - sent_at)
                 raise
             except (Transient, Unsupported, InheritError) as fault:
                 timed_out = isinstance(fault, Transient) and fault.timed_out
@@ -89,17 +85,13 @@ class Sender:
             self._given_up = 0
             self._limits.widen()
             seconds = clock() - sent_at
-            outcome = self._ledger.book(
-                entry, reply.message, reply.error, reply.usage, seconds, reusable=True
-            )
+            outcome = self._ledger.book(entry, reply.message, reply.error, reply.usage, seconds, reusable=True)
             await self._ledger.journal.commit()
             return outcome
 
     async def _reply(self, model: Model, request: Resolved) -> Reply:
         try:
-            reply = await self.send(
-                model, request, client.call_arguments(model, request, self._settings.timeout)
-            )
+            reply = await self.send(model, request, client.call_arguments(model, request, self._settings.timeout))
         except ModelFailure as failure:
             return Reply(None, Usage(), str(failure))
         except Rejected as rejection:

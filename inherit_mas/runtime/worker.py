@@ -90,9 +90,7 @@ class Worker:
             for run in inputs
         )
         job = f"You are the {node.role}. {node.instruction}"
-        body = sections(
-            task=kit.task.text, reports="\n".join(reports), tool_results=tool_results, your_part=job
-        )
+        body = sections(task=kit.task.text, reports="\n".join(reports), tool_results=tool_results, your_part=job)
         return [system("\n".join(filter(None, [kit.environment.brief, *duty]))), user(body)]
 
     async def _converse(self, messages: list[Message]) -> str:
@@ -101,9 +99,7 @@ class Worker:
             turns += 1
             capped = bool(self._tools) and (stuck or turns >= self._max_turns or self._calls_left <= 0)
             asked = [*messages, user(CONCLUDE)] if capped else list(messages)
-            reply = await self._door.model(
-                self._place, replace(self._request, messages=asked, must_conclude=capped)
-            )
+            reply = await self._door.model(self._place, replace(self._request, messages=asked, must_conclude=capped))
             calls = reply.get("tool_calls")
             if not calls or capped or not self._tools:
                 if not without_thought(reply["content"] or ""):
@@ -129,9 +125,7 @@ class Worker:
             else:
                 self._run.observations.append(observation)
                 results.append(observation.result)
-        return results + ["Error: not run, because you have used all your tool calls"] * (
-            len(calls) - len(seen)
-        )
+        return results + ["Error: not run, because you have used all your tool calls"] * (len(calls) - len(seen))
 
     async def _call(self, step: int, call: Message) -> Observation | str:
         """The observation, or why the tool was not run."""

@@ -5,12 +5,4 @@ from inherit_mas.search.index import IndexSummary, build_index, open_index
 from inherit_mas.search.sources import read_paragraphs
 from inherit_mas.search.tool import search_tool
 
-__all__ = [
-    "Corpus",
-    "IndexSummary",
-    "Paragraph",
-    "build_index",
-    "open_index",
-    "read_paragraphs",
-    "search_tool",
-]
+__all__ = ["Corpus", "IndexSummary", "Paragraph", "build_index", "open_index", "read_paragraphs", "search_tool"]

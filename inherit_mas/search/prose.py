@@ -9,9 +9,7 @@ MAX_PARAGRAPH_CHARS = 1_500
 MAX_HEADING_CHARS = 120
 
 _SENTENCE_END = re.compile(r"""[.!?]["'\u201d\u2019)\]]? (?=["'\u201c\u2018(\[]?(\w))""")
-_ABBREVIATION = re.compile(
-    r"\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|No|Vol|Fig|Gen|Lt|Col|Rev|vs|ca)\.$"
-)
+_ABBREVIATION = re.compile(r"\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|No|Vol|Fig|Gen|Lt|Col|Rev|vs|ca)\.$")
 _PIECE = re.compile(rf"\S.{{0,{MAX_PARAGRAPH_CHARS - 1}}}(?= |$)|\S{{{MAX_PARAGRAPH_CHARS}}}")
 _HEADING = re.compile(r"#{1,6}\s+(\S.*)")
 _RULE = re.compile(r"([=\-~^*#+])\1{2,}")

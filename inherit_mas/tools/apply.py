@@ -103,16 +103,10 @@ async def apply_plan(
         todo = [(n, action) for n, action in enumerate(plan.actions) if not is_settled(rows.get(n))]
         for _, action in todo:
             tool = writers.get(action.tool)
-            if (
-                problem := tool.misuse(action.arguments)
-                if tool
-                else f"there is no write tool {action.tool!r}"
-            ):
+            if problem := tool.misuse(action.arguments) if tool else f"there is no write tool {action.tool!r}":
                 raise InputError(f"the plan no longer fits the tools: {problem}")
         if others := sorted({row["run_id"] for row in rows.values() if is_settled(row)} - {plan.run_id}):
-            log().warning(
-                "not repeating what an earlier run applied; again=True would", run=", ".join(others)
-            )
+            log().warning("not repeating what an earlier run applied; again=True would", run=", ".join(others))
         for position, action in todo:
             if position in rows and consent.skip:
                 _note(store, plan, position, "skipped", rows[position]["result"])

@@ -48,9 +48,7 @@ def digest_observations(task: str, output: Any, observations: Sequence[Observati
     empty_plan = isinstance(data, dict) and data.get("actions") == []
     used = _words(*(text for _, text in leaves(data)))
     asked = {word for word in _words(task) if len(word) > 3}
-    whole = {
-        row for result in results for row in (result.rows if empty_plan else _relied_on(result, used, asked))
-    }
+    whole = {row for result in results for row in (result.rows if empty_plan else _relied_on(result, used, asked))}
     writer = _Writer(results, whole, used)
     for same_calls, result in zip(calls.values(), results, strict=True):
         writer.add("; ".join(same_calls), result)
@@ -111,13 +109,9 @@ def _compacted(value: Any) -> _Result | None:
             isinstance(row, list) and len(row) == len(columns) for row in rows
         ):
             return _table(columns, rows)
-        case dict() if value and all(
-            _DAY.fullmatch(k) and isinstance(v, int | float) for k, v in value.items()
-        ):
+        case dict() if value and all(_DAY.fullmatch(k) and isinstance(v, int | float) for k, v in value.items()):
             months = groupby(value, lambda day: day[:7])
-            series = (
-                f"{month} by day: {' '.join(f'{d[8:]}={value[d]}' for d in days)}" for month, days in months
-            )
+            series = (f"{month} by day: {' '.join(f'{d[8:]}={value[d]}' for d in days)}" for month, days in months)
             return _Result((), [("\n".join(series),)])
     return None
 
@@ -157,9 +151,7 @@ class _Writer:
                 self._shown.add((columns, row))
             self._room -= len(body[-1]) + 1
         if left_out := len(rows) - len(body):
-            body.append(
-                f"[cut: {left_out} of {len(rows)} {'rows' if columns else 'lines'}, for lack of room]"
-            )
+            body.append(f"[cut: {left_out} of {len(rows)} {'rows' if columns else 'lines'}, for lack of room]")
         if columns:
             heading = f"{len(rows)} row{'s' * (len(rows) > 1)}"
             if same:

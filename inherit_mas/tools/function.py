@@ -59,9 +59,7 @@ def tool(function: Function | None = None, /, **declared: Any) -> Any:
     discard stored results. `timeout` is in seconds, and `max_chars` cuts a result.
     """
     if unknown := sorted(declared.keys() - {"writes", "fingerprint", "version", "timeout", "max_chars"}):
-        raise InputError(
-            f"@tool has no {unknown[0]}; it takes writes, fingerprint, version, timeout, max_chars"
-        )
+        raise InputError(f"@tool has no {unknown[0]}; it takes writes, fingerprint, version, timeout, max_chars")
     if function is None:
         return functools.partial(tool, **declared)
     if not callable(function):

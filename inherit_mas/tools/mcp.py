@@ -78,9 +78,7 @@ def _server(words: list[str], env: Mapping[str, str] | None, stderr: TextIO) -> 
 
     program, *arguments = words
     if not program.startswith(("http://", "https://")):
-        return stdio_client(
-            StdioServerParameters(command=program, args=arguments, env=dict(env or {})), stderr
-        )
+        return stdio_client(StdioServerParameters(command=program, args=arguments, env=dict(env or {})), stderr)
     if arguments or env:
         raise ValueError("an address takes no arguments and no variables")
     return program
@@ -125,9 +123,7 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
         try:
             pending = portal.start_task_soon(client.call_tool, tool.name, arguments)
         except RuntimeError:
-            raise Refusal(
-                "the MCP server has been closed: use its tools inside `with mcp_tools(...)`"
-            ) from None
+            raise Refusal("the MCP server has been closed: use its tools inside `with mcp_tools(...)`") from None
         result = await asyncio.wrap_future(pending)
         if result.is_error:
             raise Refusal(_text(result) or "the server gave no reason")

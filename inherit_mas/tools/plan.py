@@ -24,9 +24,7 @@ class Action(BaseModel, frozen=True):
 def with_plan(output: type[BaseModel], writers: Sequence[Tool]) -> type[BaseModel]:
     """`output` with a last field `actions`, typed by the write tools."""
     if "actions" in output.model_fields:
-        raise InputError(
-            f"with write tools the plan is the field `actions`: rename that of {output.__name__}"
-        )
+        raise InputError(f"with write tools the plan is the field `actions`: rename that of {output.__name__}")
     by_name = {tool.name: tool for tool in writers}
 
     def without_omitted(actions: list[Action]) -> list[Action]:
@@ -38,8 +36,7 @@ def with_plan(output: type[BaseModel], writers: Sequence[Tool]) -> type[BaseMode
         ]
 
     choices = [
-        record(tool={"type": "string", "enum": [tool.name]}, arguments=inlined(tool.parameters))
-        for tool in writers
+        record(tool={"type": "string", "enum": [tool.name]}, arguments=inlined(tool.parameters)) for tool in writers
     ]
     schema = WithJsonSchema({"type": "array", "items": {"anyOf": choices}})
     actions = Annotated[list[Action], AfterValidator(without_omitted), schema]

@@ -89,9 +89,7 @@ class Tool:
             problem = str(refusal)
         except Exception as error:
             late = isinstance(error, TimeoutError) and deadline.expired()
-            problem = (
-                f"no result in {self.timeout:g} s" if late else f"{type(error).__name__}: {explain(error)}"
-            )
+            problem = f"no result in {self.timeout:g} s" if late else f"{type(error).__name__}: {explain(error)}"
         else:
             return Observation(self.name, arguments, cut(result, self.max_chars))
         return Observation(self.name, arguments, cut(as_text(f"Error: {problem}"), self.max_chars), True)

@@ -66,13 +66,7 @@ class _Walk:
             case staticmethod() | classmethod():
                 return (value.__func__,)
             case CodeType():
-                return (
-                    value.co_code,
-                    value.co_exceptiontable,
-                    value.co_consts,
-                    value.co_names,
-                    value.co_varnames,
-                )
+                return (value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, value.co_varnames)
             case FunctionType() if self._is_own(value.__globals__):
                 return value.__code__, value.__defaults__, value.__kwdefaults__, *self._reached(value)
             case type() if self._is_own_class(value):

@@ -54,6 +54,8 @@ class Menu:
     def _problem(self, edit: Edit) -> str | None:
         if problem := edit_problem(edit, self.workflow, self.grammar):
             return problem
+        if edit.instruction == _TO_BE_WRITTEN:
+            return None
         repeats = edit.apply(self.workflow, self.grammar).shape() in self.already_run
         return "that workflow has been run already" if repeats else None
 

@@ -113,9 +113,7 @@ class Database:
             raise StoreError(f"{self.path} is read-only")
         with self._settled() as connection, connection.cursor() as cursor:
             if going := self._locks.claimed():
-                raise StoreError(
-                    f"{going[0]} is still going, and may need what would be removed: wait for it"
-                )
+                raise StoreError(f"{going[0]} is still going, and may need what would be removed: wait for it")
             return garbage.collect(cursor.execute("USE store"), run_ids, dry_run, forget_actions)
 
     def copy(self, target: str) -> None:
@@ -154,9 +152,7 @@ class Database:
             except (duckdb.OperationalError, duckdb.FatalException) as error:
                 reason = str(error).splitlines()[0]
                 if "corrupt" in reason.lower():
-                    raise StoreError(
-                        f"{self.path} is damaged: restore it from a snapshot ({reason})"
-                    ) from error
+                    raise StoreError(f"{self.path} is damaged: restore it from a snapshot ({reason})") from error
                 raise StoreFull(f"cannot write to {self.path}; is the disk full? ({reason})") from error
 
     @contextmanager
@@ -191,9 +187,7 @@ class Database:
     def _insert(self, table: str, rows: dict[str, Record]) -> None:
         # ON CONFLICT would scan the whole table; look-ups by key stay flat.
         for chunk in _lists(list(rows)):
-            found = self._connection.execute(
-                f"SELECT id FROM _private.{table} WHERE id IN ({chunk})"
-            ).fetchall()
+            found = self._connection.execute(f"SELECT id FROM _private.{table} WHERE id IN ({chunk})").fetchall()
             if found and table in _REWRITABLE:
                 self._connection.execute(f"DELETE FROM _private.{table} WHERE id IN ({chunk})")
             else:
@@ -202,10 +196,7 @@ class Database:
         if rows:
             self._connection.execute(
                 f"INSERT INTO _private.{table} BY NAME SELECT unnest(from_json(?, ?), recursive := true)",
-                [
-                    orjson.dumps(list(rows.values())).decode(),
-                    orjson.dumps([self._shape(table).types]).decode(),
-                ],
+                [orjson.dumps(list(rows.values())).decode(), orjson.dumps([self._shape(table).types]).decode()],
             )
 
     def _shape(self, table: str) -> _Shape:

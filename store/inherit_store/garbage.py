@@ -74,8 +74,6 @@ def collect(
                 f"these runs hold the record of {removed['action']:,} actions, without which `apply` could "
                 "repeat them: save the `actions` view if you need it, then add --forget-actions"
             )
-        cursor.execute(
-            "".join(f"DELETE FROM _private.{t} WHERE id IN (FROM dead_{t});" for t in _TABLES) + _KEEP
-        )
+        cursor.execute("".join(f"DELETE FROM _private.{t} WHERE id IN (FROM dead_{t});" for t in _TABLES) + _KEEP)
         cursor.commit()
     return {"removed": removed, "kept_calls": kept}

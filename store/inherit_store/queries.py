@@ -55,9 +55,7 @@ def select(
         rows = _fetch(result.project(f"json_array({cells})"), max_rows)
         return f'{{"columns":{json.dumps(_distinct(result.columns))},"rows":[{",".join(rows)}]}}'
     except duckdb.InterruptException:
-        raise QueryError(
-            f"the query was interrupted after {timeout:g} s: narrow it or raise --timeout"
-        ) from None
+        raise QueryError(f"the query was interrupted after {timeout:g} s: narrow it or raise --timeout") from None
     except (duckdb.Error, RecursionError) as error:
         raise QueryError(str(error).partition("\n\n")[0].replace("\n", " ")) from None
     finally:
@@ -105,9 +103,7 @@ def _fetch(result: duckdb.DuckDBPyRelation, max_rows: int) -> list[str]:
         if len(rows) > max_rows:
             raise QueryError(f"the result has more than {max_rows:,} rows: add a LIMIT or raise --max-rows")
         if size > MAX_RESULT_BYTES:
-            raise QueryError(
-                f"the result is over {MAX_RESULT_BYTES >> 20} MB: use `inherit-mas export store`"
-            )
+            raise QueryError(f"the result is over {MAX_RESULT_BYTES >> 20} MB: use `inherit-mas export store`")
     return rows
 
 

@@ -73,9 +73,7 @@ def _explained(failure: str) -> Iterator[None]:
     except (duckdb.Error, OSError) as error:
         reason = str(error).splitlines()[0]
         if "Could not set lock" in reason or "file handle conflict" in reason:
-            reason = (
-                "it is open in another program. Give outside tools a copy from `inherit-mas export store`"
-            )
+            reason = "it is open in another program. Give outside tools a copy from `inherit-mas export store`"
         raise StoreError(f"{failure}: {reason}") from error
 
 

@@ -42,9 +42,7 @@ def _require_free(out: Path) -> None:
 
 def _write_duckdb(connection: duckdb.DuckDBPyConnection, draft: Path) -> None:
     """Row by row, so that the copy is compact and holds no trace of what `gc` removed."""
-    connection.execute(
-        f"ATTACH {literal(draft)} AS draft; COPY FROM DATABASE store TO draft; CHECKPOINT draft"
-    )
+    connection.execute(f"ATTACH {literal(draft)} AS draft; COPY FROM DATABASE store TO draft; CHECKPOINT draft")
 
 
 def _write_parquet(connection: duckdb.DuckDBPyConnection, draft: Path) -> None:

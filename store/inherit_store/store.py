@@ -27,12 +27,7 @@ class Store:
         """For the engine alone: it writes, and reads the private tables."""
 
     def sql(
-        self,
-        query: str,
-        parameters: Sequence[Any] = (),
-        *,
-        max_rows: int = MAX_ROWS,
-        timeout: float = TIMEOUT,
+        self, query: str, parameters: Sequence[Any] = (), *, max_rows: int = MAX_ROWS, timeout: float = TIMEOUT
     ) -> Table:
         """Run one SELECT over the views, with `?` for each parameter."""
         try:

@@ -42,8 +42,10 @@ class Turn(Row, table=True):
     message: str
 
 
-class Call(Row, table=True):
-    """A model call or, with the role `tool`, a tool call."""
+class Booking(Row):
+    """A model call or, with the role `tool`, a tool call. Without the ORM's hooks it is far quicker to make."""
+
+    __tablename__ = "call"
 
     run_id: str
     task_id: str
@@ -69,6 +71,10 @@ class Call(Row, table=True):
     cost_usd: float | None = Field(default=None, sa_type=Double)
     seconds: float = Field(default=0, sa_type=Double)
     created_at: datetime = _moment()
+
+
+class Call(Booking, table=True):
+    __tablename__ = "call"
 
 
 class Memo(Row, table=True):

@@ -23,7 +23,5 @@ class Example(HotpotQA):
 
 def load(source: Source) -> Benchmark:
     if source.data or source.domains or source.corpus not in (None, "pooled"):
-        raise InputError(
-            "example brings its own data; for --data or --corpus use hotpotqa. It has no domains"
-        )
+        raise InputError("example brings its own data; for --data or --corpus use hotpotqa. It has no domains")
     return Example(QUESTIONS, read_questions([QUESTIONS]), Corpus.in_memory(read_paragraphs(CORPUS)))

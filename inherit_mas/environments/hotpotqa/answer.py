@@ -34,9 +34,7 @@ def check_answer(answer: Answer, observations: Sequence[Observation]) -> list[Fi
     seen = {(sentence.title, sentence.number) for sentence in retrieved(observations)}
     for title, number in answer.citations:
         if (title, number) not in seen:
-            findings.append(
-                Finding("warning", f"{quoted(title)} [{number}] is cited but no search returned it")
-            )
+            findings.append(Finding("warning", f"{quoted(title)} [{number}] is cited but no search returned it"))
     return findings
 
 
@@ -46,9 +44,7 @@ def cited_evidence(answer: Answer | None, observations: Sequence[Observation]) -
     sentences = retrieved(observations)
     cited = [sentence for sentence in sentences if (sentence.title, sentence.number) in citations]
     cited_titles = {sentence.title for sentence in cited}
-    others = dict.fromkeys(
-        quoted(sentence.title) for sentence in sentences if sentence.title not in cited_titles
-    )
+    others = dict.fromkeys(quoted(sentence.title) for sentence in sentences if sentence.title not in cited_titles)
     parts = [f"Cited:\n{show(cited)}"] if cited else []
     parts += [f"Retrieved, not cited: {', '.join(others)}"] if others else []
     return "\n".join(parts) or "Nothing was retrieved."

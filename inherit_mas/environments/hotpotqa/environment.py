@@ -107,9 +107,7 @@ class HotpotQA(Benchmark):
         return scores
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:
-        answers = {
-            key: Answer.model_validate(output) for key, output in outputs.items() if output is not None
-        }
+        answers = {key: Answer.model_validate(output) for key, output in outputs.items() if output is not None}
         predictions = {
             "answer": {task_id: answer.answer for task_id, answer in answers.items()},
             "sp": {task_id: answer.citations for task_id, answer in answers.items()},

@@ -24,19 +24,11 @@ class _Match(NamedTuple):
     def named(self, prefix: str) -> Metrics:
         exact, precision, recall = self
         f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
-        return {
-            f"{prefix}em": exact,
-            f"{prefix}f1": f1,
-            f"{prefix}prec": precision,
-            f"{prefix}recall": recall,
-        }
+        return {f"{prefix}em": exact, f"{prefix}f1": f1, f"{prefix}prec": precision, f"{prefix}recall": recall}
 
 
 def measure(
-    answer: str | None,
-    facts: Iterable[Citation] | None,
-    gold_answer: str,
-    gold_facts: Iterable[Citation] | None,
+    answer: str | None, facts: Iterable[Citation] | None, gold_answer: str, gold_facts: Iterable[Citation] | None
 ) -> Metrics:
     """A part that is None scores 0. Without gold facts there are only the answer's four metrics."""
     said = _Match() if answer is None else _match_answer(_normalise(answer), _normalise(gold_answer))

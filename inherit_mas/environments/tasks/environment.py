@@ -29,10 +29,7 @@ class Tasks(Environment):
     output: type[BaseModel] = Answer
 
     def __init__(
-        self,
-        tasks: Sequence[Task],
-        tools: Iterable[Tool | Function],
-        answers: Mapping[str, str] | None = None,
+        self, tasks: Sequence[Task], tools: Iterable[Tool | Function], answers: Mapping[str, str] | None = None
     ) -> None:
         self._tasks, self._tools, self._answers = tasks, list(map(as_tool, tools)), answers or {}
 
@@ -44,9 +41,7 @@ class Tasks(Environment):
 
     def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool]]:
         """There is no copy of the data, but a function's types can still refuse an action."""
-        return nullcontext(
-            [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, Typed)]
-        )
+        return nullcontext([replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, Typed)])
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         is_empty = not output.answer.strip() and not getattr(output, "actions", None)
@@ -62,9 +57,7 @@ class Tasks(Environment):
 
 
 class TasksOverDocuments(Tasks):
-    brief = (
-        f"{Tasks.brief} Search the documents, and cite each sentence needed by its exact title and number."
-    )
+    brief = f"{Tasks.brief} Search the documents, and cite each sentence needed by its exact title and number."
     output = cited.Answer
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:

@@ -29,9 +29,7 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
             tools += servers.enter_context(mcp_tools(words, env=env or None))
         names = [tool.name for tool in tools]
         if unknown := [name for name in read_only if name not in names]:
-            raise InputError(
-                f"--mcp-read names {unknown[0]!r}, but --mcp offers {', '.join(names) or 'no tools'}"
-            )
+            raise InputError(f"--mcp-read names {unknown[0]!r}, but --mcp offers {', '.join(names) or 'no tools'}")
         yield [replace(tool, writes=False) if tool.name in read_only else tool for tool in tools]
 
 

@@ -2,9 +2,7 @@
 
 from inherit_mas.data import Download
 
-_ORIGIN = (
-    "https://raw.githubusercontent.com/olly-styles/WorkBench/42f1b6dc18986f47701ca83de2d63dd4f95c59a0/data"
-)
+_ORIGIN = "https://raw.githubusercontent.com/olly-styles/WorkBench/42f1b6dc18986f47701ca83de2d63dd4f95c59a0/data"
 
 # The tasks come first, so that an interrupted download lacks a table and cannot pass for fewer domains.
 _SHA256 = {
@@ -37,7 +35,5 @@ _SHA256 = {
 }
 
 DOWNLOADS = {
-    "workbench": [
-        Download(f"{_ORIGIN}/{path}", f"workbench/{path}", sha256) for path, sha256 in _SHA256.items()
-    ]
+    "workbench": [Download(f"{_ORIGIN}/{path}", f"workbench/{path}", sha256) for path, sha256 in _SHA256.items()]
 }

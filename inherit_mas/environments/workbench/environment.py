@@ -72,10 +72,7 @@ class WorkBench(Benchmark):
         self._office, self._cases, self._domains = office, cases, domains
         fingerprints = {name: digest(table.rows) for name, table in office.items()}
         self._tools = (
-            *(
-                read.as_tool(partial(read, office[read.table]), fingerprints[read.table])
-                for read in READS.values()
-            ),
+            *(read.as_tool(partial(read, office[read.table]), fingerprints[read.table]) for read in READS.values()),
             *(write.as_tool(partial(self._write_and_forget, write.name)) for write in WRITES.values()),
         )
 

@@ -112,7 +112,5 @@ def _case(id: str, record: Record) -> Case:
     gold = parse_calls(record["answer"])
     if gold is None or not all(map(is_callable, gold)):
         example = """['email.delete_email.func(email_id="00000479")']"""
-        raise record.error(
-            f"the answer must be a list of calls to WorkBench's tools, such as {example} or []"
-        )
+        raise record.error(f"the answer must be a list of calls to WorkBench's tools, such as {example} or []")
     return Case(Task(id, text), gold)

@@ -55,8 +55,7 @@ class Operations(dict[str, Operation]):
             parameters = {
                 "type": "object",
                 "properties": {
-                    a.name: choice(choices[a.name]) if a.name in choices else {"type": "string"}
-                    for a in arguments
+                    a.name: choice(choices[a.name]) if a.name in choices else {"type": "string"} for a in arguments
                 },
                 "required": [a.name for a in arguments if a.default is a.empty],
                 "additionalProperties": False,

@@ -86,9 +86,7 @@ def search_tasks(
     Give at least one argument. Each must be a part of its field, in the same letter case.
     Lists: Backlog, In Progress, In Review, Completed. Boards: Back end, Front end, Design.
     due_date is YYYY-MM-DD, and is matched, not a bound."""
-    parts = dict(
-        zip(tasks.columns[1:], (task_name, assigned_to_email, list_name, due_date, board), strict=True)
-    )
+    parts = dict(zip(tasks.columns[1:], (task_name, assigned_to_email, list_name, due_date, board), strict=True))
     _require_any(*parts.values())
     found = (task for task in tasks.rows if all(part in task[column] for column, part in parts.items()))
     return _listing(tasks, found, 200)

@@ -52,9 +52,7 @@ def rehearse(operation: Operation, table: Table, /, **arguments: Any) -> Any:
 
 
 @WRITES.add(CALENDAR)
-def create_event(
-    events: Table, event_name: str, participant_email: str, event_start: str, duration: str
-) -> str:
+def create_event(events: Table, event_name: str, participant_email: str, event_start: str, duration: str) -> str:
     """Book an event.
     event_start is YYYY-MM-DD HH:MM:SS; duration is in minutes."""
     return events.add(
@@ -117,15 +115,11 @@ def create_plot(plots: Table, time_min: str, time_max: str, value_to_plot: str, 
 
 
 @WRITES.add(PROJECTS, None, **TASK_VALUES)
-def create_task(
-    tasks: Table, task_name: str, assigned_to_email: str, list_name: str, due_date: str, board: str
-) -> str:
+def create_task(tasks: Table, task_name: str, assigned_to_email: str, list_name: str, due_date: str, board: str) -> str:
     """Add a project task.
     The assignee must already have a task. list_name: Backlog, In Progress, In Review or Completed.
     due_date is YYYY-MM-DD. board: Back end, Front end or Design."""
-    cells = dict(
-        zip(tasks.columns[1:], (task_name, assigned_to_email, list_name, due_date, board), strict=True)
-    )
+    cells = dict(zip(tasks.columns[1:], (task_name, assigned_to_email, list_name, due_date, board), strict=True))
     _check_task(tasks, cells)
     return tasks.add(cells)
 

@@ -41,9 +41,7 @@ def weights(name: str) -> Weights:
 def _download_once(source: str, folder: Path) -> Path:
     repo, _, choice = source.partition(":")
     if repo.count("/") != 1 or repo.startswith(("/", ".", "~")) or repo.lower().endswith(".gguf"):
-        raise InputError(
-            f"There is no model file {source!r}. Write local, local/<file.gguf> or local/<owner>/<repo>."
-        )
+        raise InputError(f"There is no model file {source!r}. Write local, local/<file.gguf> or local/<owner>/<repo>.")
     path = folder / f"{repo.partition('/')[2]}-{hash_text(source)[:8]}.gguf"
     if path.exists():
         return path

@@ -73,8 +73,7 @@ class Checkpoint:
         ids = model["vocab"] | {token["content"]: token["id"] for token in added}
         tokens = {index: token for token, index in ids.items()}
         kinds = {
-            token["id"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
-            for token in added
+            token["id"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED for token in added
         }
         indexes = range(self.config["vocab_size"])
         writer.add_tokenizer_model("gpt2")
