@@ -153,9 +153,7 @@ def test_a_run_s_table_and_rounds_add_up(client, storied):
     for kind in ("spent", "inherited"):
         assert sum(task[kind] for task in page["tasks"]) == page["run"]["tokens"][kind] > 0
     scores = [task["scores"] for task in page["tasks"]]
-    assert [row["score"] for row in page["rounds"]] == pytest.approx(
-        list(map(fmean, zip(*scores, strict=True)))
-    )
+    assert [row["score"] for row in page["rounds"]] == pytest.approx(list(map(fmean, zip(*scores, strict=True))))
     assert page["rounds"][-1]["best"] == pytest.approx(fmean(map(max, scores)))
     assert page["run"]["spent_usd"] is None
 
@@ -205,9 +203,7 @@ def test_the_sql_box_has_the_guards_of_sql(client, name, query):
 
 def test_a_runaway_query_is_interrupted(client, monkeypatch):
     monkeypatch.setattr("inherit_mas.report.viewer.server.QUERY_SECONDS", 0.05)
-    assert (
-        "interrupted" in client.post("sql", content="SELECT sum(hash(range)) FROM range(1e12::BIGINT)").text
-    )
+    assert "interrupted" in client.post("sql", content="SELECT sum(hash(range)) FROM range(1e12::BIGINT)").text
 
 
 @pytest.mark.parametrize(

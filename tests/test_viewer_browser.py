@@ -187,15 +187,11 @@ def test_no_view_is_wider_than_a_phone(page, url, store, view):
 
 def test_in_any_graph_no_node_overlaps_another_or_an_edge(page):
     static = files("inherit_mas.report.viewer") / "static"
-    page.add_script_tag(
-        content="".join((static / f"{name}.js").read_text("utf-8") for name in ("parts", "layout"))
-    )
+    page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in ("parts", "layout")))
     size = {"along": 100, "across": 50, "gap": 40, "space": 10}
     lay_out = "given => { const laid = layOut(...given); return [[...laid.corners.values()], laid.routes] }"
 
-    @given(
-        st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9)).filter(lambda e: e[0] < e[1]), max_size=20)
-    )
+    @given(st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9)).filter(lambda e: e[0] < e[1]), max_size=20))
     def check(pairs):
         edges = [{"from": a, "to": b} for a, b in pairs]
         corners, routes = page.evaluate(lay_out, [list(range(10)), edges, size])
@@ -212,9 +208,7 @@ def test_in_any_graph_no_node_overlaps_another_or_an_edge(page):
     check()
 
 
-@pytest.mark.skipif(
-    "INHERIT_MAS_LARGE_STORE" not in os.environ, reason="set INHERIT_MAS_LARGE_STORE to time it"
-)
+@pytest.mark.skipif("INHERIT_MAS_LARGE_STORE" not in os.environ, reason="set INHERIT_MAS_LARGE_STORE to time it")
 def test_a_large_run_opens_in_about_a_second(page, cli, capsys):
     """Prints the figures of docs/viewer.md."""
     path = Path(os.environ["INHERIT_MAS_LARGE_STORE"])
@@ -235,9 +229,7 @@ def test_a_large_run_opens_in_about_a_second(page, cli, capsys):
     with serving(path) as viewer:
         for name, address in [("report", report.as_uri()), ("ui", f"{viewer.url}#run={run_ids(path)[-1]}")]:
             run, cpu, task = map(median, zip(*(opening(address) for _ in range(5)), strict=True))
-            lines.append(
-                f"{name}: the run opens in {run:.2f} s ({cpu:.2f} s of Python CPU), a task in {task:.2f} s"
-            )
+            lines.append(f"{name}: the run opens in {run:.2f} s ({cpu:.2f} s of Python CPU), a task in {task:.2f} s")
     with capsys.disabled():
         print("", *lines, sep="\n")
     assert run < 2

@@ -62,8 +62,7 @@ def _page(parts: Mapping[str, str], *, may_ask: str) -> str:
         f"connect-src {may_ask}; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     blocks = "\n".join(
-        f'<script type="text/plain" data-part="{html.escape(name)}">{packed}</script>'
-        for name, packed in parts.items()
+        f'<script type="text/plain" data-part="{html.escape(name)}">{packed}</script>' for name, packed in parts.items()
     )
     return Template(_static("page.html")).substitute(policy=policy, style=style, script=script, parts=blocks)
 

@@ -68,9 +68,7 @@ class Prefetched:
         key = tuple(parameters)
         if query == why.HISTORY:
             run_id, task_id, latest = key
-            rows = [
-                row for row in self._history[task_id] if row["run_id"] != run_id or row["round"] <= latest
-            ]
+            rows = [row for row in self._history[task_id] if row["run_id"] != run_id or row["round"] <= latest]
             return _table(rows[:_HISTORY_ROWS])
         if query == why.SAME_REQUEST:
             return _table([{"error": self._twins[key]}] if key in self._twins else [])
