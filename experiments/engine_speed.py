@@ -195,8 +195,8 @@ def main(tasks: int = 400, repeats: int = 3) -> None:
                 timings["LangGraph"] = timed(lambda: langgraph(url, fresh(), count, 64))
             for kind in ("live", "inherited"):
                 timings[f"engine, {kind}"] = engine(url, store, count, concurrency=64, **frozen)
-            for kind in ("live", "inherited"):
-                timings[f"whole loop, {kind}"] = engine(url, evolved, count // 4, concurrency=64, reuse="all")
+            for turn in ("first run", "rerun"):
+                timings[f"whole loop, {turn}"] = engine(url, evolved, count // 4, concurrency=64)
             return timings
 
         side_by_side(8)  # imports and first connections
@@ -214,10 +214,8 @@ def main(tasks: int = 400, repeats: int = 3) -> None:
             "bare litellm": timed(lambda: bare(url, tasks // 2, 16)),
             "engine": engine(url, fresh() / "s.duckdb", tasks // 2, concurrency=16, **frozen),
         }.items():
-            ideal = timing.calls * 0.5 / 16
-            say(
-                f"{name}, 500 ms and 16 at once: {timing.wall:.1f} s, {timing.wall / ideal - 1:.1%} over the ideal {ideal:.1f} s"
-            )
+            over = timing.wall / (timing.calls * 0.5 / 16) - 1
+            say(f"{name}, 500 ms and 16 at once: {timing.wall:.1f} s, {over:.1%} over the ideal")
 
 
 if __name__ == "__main__":

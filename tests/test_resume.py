@@ -1,6 +1,7 @@
 """Stops, budgets and kills. Each must end, after `resume`, where an unbroken run ends."""
 
 import asyncio
+import itertools
 import multiprocessing
 import os
 import random
@@ -22,10 +23,8 @@ CALLS = "SELECT count(*) AS n FROM calls WHERE error IS NULL"
 
 
 def at_request(server, number, action):
-    def script(asked):
-        return action() if server.served == number else None
-
-    server.script = script
+    count = itertools.count(1)
+    server.script = lambda asked: action() if next(count) == number else None
 
 
 @pytest.mark.parametrize("reuse", ["all", "workers", "off"])
@@ -163,9 +162,7 @@ def test_fifty_kills_at_random_moments_each_end_as_an_unbroken_run_does(cli, ser
         candidates, requests, tokens, rows = unbroken[reuse]
         server.reset()
         reached = threading.Event()
-        server.script = lambda asked, at=rng.randint(1, requests), reached=reached: (
-            reached.set() if server.served >= at else None
-        )
+        at_request(server, rng.randint(1, requests), reached.set)
         process = start("run", "example", *flags, "--stop-at", "never", "--reuse", reuse, "--store", store)
         assert reached.wait(120)
         time.sleep(rng.random() * 0.05)

@@ -50,13 +50,7 @@ def story(asked):
     if asked.kind == "edit" and "Madrid" not in asked.prompt:
         edit = "rewrite verifier" if "critic2" in asked.section("Just dropped") else "feed verifier"
         instruction = "Check each date and quotation against a second source."
-        return {
-            "reason": MARKUP,
-            "edit": edit,
-            "tool": "search",
-            "role": "planner",
-            "instruction": instruction,
-        }
+        return {"reason": MARKUP, "edit": edit, "tool": "search", "role": "planner", "instruction": instruction}
     if asked.kind == "judge":
         nodes = asked.schema["properties"]["verdicts"]["properties"]
         useless = {"critic2": "useless"} if "critic2" in nodes else {}
@@ -247,10 +241,7 @@ def test_what_is_not_there_is_named(client, storied):
 
 def test_the_viewer_holds_the_store_only_while_it_answers(cli):
     cli.run("--candidates", 1)
-    with (
-        serving(Path("inherit.duckdb")) as viewer,
-        httpx.Client(base_url=viewer.url, trust_env=False) as client,
-    ):
+    with serving(Path("inherit.duckdb")) as viewer, httpx.Client(base_url=viewer.url, trust_env=False) as client:
         with Store():  # another holder, which then leaves
             assert len(client.get("runs").json()["runs"]) == 1
         stamp = client.get("stamp").json()

@@ -16,7 +16,8 @@ from inherit_mas.text import as_text, cut
 
 _OVERFLOW = r"context.{0,12}(length|window|size)|prompt is too long|input is too long|request too large"
 _FILTERED = r"content.?(policy|filter|management)|invalid.prompt|tool_use_failed|json_validate_failed"
-_NO_QUOTA = r"insufficient.(quota|credits?|balance|funds)|credit balance|billing.hard.limit|exceeded your current quota(?!.*(minute|retry))"
+_NO_QUOTA = r"insufficient.(quota|credits?|balance|funds)|credit balance|billing.hard.limit"
+_NO_QUOTA += r"|exceeded your current quota(?!.*(minute|retry))"
 _NO_MODEL = r"provider not provided|model.{0,80}(not.found|not exist)|(unknown|invalid) model"
 _NO_KEY = r"(missing|invalid|incorrect|no).{0,24}(api.?key|credentials)|api.?key.{0,30}(must be set|not valid)"
 _REFUSALS: dict[Feature, str] = {

@@ -17,20 +17,7 @@ from inherit_store import Store
 
 # Joined in this order. The scripts share one scope.
 _STYLES = ["base", "views", "task"]
-_SCRIPTS = [
-    "dom",
-    "parts",
-    "layout",
-    "change",
-    "graph",
-    "charts",
-    "run",
-    "task",
-    "node",
-    "compare",
-    "sql",
-    "app",
-]
+_SCRIPTS = ["dom", "parts", "layout", "change", "graph", "charts", "run", "task", "node", "compare", "sql", "app"]
 
 
 def served_page() -> str:
