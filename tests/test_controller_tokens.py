@@ -5,6 +5,7 @@ from experiments.controller_tokens import TARGETS, measure, tokenizer
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_five_candidates_cost_the_meta_model_and_the_judge_less_than_the_target(name, data):
     run = measure(getattr(replayed_team, name)(data), tokenizer(), limit=3)
 

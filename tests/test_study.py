@@ -47,6 +47,7 @@ def study(cli, server, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_it_runs_every_arm_and_seed_and_a_second_time_repeats_nothing(study, cli, server):
     first = study("--yes", "--out", "tables.md")
     runs = cli.sql("SELECT method, settings ->> 'seed' AS seed FROM runs WHERE status = 'completed' ORDER BY ALL")
@@ -84,6 +85,7 @@ def test_the_ceiling_holds_across_runs_and_a_higher_one_goes_on(study, cli, serv
     assert len({json.dumps(asked.body) for asked in server.requests}) == server.served
 
 
+@pytest.mark.slow
 def test_other_tasks_or_settings_make_other_runs(study, cli):
     text = STUDY.replace("seeds = [1, 2]", "").replace("candidates = 1", 'method = "react"')
     for count, flags in enumerate([[], ["--limit", 1], ["--temperature", 0.5]], 1):

@@ -74,7 +74,7 @@ class _WithoutHttp(ServerNode):
     """Even with no dashboard, Dask serves logs and metrics to anyone, and has no setting against it."""
 
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        super().start_http_server([], f"{_LOOPBACK}:0")
+        super().start_http_server([], f"{_LOOPBACK}:0")  # type: ignore[no-untyped-call]
         self.http_server.stop()
 
 
