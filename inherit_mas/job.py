@@ -94,7 +94,12 @@ class Job:
     def of_run(cls, store: Store, run_id: str, **changes: Any) -> Iterator[Self]:
         """The job that a stored run was doing, with some settings changed."""
         origin = Origin.of_run(store, run_id)
-        stored = {name: value for name, value in _stored_settings(store, run_id).items() if name != "origin"}
+        stored = _stored_settings(store, run_id)
+        endpoints, _ = stored.pop("endpoints"), stored.pop("origin")
+        if secrets := changes.get("options"):
+            if public := without_secrets(secrets):
+                raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")
+            changes["options"] = _merged(stored["options"], secrets)
         if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
             stored |= {"workers": None, "scheduler": None}
         settings = Settings.of(**stored | changes)
@@ -107,7 +112,15 @@ class Job:
                     f"task {changed[0]} has changed since run {run_id} began: "
                     "start a new run, which inherits all that still applies"
                 )
-            yield cls.of(environment, tasks, settings, origin)
+            job = cls.of(environment, tasks, settings, origin)
+            for role, model in job.models.items():
+                if model.endpoint != endpoints[role]:
+                    then, now = (endpoint or "the provider's default" for endpoint in (endpoints[role], model.endpoint))
+                    raise InputError(
+                        f"run {run_id} had {model.name} at {then}, and it would now be at {now}: "
+                        "set the provider's variables as they were"
+                    )
+            yield job
 
     @property
     def concurrency(self) -> int:
@@ -117,7 +130,15 @@ class Job:
     def stored_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")
         settings["options"] = without_secrets(settings["options"])
+        settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
+
+
+def _merged(stored: Any, given: Any) -> Any:
+    """A secret header joins the stored headers."""
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return stored | {name: _merged(stored.get(name), value) for name, value in given.items()}
+    return given
 
 
 def _stored_settings(store: Store, run_id: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_mas.hashing import canonical, digest
-from inherit_mas.models.endpoints import endpoint_of, without_secrets
+from inherit_mas.models.endpoints import endpoint_of, redact, without_secrets
 from inherit_mas.models.replies import final_object
 from inherit_mas.runtime.keys import key_of
 
@@ -93,8 +93,23 @@ def test_what_is_no_final_object_is_refused(text):
     ],
 )
 def test_a_variable_that_routes_a_model_is_in_its_endpoint(monkeypatch, model, variable):
-    monkeypatch.setenv(variable, "http://user:hunter2@127.0.0.1:1/v1")
-    assert "http://127.0.0.1:1/v1" in endpoint_of(model, None)
+    endpoints = set()
+    for port in (1, 2):
+        monkeypatch.setenv(variable, f"http://user:hunter2@127.0.0.1:{port}/v1")
+        endpoints.add(endpoint_of(model, None))
+    assert len(endpoints) == 2
+    assert "hunter2" not in str(endpoints)
+
+
+@pytest.mark.parametrize(("model", "variable"), [("command-r", "SLACK_WEBHOOK_URL"), ("bedrock/x", "AWS_QUEUE_URL")])
+def test_an_unrelated_variable_is_never_spelled_out(monkeypatch, model, variable):
+    monkeypatch.setenv(variable, "http://127.0.0.1/hooks/hunter2")
+    assert "hunter2" not in endpoint_of(model, None)
+
+
+@pytest.mark.parametrize("options", [{"api_key": 123456}, {"h": {"accessToken": "123456"}}, {"l": [{"key": "123456"}]}])
+def test_a_secret_is_known_however_it_is_spelled(options):
+    assert "123456" not in str(without_secrets(options)) + redact("bad key 123456", options)
 
 
 def test_secrets_are_left_out_of_options_at_any_depth():

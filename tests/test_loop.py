@@ -137,6 +137,17 @@ def test_prompts_start_with_text_that_is_the_same_for_every_task(cli, server):
     assert len({asked.system for asked in server.asked("worker")}) == 2
 
 
+def test_without_tools_the_judge_is_not_told_to_ask_for_evidence(cli, server):
+    class Riddle(Quiz):
+        def tools(self, task):
+            return []
+
+    run(server, Riddle())
+    (asked,) = server.asked("judge")
+    assert "your own reasoning" in asked.system
+    assert "# Evidence" not in asked.prompt
+
+
 def test_one_tasks_failure_does_not_end_the_others(cli, server):
     class Brittle(Quiz):
         def check(self, task, output, observations):

@@ -5,6 +5,11 @@ import time
 
 import pytest
 
+from inherit_mas.errors import ProviderError, Stopped
+from inherit_mas.models.faults import Rejected, classify
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import ModelFailure, Transient, Unsupported
+from inherit_mas.settings import Settings
 from tests.scripted import HANG_UP, MODEL, Fail, Say
 from tests.support import PAIR, SOLO, Quiz, first, run
 
@@ -62,6 +67,95 @@ def test_an_error_that_only_quotes_a_feature_teaches_the_store_nothing(cli, serv
     server.script = None
     cli.run()
     assert server.requests[-1].body["temperature"] == 0
+
+
+def test_a_refusal_that_comes_late_loses_nothing_that_was_paid_before_it(cli, server):
+    def script(asked):
+        if asked.kind == "worker" and "json_schema" in str(asked.body):
+            return Fail(400, "Invalid schema for response_format")
+        return Fail(402) if asked.kind == "edit" else None
+
+    server.script = script
+    before = cli.candidates(cli.run(status=3))
+    server.script = None
+    resumed = cli("resume", "--json").json
+    assert cli.candidates(resumed)[0]["workflow"] == before[0]["workflow"]
+    assert len(server.asked("synthesis")) == 1
+    assert cli.run()["tokens"]["spent"] == 0
+
+
+def test_a_refusal_that_an_option_causes_does_not_bind_runs_without_it(cli, server):
+    server.script = lambda a: (
+        Fail(400, "no temperature with top_z") if {"top_z", "temperature"} <= a.body.keys() else None
+    )
+    cli.run("--option", "top_z=1")
+    cli.run()
+    assert server.requests[-1].body["temperature"] == 0
+
+
+def test_a_model_that_refuses_tool_choice_keeps_its_tool_calls(cli, server):
+    class Brief(Quiz):
+        max_turns = 2
+
+    server.script = refusing("tool_choice", "this provider does not support tool_choice=none")
+    assert not run(server, Brief(), workflow=PAIR).problem
+    assert server.requests[2].tools
+    assert cli.sql("SELECT feature FROM _private.quirk") == [{"feature": "tool_choice"}]
+
+
+class Refused(Exception):
+    def __init__(self, status, message):
+        super().__init__(message)
+        self.status_code = status
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (400, "You have reached your specified API usage limits.", Stopped),
+        (429, f"You exceeded your current quota. {'Details. ' * 60} Please retry in 34.5s.", Transient),
+        (429, "Request too large on tokens per min: Limit 30000, Requested 41000", ModelFailure),
+        (400, "The input token count (9) exceeds the maximum number of tokens allowed (8)", ModelFailure),
+        (400, "max_tokens is too large: 8192. This model's maximum context length is 8192", ProviderError),
+        (400, "maximum context length is 9000: 5000 in the messages, 8192 in the completion", ModelFailure),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice', Unsupported),
+        (405, "Method Not Allowed", Rejected),
+        (409, "Conflict", Transient),
+    ],
+)
+def test_errors_are_told_apart_by_their_wording(status, message, kind):
+    fault = classify(Refused(status, message), Model.for_role("meta", Settings(model=MODEL)), ["tools", "tool_choice"])
+    assert type(fault) is kind
+    assert getattr(fault, "wait", 0) == (34.5 if "retry in" in message else 0)
+    assert getattr(fault, "feature", "tools") == "tools"
+
+
+def test_an_unknown_rejection_in_mid_run_fails_tasks_in_the_open_and_then_stops_the_run(cli, server):
+    flags = ["--limit", 4, "--candidates", 1, "--concurrency", 1]
+    clean = cli.run(*flags, "--store", "clean.duckdb")
+    server.script = lambda asked: None if "polonium born" in asked.prompt else Fail(400, "Account under review")
+    broken = cli.run(*flags, status=None)
+    assert (broken["completed"], broken["failed"], len(cli.candidates(broken))) == (1, 3, 1)
+    server.script = None
+    assert cli.candidates(cli("resume", "--json").json) == cli.candidates(clean, "clean.duckdb")
+
+
+def test_a_malformed_option_is_not_retried(cli):
+    assert "--option" in cli.run("--option", "extra_headers=5", status=1)["stderr"]
+
+
+def test_calls_that_never_return_cannot_overrun_the_budget(cli, server):
+    server.script = lambda asked: time.sleep(0.5) or HANG_UP
+    assert "--budget-tokens" in cli.run("--timeout", 0.2, "--budget-tokens", 12_000, status=3)["stderr"]
+    assert cli.sql("SELECT completion_tokens, estimated FROM calls") == [{"completion_tokens": 8192, "estimated": True}]
+
+
+def test_a_truncation_that_litellm_makes_out_of_an_error_is_an_estimate(cli, server):
+    server.script = first(
+        1, Fail(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    )
+    run(server, workflow=PAIR, model="gpt-4o-mini")
+    assert cli.sql("SELECT estimated FROM calls WHERE error IS NOT NULL") == [{"estimated": True}]
 
 
 def test_a_seed_that_is_refused_only_salts_the_key(server):

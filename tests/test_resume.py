@@ -72,6 +72,21 @@ def test_only_resume_replays_the_models_own_failures(cli, server):
     assert cli.candidates(cli.run())[0]["origin"] == "synthesis"
 
 
+def test_resume_does_not_follow_a_changed_variable_to_another_server(cli, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    cli("run", "example", "--model", MODEL, "--budget-tokens", 1, status=3)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/other")
+    assert "as they were" in cli("resume", "--budget-tokens", 10**6, status=2).err
+    assert not server.requests
+
+
+def test_resume_takes_secret_options_again_and_no_others(cli, server):
+    cli.run("--option", 'extra_headers={"X-Team": "a", "X-Token": "old"}', "--budget-tokens", 1, status=3)
+    assert "only secrets" in cli("resume", "--option", "top_p=1", status=2).err
+    cli("resume", "--budget-tokens", 10**6, "--option", 'extra_headers={"X-Token": "new"}')
+    assert {(asked.headers["X-Team"], asked.headers["X-Token"]) for asked in server.requests} == {("a", "new")}
+
+
 def test_resuming_a_completed_run_changes_nothing(cli, server):
     done = cli.run()
     server.reset()

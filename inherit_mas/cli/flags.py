@@ -80,7 +80,10 @@ def split(names: str | None) -> list[str]:
 
 def _as_fields(typed: dict[str, Any]) -> dict[str, Any]:
     if options := typed.pop("option", None):
-        typed["options"] = {name: _value(text) for name, text in _pairs("--option", "NAME=VALUE", options)}
+        typed["options"] = {
+            name: text if name.endswith("key") else _value(text)
+            for name, text in _pairs("--option", "NAME=VALUE", options)
+        }
     if prices := typed.pop("price", None):
         typed["prices"] = {name: split(text) for name, text in _pairs("--price", "MODEL=IN,OUT", prices)}
     return typed

@@ -57,7 +57,7 @@ def run(
 
 
 @flags.with_settings(
-    "concurrency", "budget_tokens", "budget_usd", "price", "timeout", "retries", "workers", "scheduler"
+    "concurrency", "budget_tokens", "budget_usd", "price", "option", "timeout", "retries", "workers", "scheduler"
 )
 def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False, **given: Any) -> None:
     """Go on with a run that stopped or was killed. Its budgets count what it has spent already."""

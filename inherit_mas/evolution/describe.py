@@ -10,7 +10,9 @@ def setting(kit: Kit) -> str:
     """The static facts that a designer needs."""
     roles = "; ".join(f"{role.name} {role.description}" for role in kit.grammar.roles)
     tools = kit.forms.catalogue and f"Read tools:\n{kit.forms.catalogue}"
-    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools]))
+    writes = ", ".join(tool.name for tool in kit.writers)
+    plan = writes and f"The last agent needs no tool to write: it lists calls of {writes}."
+    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools, plan]))
 
 
 def heading(node: Node, *notes: str) -> str:

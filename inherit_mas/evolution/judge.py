@@ -23,6 +23,8 @@ defect: the one fault most worth fixing and the agent at fault, or "none".
 score: 100 only if complete and proven by the evidence; 70 if likely right but unproven; 40 if partly \
 right; 0 if wrong."""
 
+NO_TOOLS = "There are no tools, so the task itself is the evidence: check the output by your own reasoning."
+
 VERDICTS = ("useful", "useless", "harmful")
 MAX_REPORT_CHARS = 1500
 
@@ -50,9 +52,10 @@ async def judge(door: Door, place: Place, kit: Kit, candidate: Candidate) -> Jud
     reports = [
         f"{describe.heading(run.node)}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}" for run in candidate.nodes[:-1]
     ]
+    evidence = environment.evidence(kit.task, candidate.output, candidate.observations)
     case = sections(
         task=kit.task.text,
-        evidence=environment.evidence(kit.task, candidate.output, candidate.observations) or "(none)",
+        evidence=evidence or ("(none)" if kit.readers else ""),
         agents="\n".join([*reports, f"{describe.heading(workflow.output)} wrote the output."]),
         output=describe.output(candidate, kit),
         would_change=candidate.changes,
@@ -64,7 +67,7 @@ async def judge(door: Door, place: Place, kit: Kit, candidate: Candidate) -> Jud
         defect=string(80),
         score={"type": "integer", "minimum": 0, "maximum": 100},
     )
-    brief = "\n".join(filter(None, [PROMPT, environment.brief, environment.guidance]))
+    brief = "\n".join(filter(None, [PROMPT, "" if kit.readers else NO_TOOLS, environment.brief, environment.guidance]))
     try:
         reply = await ask(door, place, Request([system(brief), user(case)], schema), _Reply.model_validate)
     except ModelFailure as failure:

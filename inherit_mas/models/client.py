@@ -80,6 +80,8 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     choice = response.choices[0] if response.choices else None
     message = _message(choice.message) if choice else None
     usage = _usage(response, request, message)
+    if choice and choice.finish_reason == "length" and not usage.completion_tokens:
+        usage = estimate(request, completion_tokens=model.output_cap)  # litellm made this reply out of an error
     return Reply(message, replace(usage, cost_usd=_cost(model, usage, response)), _defect(model, choice))
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from inherit_mas.errors import InputError
+from inherit_mas.hashing import digest
 from inherit_mas.models import local, steps
 from inherit_mas.models.endpoints import endpoint_of, without_secrets
 from inherit_mas.models.schemas import Schema, bounded, is_closed, unbounded
@@ -15,6 +16,8 @@ from inherit_mas.settings import ModelRole, Settings
 
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
 """Far above what the replies need, because reasoning counts too."""
+THINKING_OUTPUT_CAP = 16_384
+"""Anthropic refuses a cap that is not above the budget for thinking."""
 LOCAL_OUTPUT_CAP = 1024
 
 # A model this small never stops of its own accord, so its strings, lists and tool loops are cut short.
@@ -49,7 +52,8 @@ class Model:
         if weights:
             options.pop("api_base", None)
         if "max_completion_tokens" not in options:
-            options.setdefault("max_tokens", LOCAL_OUTPUT_CAP if weights else OUTPUT_CAPS[role])
+            cap = THINKING_OUTPUT_CAP if options.keys() & {"reasoning_effort", "thinking"} else OUTPUT_CAPS[role]
+            options.setdefault("max_tokens", LOCAL_OUTPUT_CAP if weights else cap)
         endpoint = weights.hash if weights else endpoint_of(name, options.get("api_base"))
         price = settings.prices.get(name, (0, 0) if weights else None)
         model = cls(role, name, endpoint, options, settings.seed, price, weights)
@@ -61,6 +65,16 @@ class Model:
     def output_cap(self) -> int:
         cap: int = self.options["max_completion_tokens" if "max_completion_tokens" in self.options else "max_tokens"]
         return cap
+
+    @cached_property
+    def identity(self) -> str:
+        """The same for roles that differ at most in their output caps."""
+        options = {name: value for name, value in self._public_options.items() if not name.startswith("max_")}
+        return digest([self.name, self.endpoint, options])
+
+    @cached_property
+    def _public_options(self) -> dict[str, Any]:
+        return {name: value for name, value in without_secrets(self.options).items() if name != "api_base"}
 
     @cached_property
     def is_tiny(self) -> bool:
@@ -84,12 +98,13 @@ class Model:
         if request.tools:  # never with a response format, which turns tools off on some providers
             functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
             setup["tools"] = [{"type": "function", "function": function} for function in functions]
-            setup |= {"tool_choice": "none"} if request.must_conclude else {}
             features.add("tools")
+            if request.must_conclude and "tool_choice" not in lacks:
+                setup["tool_choice"] = "none"
+                features.add("tool_choice")
         elif request.schema:
             messages[0] = self._ask_for(request.schema, messages[0], setup, features, lacks)
-        setup |= {name: value for name, value in without_secrets(self.options).items() if name != "api_base"}
-        return Resolved(messages, setup, frozenset(features))
+        return Resolved(messages, setup | self._public_options, frozenset(features))
 
     def samples(self, request: Request, lacks: Collection[Feature]) -> bool:
         """Whether two sendings of the request are meant to differ."""
@@ -101,8 +116,8 @@ class Model:
         return steps.from_step(message) if self._in_steps(request, lacks) else message
 
     def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
-        if request.tools:  # an embedded model's template may ignore tools without a word
-            return self.weights is not None or "tools" in lacks
+        if request.tools:  # an embedded model's template may ignore them, and litellm's `ollama/` only feigns them
+            return self.weights is not None or self.name.startswith("ollama/") or "tools" in lacks
         return self.is_tiny and not request.schema  # a step is what bounds its text
 
     def _ask_for(

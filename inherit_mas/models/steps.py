@@ -58,9 +58,9 @@ def _as_text(message: Message) -> Message:
     if message["role"] == "tool":
         return user(message["content"])
     if calls := message.get("tool_calls"):
-        function = calls[0]["function"]
-        step = {"tool": function["name"], "arguments": final_object(function["arguments"] or "{}")}
-        return {"role": "assistant", "content": json.dumps({"step": step}, ensure_ascii=False)}
+        functions = (call["function"] for call in calls)
+        made = ({"tool": f["name"], "arguments": final_object(f["arguments"] or "{}")} for f in functions)
+        return {"role": "assistant", "content": "\n".join(json.dumps({"step": s}, ensure_ascii=False) for s in made)}
     return message
 
 

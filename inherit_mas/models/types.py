@@ -7,7 +7,7 @@ from typing import Any, Literal
 from inherit_mas.models.schemas import Schema
 
 Message = dict[str, Any]
-Feature = Literal["tools", "json_schema", "json_mode", "temperature", "seed"]
+Feature = Literal["tools", "tool_choice", "json_schema", "json_mode", "temperature", "seed"]
 
 
 def system(text: str) -> Message:

@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 from inherit_mas.hashing import digest
 from inherit_mas.logs import log
 from inherit_mas.models.model import Model
-from inherit_mas.models.types import Message, ModelFailure, Request, Unsupported, Usage
+from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import Entry, Ledger, Outcome, Place
 from inherit_mas.runtime.quirks import Quirks
@@ -18,6 +19,8 @@ from inherit_mas.runtime.sender import Sender
 from inherit_mas.settings import ModelRole, Settings
 from inherit_mas.text import as_text
 from inherit_mas.tools.tool import Observation, Tool, call
+
+_Lacks = Collection[Feature]
 
 
 @dataclass
@@ -34,20 +37,34 @@ class Door:
         """The model's reply. Raises ModelFailure if it gave none that can be used."""
         model, step = self.models[place.role], place.next_step()
         while True:
-            lacks = self.quirks.of(model)
+            try:
+                outcome, lacks = await self._answer(place, step, model, request)
+                break
+            except Unsupported:
+                continue  # it is now among the quirks, so the request resolves another way
+        if outcome.error:
+            raise ModelFailure(outcome.error)
+        self.sender.proven.add(place.role)
+        return model.interpret(outcome.reply, request, lacks)
+
+    async def _answer(self, place: Place, step: int, model: Model, request: Request) -> tuple[Outcome, _Lacks]:
+        """The outcome, and the features that the request was put without."""
+
+        def put(lacks: _Lacks) -> tuple[Resolved, Entry]:
             resolved = model.resolve(request, lacks)
             sample = request.sample if model.samples(request, lacks) else (0, 0)
             context = {"seed": self.settings.seed, "sample": sample} | self._scope(place, step)
-            key = key_of(resolved.setup, resolved.messages, context)
-            entry = Entry(place, step, place.role, model.name, key)
-            try:
-                outcome = await self._pass(entry, partial(self.sender.call, model, resolved, entry))
-            except Unsupported:
-                continue  # it is now among the quirks, so the request resolves another way
-            if outcome.error:
-                raise ModelFailure(outcome.error)
-            self.sender.proven.add(place.role)
-            return model.interpret(outcome.reply, request, lacks)
+            return resolved, Entry(
+                place, step, place.role, model.name, key_of(resolved.setup, resolved.messages, context)
+            )
+
+        resolved, entry = put(quirks := self.quirks.of(model))
+        # A quirk that another request brought to light must not lose what this one got before it was known.
+        for fewer in (some for size in range(len(quirks)) for some in combinations(sorted(quirks), size)):
+            earlier = put(fewer)[1]
+            if earlier.key != entry.key and (outcome := await self._replay(earlier) or await self._recall(earlier)):
+                return outcome, fewer
+        return await self._pass(entry, partial(self.sender.call, model, resolved, entry)), quirks
 
     async def tool(self, place: Place, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
@@ -69,7 +86,7 @@ class Door:
         return Observation(tool.name, arguments, outcome.reply, failed=outcome.error is not None)
 
     async def _pass(self, entry: Entry, make: Callable[[], Awaitable[Outcome]], *, shared: bool = True) -> Outcome:
-        if self.resuming and (replayed := await self.ledger.replay(entry)):
+        if replayed := await self._replay(entry):
             return replayed
         if not shared:
             return await make()
@@ -81,14 +98,19 @@ class Door:
         flight = self._in_flight[key] = asyncio.get_running_loop().create_future()
         outcome = None
         try:
-            if outcome := await self.ledger.recall(entry.key):
-                self.ledger.inherit(entry, outcome)
-            else:
-                outcome = await make()
+            outcome = await self._recall(entry) or await make()
             return outcome
         finally:
             del self._in_flight[key]
             flight.set_result(outcome if outcome and not outcome.error else None)
+
+    async def _replay(self, entry: Entry) -> Outcome | None:
+        return await self.ledger.replay(entry) if self.resuming else None
+
+    async def _recall(self, entry: Entry) -> Outcome | None:
+        if outcome := await self.ledger.recall(entry.key):
+            self.ledger.inherit(entry, outcome)
+        return outcome
 
     def _scope(self, place: Place, step: int) -> dict[str, Any]:
         """The narrower modes of reuse only add to the context."""

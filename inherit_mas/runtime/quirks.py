@@ -1,6 +1,7 @@
-"""What each model on each endpoint has turned out not to support. It is stored, so no rerun probes again."""
+"""What each model has turned out not to support. It is stored, so that no rerun probes again."""
 
 from collections import defaultdict
+from typing import get_args
 
 from inherit_mas.hashing import digest
 from inherit_mas.logs import log
@@ -12,25 +13,31 @@ from inherit_store.tables import Quirk
 
 
 class Quirks:
+    """They hold for one `Model.identity`, since an option can be what rules a feature out."""
+
     def __init__(self, store: Store, journal: Journal) -> None:
         self._journal = journal
-        self._lacks: defaultdict[tuple[str, str], frozenset[Feature]] = defaultdict(frozenset)
-        self._unconfirmed: defaultdict[tuple[str, str], list[Quirk]] = defaultdict(list)
-        for model, endpoint, feature in store.sql("SELECT model, endpoint, feature FROM _private.quirk").rows:
-            self._lacks[model, endpoint] |= {feature}
+        self._stored = {key for (key,) in store.sql("SELECT id FROM _private.quirk").rows}
+        self._lacks: dict[str, frozenset[Feature]] = {}
+        self._unconfirmed: defaultdict[str, list[Quirk]] = defaultdict(list)
 
     def of(self, model: Model) -> frozenset[Feature]:
-        return self._lacks[model.name, model.endpoint]
+        if model.identity not in self._lacks:
+            self._lacks[model.identity] = frozenset(f for f in get_args(Feature) if _id(model, f) in self._stored)
+        return self._lacks[model.identity]
 
     def learn(self, model: Model, feature: Feature) -> None:
         if feature not in self.of(model):
             log().warning("unsupported, so going on without it", model=model.name, feature=feature)
-            self._lacks[model.name, model.endpoint] |= {feature}
-            key = digest([model.name, model.endpoint, feature])
-            row = Quirk(id=key, model=model.name, endpoint=model.endpoint, feature=feature)
-            self._unconfirmed[model.name, model.endpoint].append(row)
+            self._lacks[model.identity] |= {feature}
+            row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
+            self._unconfirmed[model.identity].append(row)
 
     def confirm(self, model: Model) -> None:
         """Store what was learned only once the model has replied: an error's wording can mislead."""
-        if rows := self._unconfirmed.pop((model.name, model.endpoint), None):
+        if rows := self._unconfirmed.pop(model.identity, None):
             self._journal.add(*rows)
+
+
+def _id(model: Model, feature: Feature) -> str:
+    return digest([model.identity, feature])

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from inherit_mas.errors import InheritError, Stopped
+from inherit_mas.errors import InheritError, ProviderError, Stopped
 from inherit_mas.logs import log
 from inherit_mas.models import client
 from inherit_mas.models.faults import Rejected, Unreachable
@@ -21,7 +21,7 @@ from inherit_mas.tools.tool import call
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
 OUTAGE = 3
-"""So many calls in a row that run out of retries stop the run. Fewer only leave their tasks for `resume`."""
+"""So many calls in a row that are given up stop the run. Fewer only leave their tasks for `resume`."""
 
 Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
 
@@ -47,15 +47,19 @@ class Sender:
                 last = fault
             if attempt == retries or last.wait > LONGEST_WAIT:
                 break
-            wait = max(last.wait, min(FIRST_WAIT * 2**attempt, 30) * random.uniform(0.75, 1.25))
+            # Rate limits are mostly by the minute, so without a hint the waits should add up to one.
+            first = FIRST_WAIT * (4 if last.crowded and not last.wait else 1)
+            wait = max(last.wait, min(first * 2**attempt, 30) * random.uniform(0.75, 1.25))
             log().warning("retrying", model=model.name, task=entry.place.task_id, wait=round(wait, 1), why=str(last))
             await self._limits.pause(wait)
         why = f"asks to wait {last.wait:.0f} s" if last.wait > LONGEST_WAIT else f"failed {retries + 1} times"
-        stop = Stopped(f"{model.name} {why}: {last}")
+        raise self._give_up(Stopped(f"{model.name} {why}: {last}"))
+
+    def _give_up(self, error: InheritError) -> InheritError:
         self._given_up += 1
         if self._given_up >= OUTAGE:
-            self._limits.halt(stop)
-        raise stop
+            self._limits.halt(Stopped(str(error)))
+        return error
 
     async def _attempt(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
         if self._limits.stop:
@@ -63,7 +67,7 @@ class Sender:
         if model.name not in self._warm:
             self._warm[model.name] = asyncio.ensure_future(call(client.warm_up, model))
         await asyncio.shield(self._warm[model.name])
-        worst_case = _guess(model, request, model.output_cap) if self._limits.budgeted else Usage()
+        worst_case = _worst_case(model, request) if self._limits.budgeted else Usage()
         # The slot is held until the reply is on disk, so a kill loses no more calls than there are slots.
         async with self._limits.slot(worst_case):
             if known := request.features & self._quirks.of(model):
@@ -73,11 +77,11 @@ class Sender:
             try:
                 reply = await self._reply(model, request)
             except asyncio.CancelledError:
-                self._ledger.book_attempt(entry, "abandoned in flight", _guess(model, request), clock() - sent_at)
+                self._ledger.book_attempt(entry, "abandoned in flight", _worst_case(model, request), clock() - sent_at)
                 raise
             except (Transient, Unsupported, InheritError) as fault:
                 timed_out = isinstance(fault, Transient) and fault.timed_out
-                usage = _guess(model, request) if timed_out else Usage()
+                usage = _worst_case(model, request) if timed_out else Usage()
                 self._ledger.book_attempt(entry, str(fault), usage, clock() - sent_at)
                 self._react(fault, model, sent_at)
                 await self._ledger.journal.commit()
@@ -97,7 +101,8 @@ class Sender:
         except Rejected as rejection:
             if model.role not in self.proven:
                 raise
-            return Reply(None, Usage(), str(rejection))
+            # Whose fault it is we cannot tell, so the task fails in the open and no workflow is marked down.
+            raise self._give_up(InheritError(str(rejection))) from rejection
         except Unreachable as error:
             if model.endpoint not in self._reached:
                 raise
@@ -110,12 +115,13 @@ class Sender:
     def _react(self, fault: Exception, model: Model, sent_at: float) -> None:
         if isinstance(fault, Unsupported):
             self._quirks.learn(model, fault.feature)
-        elif not isinstance(fault, Transient):
+        elif isinstance(fault, ProviderError | Stopped):
             self._limits.halt(fault)
-        elif fault.crowded:
+        elif isinstance(fault, Transient) and fault.crowded:
             self._limits.narrow(sent_at)
 
 
-def _guess(model: Model, request: Resolved, completion_tokens: int = 0) -> Usage:
-    usage = client.estimate(request, completion_tokens=completion_tokens)
+def _worst_case(model: Model, request: Resolved) -> Usage:
+    """Also what a call that never came back is booked at: it may well have run to its cap."""
+    usage = client.estimate(request, completion_tokens=model.output_cap)
     return replace(usage, cost_usd=client.price(model, usage))

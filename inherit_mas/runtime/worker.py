@@ -23,6 +23,7 @@ REPORT = (
     "results: give exact names, ids, values and sources, and say what you could not find."
 )
 FINAL = "You give your team's final result. Rest it on the reports and tool results, and invent nothing."
+FINAL_WITHOUT_TOOLS = "You give your team's final result. Work it out from the task and any reports."
 CONCLUDE = "No more tool calls. Conclude from what you have."
 REPEATED = "Same result as before."
 
@@ -84,7 +85,11 @@ class Worker:
         """From the most static to the least, for the providers' prefix caches."""
         kit, node = self._kit, self._node
         writes = kit.forms.writes and f"The last agent will plan the writes, from:\n{kit.forms.writes}"
-        duty = (FINAL, kit.forms.output_format) if self._is_last else (REPORT, writes)
+        duty = (
+            (FINAL if kit.readers else FINAL_WITHOUT_TOOLS, kit.forms.output_format)
+            if self._is_last
+            else (REPORT, writes)
+        )
         reports = (
             f"## From a {run.node.role}\n{'(it failed and sent no report)' if run.error else run.text}"
             for run in inputs
