@@ -1,40 +1,51 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/ready
+BASE := .venv/base-installed
+DEV := .venv/dev-installed
 
 STUDIES := $(basename $(notdir $(wildcard experiments/studies/*.toml)))
 
-.PHONY: run test test-slow lint wheel pins $(STUDIES)
+.PHONY: run test test-slow lint speed wheel pins $(STUDIES)
 
-run: $(READY) ## evolve one example task on the embedded model; a second run inherits it all
+run: $(BASE) ## evolve one example task on the embedded model; a second run inherits it all
 	$(BIN)/inherit-mas run example --model local --limit 1 --candidates 3 --stop-at never
 	$(BIN)/inherit-mas show
 	$(BIN)/inherit-mas audit
 
-test: $(READY) ## the quick tests
+test: $(DEV) ## the quick tests
 	$(BIN)/pytest -q -n 2 -m "not slow"
 
-test-slow: $(READY) ## real models, real installs, a browser, a cluster and fifty kills
+test-slow: $(DEV) ## real models, real installs, a browser, a cluster and fifty kills
 	$(BIN)/pytest -q -m slow
 
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-$(STUDIES): $(READY) ## for example: make paper-workbench ARGS="--limit 10"
+$(STUDIES): $(BASE) ## for example: make paper-workbench ARGS="--limit 10"
 	$(BIN)/python -m experiments.study experiments/studies/$@.toml $(ARGS)
 
-wheel: $(READY)
+speed: $(BASE) ## the engine's own cost, beside bare litellm and LangGraph
+	$(INSTALL) ".[bench]"
+	$(BIN)/python -m experiments.engine_speed
+
+wheel: $(BASE)
 	$(BIN)/uv build --wheel
 
-pins: $(READY) ## pin the newest versions that pyproject.toml allows
+pins: $(BASE) ## pin the newest versions that pyproject.toml allows
 	$(BIN)/uv pip compile -q --upgrade --universal --all-extras --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
 
 # uv, because it installs in seconds. Compiled bytecode saves more than it costs at the first import of litellm.
-$(READY): pyproject.toml constraints.txt
+INSTALL := $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e
+
+$(BASE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt uv
-	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e ".[local,mcp,dask,dev]"
+	$(INSTALL) ".[local]"
+	touch $@
+
+$(DEV): $(BASE)
+	$(INSTALL) ".[local,mcp,dask,dev]"
 	touch $@

@@ -55,6 +55,15 @@ def test_score_matches_the_official_script(cli, data, name):
     assert scored.json == pytest.approx(json.loads((checks / "baseline_expected.json").read_text())[name], abs=1e-9)
 
 
+def test_scores_by_type_stand_beside_the_overall_score(cli):
+    records = [{"_id": kind, "question": "?", "answer": "a lake", "type": kind} for kind in ("bridge", "comparison")]
+    Path("q.json").write_text(json.dumps(records))
+    Path("p.json").write_text('{"answer": {"bridge": "Lake"}}')
+    lines = [line.split() for line in cli("score", "hotpotqa", "p.json", "--data", "q.json").out.splitlines()]
+    assert ["bridge", "comparison", "all"] in lines
+    assert ["em", "1.000", "0.000", "0.500"] in lines
+
+
 @pytest.mark.parametrize(
     "listed", ["example-3\nexample-1\n", '\ufeff"example-3"\r\n\r\n example-1 \r\n', "example-3;example-1"]
 )

@@ -73,7 +73,7 @@ def _print_audit(report: dict[str, Any]) -> None:
     say()
     workers = [("worker tokens", row) for row in report["by_role"] if row["role"] == "worker"]
     shares = [f"{row['share_within_run']:.1%} of {label}" for label, row in [*workers, ("all tokens", total)]]
-    _paragraph(f"Inheritance within this run saved {' and '.join(shares)}.")
+    _paragraph(f"Inheritance in this run saved {' and '.join(shares)}.")
     for source in report["sources"]:
         if source["source_run_id"] != report["run_id"]:
             _paragraph("Run {source_run_id} supplied {tokens:,} tokens in {calls:,} calls.".format(**source))

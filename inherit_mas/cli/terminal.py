@@ -97,10 +97,15 @@ def metrics_text(metrics: dict[str, float] | None, most: int = 3) -> str:
 
 def print_metrics(metrics: dict[str, float], breakdown: dict[str, dict[str, float]]) -> None:
     say()
-    if breakdown:
-        names = list(next(iter(breakdown.values())))
-        print_table(["", *names], ([label, *(f"{row[n]:.3f}" for n in names)] for label, row in breakdown.items()))
+    if not breakdown:
+        cells = [f"{name:<12} {value:.3f}" for name, value in metrics.items()]
+        for start in range(0, len(cells), 4):
+            say("  ".join(cells[start : start + 4]))
         return
-    cells = [f"{name:<12} {value:.3f}" for name, value in metrics.items()]
-    for start in range(0, len(cells), 4):
-        say("  ".join(cells[start : start + 4]))
+    groups = breakdown if "all" in breakdown else breakdown | {"all": metrics}
+    names = list(groups["all"])
+    grid = [["", *names]] + [
+        [label, *(f"{row[n]:.3f}" if n in row else "-" for n in names)] for label, row in groups.items()
+    ]
+    header, *rows = zip(*grid, strict=True) if len(names) > len(groups) else grid  # the longer side runs down
+    print_table(header, rows)
