@@ -1,6 +1,6 @@
 """What the engine adds to a model call, beside bare litellm and LangGraph, on one scripted server.
 
-python -m experiments.engine_speed     (LangGraph's row needs the `bench` extra)
+make speed
 """
 
 import asyncio
@@ -181,7 +181,7 @@ def scripted_server() -> Iterator[tuple[str, Callable[[float], None]]]:
         process.kill()
 
 
-def main(tasks: int = 400, repeats: int = 3) -> None:
+def main(tasks: int = 300, repeats: int = 3) -> None:
     frozen: dict[str, Any] = {"workflow": DIAMOND, "candidates": 1}
     with scripted_server() as (url, set_latency), tempfile.TemporaryDirectory() as scratch:
 
@@ -211,8 +211,8 @@ def main(tasks: int = 400, repeats: int = 3) -> None:
 
         set_latency(0.5)
         for name, timing in {
-            "bare litellm": timed(lambda: bare(url, tasks // 2, 16)),
-            "engine": engine(url, fresh() / "s.duckdb", tasks // 2, concurrency=16, **frozen),
+            "bare litellm": timed(lambda: bare(url, tasks * 2 // 3, 16)),
+            "engine": engine(url, fresh() / "s.duckdb", tasks * 2 // 3, concurrency=16, **frozen),
         }.items():
             over = timing.wall / (timing.calls * 0.5 / 16) - 1
             say(f"{name}, 500 ms and 16 at once: {timing.wall:.1f} s, {over:.1%} over the ideal")
