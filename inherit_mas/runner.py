@@ -156,8 +156,8 @@ class Runner:
         self.failed += 1
         self._journal.add(self._task_row(position, task, metrics, status="failed", error=why))
 
-    def _task_row(self, position: int, task: Task, metrics: Any = None, **outcome: str) -> tables.Task:
-        return tables.Task(
+    def _task_row(self, position: int, task: Task, metrics: Any = None, **outcome: Any) -> tables.Task:
+        return tables.Task.model_construct(
             id=digest([self.run_id, task.id]),
             run_id=self.run_id,
             task_id=task.id,

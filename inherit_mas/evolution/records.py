@@ -9,7 +9,7 @@ from inherit_store import tables
 
 def candidate_rows(run_id: str, task_id: str, candidate: Candidate) -> list[tables.Row]:
     texts = [canonical(run.text) for run in candidate.nodes if run.text is not None]
-    values = [tables.Value(id=hash_text(text), body=text) for text in texts]
+    values = [tables.Value.model_construct(id=hash_text(text), body=text) for text in texts]
     return [*values, candidate_row(run_id, task_id, candidate, None)]
 
 
@@ -27,7 +27,7 @@ def candidate_row(run_id: str, task_id: str, candidate: Candidate, metrics: Metr
         }
         for position, run in enumerate(candidate.nodes)
     ]
-    return tables.Candidate(
+    return tables.Candidate.model_construct(
         id=candidate.id,
         run_id=run_id,
         task_id=task_id,

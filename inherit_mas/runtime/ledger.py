@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from inherit_mas.hashing import canonical, digest, hash_text
@@ -49,7 +50,7 @@ class Entry:
     name: str
     key: Key
 
-    @property
+    @cached_property
     def call_id(self) -> str:
         """The same whenever the run gets here, which is how `resume` finds the call again."""
         place = self.place
@@ -115,7 +116,7 @@ class Ledger:
         rows = self._unstored(entry.key, {reply_id: body} if reply_id and body else {})
         rows.append(self._row(entry.call_id, entry, usage, reply=reply_id, error=error, seconds=seconds))
         if reusable and not error:
-            rows.append(Memo(id=entry.key.hash, call_id=entry.call_id))
+            rows.append(Memo.model_construct(id=entry.key.hash, call_id=entry.call_id))
         self._pay(rows, usage)
         self._note(entry, usage, inherited=False)
         # Read back from the stored text, so that a live result and an inherited one are alike to the byte.
@@ -147,10 +148,12 @@ class Ledger:
         if len(self._stored) > _KNOWN_IDS:
             self._stored.clear()
         values = key.values | more
-        rows: list[Row] = [Value(id=name, body=body) for name, body in values.items() if name not in self._stored]
+        rows: list[Row] = [
+            Value.model_construct(id=name, body=body) for name, body in values.items() if name not in self._stored
+        ]
         for name, (previous, message) in key.turns.items():
             if name not in self._stored:
-                rows.append(Turn(id=name, previous=previous, message=message))
+                rows.append(Turn.model_construct(id=name, previous=previous, message=message))
         self._stored.update(values, key.turns)
         return rows
 

@@ -2,6 +2,7 @@
 
 Every table has the one key `id`, because DuckDB uses an index only for a look-up by the whole key. There
 are no foreign keys, because they block updates. A JSON field is held as text and typed by the views.
+Rows that are made for every call or task use `model_construct`, which is five times quicker than the ORM's way.
 """
 
 from datetime import UTC, datetime
