@@ -4,6 +4,8 @@ import pytest
 
 from tests.scripted import verdict
 
+pytestmark = pytest.mark.slow
+
 
 def judging(*scores, **verdicts):
     left = iter(scores)

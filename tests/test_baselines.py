@@ -9,6 +9,8 @@ from inherit_mas.workflow.roles import Role
 from tests.scripted import Say, agent, usual, verdict
 from tests.support import SOLO, Quiz, run
 
+pytestmark = pytest.mark.slow
+
 BASELINES = ["react", "best-of-n", "evoagent", "evomas", "tacomas"]
 
 
@@ -66,7 +68,6 @@ def test_a_baseline_refuses_a_given_workflow_that_it_would_ignore():
         for_method(Settings(method="react", workflow=SOLO))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", BASELINES)
 @pytest.mark.parametrize("benchmark", ["hotpotqa", "workbench"])
 def test_each_finishes_both_benchmarks_with_an_exact_ledger(cli, server, data, method, benchmark):
@@ -97,7 +98,6 @@ def test_each_works_without_tools_and_with_any_roles_and_a_rerun_takes_the_same_
         assert column(again, name) == column(first, name)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["inherit", *BASELINES[1:]])
 def test_each_honours_the_task_budget_even_when_all_is_inherited(cli, server, method):
     server.script = never_stop

@@ -12,6 +12,8 @@ from inherit_mas.settings import Settings
 from tests.conftest import Ran
 from tests.scripted import MODEL, Fail
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = sorted((Path(runner.__file__).parent / "studies").glob("*.toml"))
 STUDY = """
 title = "Two arms"
@@ -47,7 +49,6 @@ def study(cli, server, capsys):
     return run
 
 
-@pytest.mark.slow
 def test_it_runs_every_arm_and_seed_and_a_second_time_repeats_nothing(study, cli, server):
     first = study("--yes", "--out", "tables.md")
     runs = cli.sql("SELECT method, settings ->> 'seed' AS seed FROM runs WHERE status = 'completed' ORDER BY ALL")
@@ -85,7 +86,6 @@ def test_the_ceiling_holds_across_runs_and_a_higher_one_goes_on(study, cli, serv
     assert len({json.dumps(asked.body) for asked in server.requests}) == server.served
 
 
-@pytest.mark.slow
 def test_other_tasks_or_settings_make_other_runs(study, cli):
     text = STUDY.replace("seeds = [1, 2]", "").replace("candidates = 1", 'method = "react"')
     for count, flags in enumerate([[], ["--limit", 1], ["--temperature", 0.5]], 1):
@@ -131,7 +131,6 @@ def test_each_shipped_study_is_well_formed(path):
         assert find_method(settings.method) and (settings.budget_usd or settings.budget_tokens)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_each_shipped_study_runs_to_its_tables(study, data, path):
     # The paper's HotpotQA questions and Wikipedia are not in the data folder, so dev questions stand in.

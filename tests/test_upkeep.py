@@ -7,6 +7,8 @@ import pytest
 from inherit_store import Store, tables
 from inherit_store.journal import record
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("run", "task", "candidate", "action", "call", "memo", "turn", "value")
 
 
