@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,3 +89,9 @@ class Cli:
 def cli(server, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Cli(server, capsys)
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
