@@ -4,23 +4,30 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
-from inherit_mas.environments.base import Environment, Source, Task
+from inherit_mas.designer import load_designer
+from inherit_mas.environments.base import Environment, Source, Task, identity, is_personal
 from inherit_mas.environments.loader import load_environment, open_environment, select_tasks
 from inherit_mas.errors import InputError
-from inherit_mas.methods import Method, find_method, for_method
+from inherit_mas.evolution.arena import Method
+from inherit_mas.evolution.staged import Staged
+from inherit_mas.logs import log
+from inherit_mas.methods import find_method, for_method
 from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Usage
+from inherit_mas.procedures import vet
 from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.runtime.kit import Kit
 from inherit_mas.settings import MODEL_ROLES, ModelRole, Settings
-from inherit_mas.text import as_text
 from inherit_store import Store
+
+if TYPE_CHECKING:
+    from inherit_mas.designer import Designer
 
 HOSTED_CONCURRENCY = 8
 
@@ -67,6 +74,7 @@ class Job:
     origin: Origin | None
     method: Method
     models: Mapping[ModelRole, Model]
+    designer: "Designer | None"
 
     @classmethod
     def of(
@@ -77,6 +85,12 @@ class Job:
         grammar = Kit(environment, tasks[0]).grammar
         if settings.workflow and (problem := grammar.problem(settings.workflow)):
             raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+        if not isinstance(environment, Staged):
+            for task in filter(is_personal, tasks):
+                vet(task, environment.tools(task))
+        designer = load_designer(settings.designer) if settings.designer else None
+        if designer and (seen := sum(designer.learned_from(identity(task)) for task in tasks)):
+            log().warning("the designer learned from some of these tasks, so their scores are too kind", tasks=seen)
         models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
         names = {model.name for model in models.values()}
         if unused := sorted(settings.prices.keys() - names):
@@ -87,7 +101,7 @@ class Job:
                     f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
-        return cls(environment, tasks, settings, origin, method, models)
+        return cls(environment, tasks, settings, origin, method, models, designer)
 
     @classmethod
     @contextmanager
@@ -95,7 +109,7 @@ class Job:
         """The job that a stored run was doing, with some settings changed."""
         origin = Origin.of_run(store, run_id)
         stored = _stored_settings(store, run_id)
-        endpoints, _ = stored.pop("endpoints"), stored.pop("origin")
+        then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
         if secrets := changes.get("options"):
             if public := without_secrets(secrets):
                 raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")
@@ -107,19 +121,21 @@ class Job:
         texts = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
         with origin.opened() as environment:
             tasks = select_tasks(environment, list(texts))
-            if changed := [task.id for task in tasks if as_text(task.text) != texts[task.id]]:
+            if changed := [task.id for task in tasks if identity(task) != texts[task.id]]:
                 raise InputError(
                     f"task {changed[0]} has changed since run {run_id} began: "
                     "start a new run, which inherits all that still applies"
                 )
             job = cls.of(environment, tasks, settings, origin)
             for role, model in job.models.items():
-                if model.endpoint != endpoints[role]:
-                    then, now = (endpoint or "the provider's default" for endpoint in (endpoints[role], model.endpoint))
+                if model.endpoint != then["endpoints"][role]:
+                    was, now = (url or "the provider's default" for url in (then["endpoints"][role], model.endpoint))
                     raise InputError(
-                        f"run {run_id} had {model.name} at {then}, and it would now be at {now}: "
+                        f"run {run_id} had {model.name} at {was}, and it would now be at {now}: "
                         "set the provider's variables as they were"
                     )
+            if job.designer and job.designer.digest != then["designer_digest"]:
+                raise InputError(f"{settings.designer} has changed since run {run_id} began: start a new run")
             yield job
 
     @property
@@ -131,6 +147,8 @@ class Job:
         settings = self.settings.model_dump(mode="json")
         settings["options"] = without_secrets(settings["options"])
         settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
+        settings["roles"] = {role.name: role.description for role in self.environment.roles}
+        settings["designer_digest"] = self.designer and self.designer.digest
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
 
 

@@ -7,13 +7,16 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from inherit_mas.cluster import sending
-from inherit_mas.environments.base import Task
+from inherit_mas.environments.base import Task, identity
 from inherit_mas.errors import InheritError, InputError, ProviderError, Stopped, explain
 from inherit_mas.evolution.arena import Arena
+from inherit_mas.evolution.examples import Examples
 from inherit_mas.evolution.records import candidate_row
+from inherit_mas.evolution.staged import Staged
 from inherit_mas.hashing import digest
 from inherit_mas.job import Job
 from inherit_mas.logs import log
+from inherit_mas.procedures import admitted
 from inherit_mas.runtime.door import Door
 from inherit_mas.runtime.kit import Kit
 from inherit_mas.runtime.ledger import Ledger
@@ -41,6 +44,7 @@ class Runner:
         self._journal = Journal(store)
         self.ledger = Ledger(self._journal, self.run_id)
         settings, quirks = job.settings, Quirks(store, self._journal)
+        self._examples = Examples(store, settings.examples, job.environment.name) if settings.examples else None
         self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
         self._sender = sender = Sender(settings, self.ledger, self._limits, quirks)
         self._door = Door(settings, job.models, self.ledger, sender, quirks, resuming=run_id is not None)
@@ -135,9 +139,10 @@ class Runner:
 
     async def _solve(self, position: int, task: Task) -> None:
         environment = self.job.environment
-        self._arenas.add(arena := Arena(self._door, Kit(environment, task)))
+        self._arenas.add(arena := Arena(self._door, Kit(environment, task), self.job.designer, self._examples))
         try:
-            winner = await self.job.method(arena)
+            stage = environment.stage if isinstance(environment, Staged) else admitted
+            winner = await stage(arena, self.job.method)
         finally:
             self._arenas.remove(arena)
             self._past_candidates += len(arena.candidates)
@@ -162,7 +167,7 @@ class Runner:
             run_id=self.run_id,
             task_id=task.id,
             position=position,
-            text=as_text(task.text),
+            text=identity(task),
             metrics=None if metrics is None else as_text(metrics),
             **outcome,
         )

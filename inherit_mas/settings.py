@@ -1,9 +1,10 @@
 """Everything that can be set for a run. The command line, settings files and the Python API share it."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, Field, JsonValue, ValidationError, field_validator
 
 from inherit_mas.errors import InputError, explain
 from inherit_mas.workflow.graph import Workflow
@@ -30,6 +31,11 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     stop_at: Annotated[float, Field(ge=0, le=100)] | None = 100
     workflow: Workflow | None = None
     """The first candidate's workflow, in place of a synthesis."""
+    designer: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    """A trained designer's file. It writes the first workflow, in place of a synthesis."""
+    examples: _Name | None = None
+    """A run whose good lineages are shown to the meta-model when it synthesizes."""
+    review: bool = False
     reuse: Literal["all", "workers", "off"] = "all"
     task_budget_tokens: int | None = Field(None, ge=1)
     """Counts what a task would cost on an empty store, so that methods can be compared at equal cost."""

@@ -76,7 +76,7 @@ def instance(schema, rng):
     if "enum" in schema:
         return rng.choice(schema["enum"])
     if "anyOf" in schema:
-        return instance(rng.choice(schema["anyOf"]), rng)
+        return instance(rng.choice([option for option in schema["anyOf"] if "pattern" not in option]), rng)
     kind = schema.get("type", "string")
     match rng.choice(kind) if isinstance(kind, list) else kind:
         case "object":

@@ -22,7 +22,7 @@ def blocks(page, languages="sh|python|sql"):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, server, tmp_path, request):
-    if re.search(r"(run|score) (hotpotqa|workbench)|experiments\.", str(blocks(page))):
+    if re.search(r"(run|score) (hotpotqa|workbench|gsm8k|warpp|appbench)|experiments\.", str(blocks(page))):
         request.getfixturevalue("data")
     for folder in ("examples", "experiments"):
         (tmp_path / folder).symlink_to(ROOT / folder)

@@ -18,7 +18,7 @@ import inherit_mas
 from inherit_mas.errors import InputError
 from inherit_mas.runtime.kit import Forms
 from inherit_mas.tools import mcp
-from inherit_mas.tools.dry_run import _mistyped
+from inherit_mas.tools.dry_run import _check_types
 from inherit_mas.tools.mcp import mcp_tools
 from tests.scripted import MODEL, Say, agent, instance
 
@@ -246,4 +246,4 @@ def test_schemas_of_real_servers_reach_the_model_and_come_back_as_a_valid_plan(f
     assert "$ref" not in json.dumps([forms.specs, forms.output_schema]) + forms.output_format
     plan = forms.read_output({"actions": [{"tool": "save", "arguments": {"x": sent, "optional": None}}]})
     assert plan.actions[0].arguments == find.given({"x": sent, "optional": None}) == {"x": meant}
-    assert _mistyped(save, plan.actions[0].arguments) is None
+    _check_types(save, plan.actions[0].arguments)  # or it raises

@@ -201,7 +201,7 @@ def test_a_mistake_in_the_users_module_is_one_line(cli, server, name, why):
 
 
 def test_a_benchmark_takes_no_tools_and_is_not_applied(cli):
-    assert "its own tools" in cli.run("--tools", "desk:TOOLS", status=2)["stderr"]
+    assert "example takes no --tools" in cli.run("--tools", "desk:TOOLS", status=2)["stderr"]
     cli.run("--candidates", 1)
     assert "never applied" in cli("apply", "--yes", status=2).err
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 from inherit_mas.api.blocking import wait_for
 from inherit_mas.api.one_task import OneTask, Sandbox, Tools, Verdict
 from inherit_mas.api.result import Result
+from inherit_mas.environments.base import identity
 from inherit_mas.errors import InheritError
 from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.candidate import Candidate
@@ -100,7 +101,7 @@ async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any
         workflow=winner.workflow,
         lineage=lineage["candidates"],
         ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
-        _plan=Plan(run_id, task.id, task.text, winner.id, winner.valid, list(actions)),
+        _plan=Plan(run_id, task.id, identity(task), winner.id, winner.valid, list(actions)),
         _tools=tools,
         _store=store.path,
     )

@@ -5,7 +5,22 @@ from collections.abc import Sequence
 
 import typer
 
-from inherit_mas.cli import apply, audit, compare, data, export, run, score, show, solve, sql, upkeep, viewer, why
+from inherit_mas.cli import (
+    apply,
+    audit,
+    compare,
+    data,
+    designer,
+    export,
+    run,
+    score,
+    show,
+    solve,
+    sql,
+    upkeep,
+    viewer,
+    why,
+)
 from inherit_mas.cli.terminal import complain
 
 app = typer.Typer(
@@ -24,6 +39,7 @@ for command in (
     app.command()(command)
 export.app.command("store")(upkeep.export_store)
 app.add_typer(export.app, name="export")
+app.add_typer(designer.app, name="designer")
 
 data_app = typer.Typer(help="Fetch benchmark data.", no_args_is_help=True)
 data_app.command()(data.get)

@@ -45,7 +45,8 @@ def apply(
         with Origin.of_run(opened, run_id).opened() as environment:
             if isinstance(environment, Benchmark):
                 raise InputError(f"{environment.name} is a benchmark: its results are scored, never applied")
-            tools = {name: environment.tools(Task(name, text)) for name, text in texts.items()}
+            tasks = {name: Task(name, text) for name, text in texts.items()} | {t.id: t for t in environment.tasks()}
+            tools = {name: environment.tools(tasks[name]) for name in texts}
             if not (writing := {name for name in tools if any(tool.writes for tool in tools[name])}):
                 raise InputError(f"run {run_id} has no write tools, so there is nothing to apply")
             if not (plans := _show(opened, winning_plans(opened, run_id, writing), consent)):

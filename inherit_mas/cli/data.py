@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inherit_mas.cli.options import Json
+from inherit_mas.cli.options import BENCHMARKS, Json
 from inherit_mas.cli.terminal import console, print_json, say
 from inherit_mas.errors import InputError
 
@@ -45,7 +45,7 @@ def index(
 
 
 def get(
-    name: Annotated[str, typer.Argument(help="hotpotqa, workbench or wikipedia.")],
+    name: Annotated[str, typer.Argument(help=f"{BENCHMARKS} or wikipedia.")],
     to: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own")
     ] = None,

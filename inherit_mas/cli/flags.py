@@ -17,12 +17,18 @@ def _flag(kind: Any, metavar: str, text: str) -> Any:
     return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False)]
 
 
-def _switch(name: str, text: str) -> Any:
-    return Annotated[bool | None, Option(f"--{name}/--no-{name}", help=f"{text} Default: on.", show_default=False)]
+def _switch(name: str, text: str, default: str = "on") -> Any:
+    option = Option(f"--{name}/--no-{name}", help=f"{text} Default: {default}.", show_default=False)
+    return Annotated[bool | None, option]
 
 
 Corpus = Annotated[str | None, Option(metavar="WHAT", help="What search reads: context, pooled, or an index.")]
-Domains = Annotated[str | None, Option(metavar="NAMES", help="Only these WorkBench domains, with commas.")]
+Domains = Annotated[str | None, Option(metavar="NAMES", help="Only these WorkBench or WARPP domains, with commas.")]
+Split = Annotated[str | None, Option(metavar="NAMES", help="Only these AppBench splits: ss, sm, ms, mm.")]
+Catalogue = Annotated[
+    str | None, Option(metavar="flat|hierarchical", help="Offer every AppBench app (default), or pick some first.")
+]
+Arm = Annotated[str | None, Option(metavar="NAME", help="WARPP's arm: single, split or personalised (default).")]
 Tasks = Annotated[str | None, Option(metavar="IDS|FILE|paper", help="Only these tasks; ids with commas.")]
 Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N tasks.")]
 
@@ -37,6 +43,9 @@ _SETTINGS = {
     "seed": _flag(int, "N", "Sent to the provider if it takes one, and always part of the key."),
     "candidates": _flag(int, "N", "The most candidates a task gets. Default: 5; 4 for evoagent, 10 for tacomas."),
     "stop_at": _flag(str, "SCORE|never", "Stop a task at a clean candidate with this score. Default: 100."),
+    "designer": _flag(str, "FILE", "Have this trained designer write the first workflow, with no meta call."),
+    "examples": _flag(str, "RUN", "Show the meta-model that run's good lineages on similar tasks."),
+    "review": _switch("review", "Review the first workflow step by step before it runs.", "off"),
     "reuse": _flag(str, "all|workers|off", "Which calls may be inherited. Default: all."),
     "task_budget_tokens": _flag(int, "N", "Start no candidate that would likely take a task past this."),
     "drop": _switch("drop", "Drop the nodes judged useless or harmful."),

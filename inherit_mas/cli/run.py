@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from inherit_mas.cli import flags
 from inherit_mas.cli.files import Config, WorkflowFile, read_workflow
-from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
+from inherit_mas.cli.options import BENCHMARKS, DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
 
 if TYPE_CHECKING:
     from inherit_mas.environments.base import Source
@@ -25,11 +25,14 @@ McpRead = Annotated[
 @flags.with_settings()
 def run(
     environment: Annotated[
-        str, Argument(metavar="ENV", help="example, hotpotqa, workbench, tasks (your file) or module:name.")
+        str, Argument(metavar="ENV", help=f"example, {BENCHMARKS}, tasks (your file) or module:name.")
     ],
     data: Data = None,
     corpus: flags.Corpus = None,
     domains: flags.Domains = None,
+    split: flags.Split = None,
+    catalogue: flags.Catalogue = None,
+    arm: flags.Arm = None,
     tasks: flags.Tasks = None,
     limit: flags.Limit = None,
     docs: Docs = None,
@@ -50,6 +53,9 @@ def run(
         data=whole(data),
         corpus=str(whole(Path(corpus))) if corpus and is_path else corpus,
         domains=tuple(flags.split(domains)),
+        split=tuple(flags.split(split)),
+        catalogue=catalogue,
+        arm=arm,
         paper=(tasks or "").lower() == "paper",
         **own_tools(docs, tools, mcp, mcp_read),
     )

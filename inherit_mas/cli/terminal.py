@@ -92,7 +92,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def metrics_text(metrics: dict[str, float] | None, most: int = 3) -> str:
-    return ", ".join(f"{name} {value:.3f}" for name, value in list((metrics or {}).items())[:most])
+    shown = [f"{name} {value:.3f}" for name, value in (metrics or {}).items() if not name.endswith(":weight")]
+    return ", ".join(shown[:most])
 
 
 def print_metrics(metrics: dict[str, float], breakdown: dict[str, dict[str, float]]) -> None:

@@ -7,7 +7,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from inherit_mas.cli.terminal import cell, metrics_text, one_line
-from inherit_mas.workflow.edits import Edit
+from inherit_mas.workflow.edits import Edit, change_text
 
 
 def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
@@ -23,13 +23,12 @@ def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
 
 
 def _headline(candidate: dict[str, Any]) -> Text:
-    steps = [f"drop {node}" for node in candidate["dropped"]]
-    steps += [str(Edit(**candidate["edit"]))] if candidate["edit"] else []
+    change = change_text(candidate["dropped"], candidate["edit"] and Edit(**candidate["edit"]))
     score = "unscored" if candidate["score"] is None else f"score {candidate['score']:g}"
     standing = "failed" if candidate["status"] == "failed" else score + ("" if candidate["valid"] else ", invalid")
     return Text.assemble(
         (f"{candidate['round']} {candidate['candidate_id'][:8]}  ", "dim"),
-        (one_line(", ".join(steps) or candidate["origin"], 200), "bold"),
+        (one_line(change or candidate["origin"], 200), "bold"),
         (f"  {standing}", "green" if candidate["valid"] else "red"),
         ("  ★ selected" if candidate["selected"] else "", "yellow"),
         ("  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"]), "dim"),

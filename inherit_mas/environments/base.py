@@ -1,20 +1,23 @@
 """What the engine knows about a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from inherit_mas.errors import InputError
+from inherit_mas.hashing import digest
+from inherit_mas.text import as_text
 from inherit_mas.tools.evidence import digest_observations
 from inherit_mas.tools.tool import Observation, Tool
 from inherit_mas.workflow.roles import ROLES, Role
 
 Metrics = dict[str, float]
+WEIGHT = ":weight"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,21 @@ class Task:
 
     id: str
     text: str
+    procedure: str | Mapping[str, Any] | None = field(default=None, kw_only=True, hash=False)
+    """What the agents must follow, in prose or in the structured form. They see it pruned to `attributes`."""
+    attributes: Mapping[str, Any] = field(default_factory=dict, kw_only=True, hash=False)
+    """What is known beforehand about whom the task is for, as JSON data."""
+
+
+def is_personal(task: Task) -> bool:
+    return task.procedure is not None or task.attributes != {}
+
+
+def identity(task: Task) -> str:
+    """The text that the store keeps. Two customers who say the same words have different tasks."""
+    if not is_personal(task):
+        return as_text(task.text)
+    return f"{as_text(task.text)}\n[procedure and attributes {digest([task.procedure, task.attributes])}]"
 
 
 @dataclass(frozen=True)
@@ -54,6 +72,9 @@ class Source:
     tools: tuple[str, ...] = ()
     mcp: tuple[str, ...] = ()
     mcp_read: tuple[str, ...] = ()
+    split: tuple[str, ...] = ()
+    catalogue: str | None = None
+    arm: str | None = None
 
 
 class Environment(ABC):
@@ -81,6 +102,10 @@ class Environment(ABC):
         `Tool.of(function)` makes one from a typed function.
         """
         return ()
+
+    def authenticate(self, task: Task) -> bool | Awaitable[bool]:
+        """Whether the task may be fulfilled. No agent starts unless this returns True. It may be `async`."""
+        return True
 
     def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool] | None]:
         """The write tools, bound to a private copy of their data, for the dry run of a plan.
@@ -129,7 +154,11 @@ def as_benchmark(environment: Environment, purpose: str) -> Benchmark:
 
 
 def mean_metrics(rows: Sequence[Metrics]) -> Metrics:
-    """Each metric's mean over the rows that have it."""
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = {name: [row[name] for row in rows if name in row] for name in names}
-    return {name: sum(values) / len(values) for name, values in columns.items()}
+    """Each metric's mean over the rows that have it. With `f1:weight` beside `f1`, the mean is a weighted one."""
+
+    def mean(name: str) -> float:
+        weighted = [(row[name], row.get(name + WEIGHT, 1)) for row in rows if name in row]
+        total = sum(weight for _, weight in weighted)
+        return sum(value * weight for value, weight in weighted) / total if total else 0.0
+
+    return {name: mean(name) for name in dict.fromkeys(n for row in rows for n in row if not n.endswith(WEIGHT))}

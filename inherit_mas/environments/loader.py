@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from pydantic import BaseModel
 
@@ -27,9 +28,9 @@ def open_environment(name: str, source: Source) -> Iterator[Environment]:
     if name.lower() != "tasks":
         yield load_environment(name, source)
         return
-    from inherit_mas.environments import tasks
     from inherit_mas.environments.tasks.servers import served_tools
 
+    tasks = _package(name, source)
     with served_tools(source.mcp, source.mcp_read) as served:
         yield tasks.load(source, served)
 
@@ -37,12 +38,21 @@ def open_environment(name: str, source: Source) -> Iterator[Environment]:
 def load_environment(name: str, source: Source) -> Environment:
     if ":" in name:
         return _own_environment(name, source)
+    environment: Environment = _package(name, source).load(source)
+    return environment
+
+
+def _package(name: str, source: Source) -> ModuleType:
+    """A built-in environment's package, if it takes the flags that were given. It lists them in `FLAGS`."""
     if name.lower() not in built_in():
         raise InputError(f"there is no environment {name!r}: choose from {', '.join(built_in())}, or give module:name")
-    if name.lower() != "tasks" and (source.docs or source.tools or source.mcp or source.mcp_read):
-        raise InputError(f"{name} has its own tools: --docs, --tools and --mcp go with `run tasks` and `solve`")
-    environment: Environment = importlib.import_module(f"{environments.__name__}.{name.lower()}").load(source)
-    return environment
+    package = importlib.import_module(f"{environments.__name__}.{name.lower()}")
+    taken = getattr(package, "FLAGS", ())
+    for flag, value in vars(source).items():
+        if value and flag not in (*taken, "data", "paper", "question"):
+            own = ", ".join(f"--{name}" for name in taken) or "none"
+            raise InputError(f"{name} takes no --{flag}; its own flags: {own}".replace("_", "-"))
+    return package
 
 
 def _own_environment(reference: str, source: Source) -> Environment:

@@ -49,6 +49,11 @@ class Candidate:
         return bool(self.nodes)
 
     @property
+    def status(self) -> str:
+        """A draft is a workflow that was revised before it could run."""
+        return "completed" if self.completed else "draft" if self.proposal.workflow else "failed"
+
+    @property
     def workflow(self) -> Workflow:
         assert self.proposal.workflow, "only a completed candidate has a workflow"
         return self.proposal.workflow

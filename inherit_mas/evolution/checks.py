@@ -18,6 +18,7 @@ async def checked(kit: Kit, candidate: Candidate, *, thorough: bool) -> Candidat
         return replace(candidate, findings=findings)
     seen, tried = candidate.observations, DryRun()
     if kit.writers:
-        tried = await dry_run(kit.environment, kit.task, dict(last.output)["actions"], seen)
+        actions, grants = dict(last.output)["actions"], candidate.workflow.grants
+        tried = await dry_run(kit.environment, kit.task, actions, seen, writers=kit.writers, grants=grants)
     own = kit.environment.check(kit.task, last.output, seen)
     return replace(candidate, findings=[*tried.findings, *own, *findings], changes=tried.changes)

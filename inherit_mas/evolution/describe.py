@@ -3,6 +3,7 @@
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.runtime.kit import Kit
 from inherit_mas.text import as_text
+from inherit_mas.tools.apps import apps_of
 from inherit_mas.workflow.graph import Node, Workflow
 
 
@@ -10,9 +11,18 @@ def setting(kit: Kit) -> str:
     """The static facts that a designer needs."""
     roles = "; ".join(f"{role.name} {role.description}" for role in kit.grammar.roles)
     tools = kit.forms.catalogue and f"Read tools:\n{kit.forms.catalogue}"
+    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools, _writes(kit)]))
+
+
+def _writes(kit: Kit) -> str:
+    if apps := apps_of(kit.writers):
+        rule = (
+            "The last agent lists calls of apps' APIs. Grant the apps that the task needs as tools: an agent is "
+            "shown only its own apps, and the plan may call only those that some agent holds. The apps:"
+        )
+        return "\n".join([rule, *(f"{app.name} ({', '.join(apis)}): {app.description}" for app, apis in apps.items())])
     writes = ", ".join(tool.name for tool in kit.writers)
-    plan = writes and f"The last agent needs no tool to write: it lists calls of {writes}."
-    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools, plan]))
+    return writes and f"The last agent needs no tool to write: it lists calls of {writes}."
 
 
 def heading(node: Node, *notes: str) -> str:
@@ -25,7 +35,7 @@ def heading(node: Node, *notes: str) -> str:
 
 def team(workflow: Workflow, kit: Kit) -> str:
     def tools(node: Node) -> str:
-        if len(node.tools) == len(kit.readers) > 1:
+        if len(node.tools) == len(kit.grammar.tools) > 1:
             return "has all tools"
         return f"has {', '.join(node.tools)}" if node.tools else ""
 

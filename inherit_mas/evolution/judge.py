@@ -7,11 +7,9 @@ from pydantic import BaseModel, Field, field_validator
 from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Candidate, Judgement
 from inherit_mas.models.schemas import choice, record, string
-from inherit_mas.models.types import ModelFailure, Request, system, user
-from inherit_mas.runtime.ask import Malformed, ask
-from inherit_mas.runtime.door import Door
+from inherit_mas.models.types import ModelFailure
+from inherit_mas.runtime.ask import Ask, Malformed
 from inherit_mas.runtime.kit import Kit
-from inherit_mas.runtime.ledger import Place
 from inherit_mas.text import cut, sections
 
 PROMPT = """\
@@ -46,7 +44,7 @@ class _Reply(BaseModel):
         return {node: str(v).lower() for node, v in verdicts.items()} if isinstance(verdicts, dict) else verdicts
 
 
-async def judge(door: Door, place: Place, kit: Kit, candidate: Candidate) -> Judgement:
+async def judge(ask: Ask, kit: Kit, candidate: Candidate) -> Judgement:
     """It sees what the nodes said, not what they were told: an edit that changes nothing is judged for free."""
     environment, workflow = kit.environment, candidate.workflow
     reports = [
@@ -69,7 +67,7 @@ async def judge(door: Door, place: Place, kit: Kit, candidate: Candidate) -> Jud
     )
     brief = "\n".join(filter(None, [PROMPT, "" if kit.readers else NO_TOOLS, environment.brief, environment.guidance]))
     try:
-        reply = await ask(door, place, Request([system(brief), user(case)], schema), _Reply.model_validate)
+        reply = await ask(brief, case, schema, _Reply.model_validate)
     except ModelFailure as failure:
         text = failure.text if isinstance(failure, Malformed) else None
         return Judgement(critique=text, error=f"the judge failed: {failure}")

@@ -34,7 +34,7 @@ def candidate_row(run_id: str, task_id: str, candidate: Candidate, metrics: Metr
         parent_id=proposal.parent.id if proposal.parent else None,
         round=candidate.round,
         origin=proposal.origin,
-        status="completed" if candidate.completed else "failed",
+        status=candidate.status,
         edit=proposal.edit.model_dump_json(exclude_defaults=True) if proposal.edit else None,
         dropped=as_text(proposal.dropped),
         rationale=proposal.rationale,

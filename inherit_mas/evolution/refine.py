@@ -11,7 +11,7 @@ from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.models.schemas import Schema, choice, record, string
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.text import cut, sections
-from inherit_mas.workflow.edits import Edit, drop
+from inherit_mas.workflow.edits import Edit, change_text, drop
 from inherit_mas.workflow.menu import Menu
 
 PROMPT = """\
@@ -85,8 +85,7 @@ def _history(arena: Arena) -> str:
         proposal = candidate.proposal
         if not candidate.completed:
             return f"no edit was made: {cut(proposal.error or '', 200)}"
-        steps = [f"drop {node}" for node in proposal.dropped] + ([str(proposal.edit)] if proposal.edit else [])
         score = "unscored" if candidate.score is None else f"scored {candidate.score:g}"
-        return f"{', '.join(steps) or 'first team'}: {score}"
+        return f"{change_text(proposal.dropped, proposal.edit) or 'first team'}: {score}"
 
     return "\n".join(map(line, arena.candidates))

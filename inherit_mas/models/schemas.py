@@ -11,6 +11,7 @@ Schema = dict[str, Any]
 MAX_DEPTH = 32
 MAX_PARTS = 20_000
 _LENGTH_LIMITS = ("maxLength", "minLength")
+_EVERY_KIND = ("string", "integer", "number", "boolean", "array", "object", "null")
 _NOISE = ("title", "default", "discriminator", "examples", "$schema")
 
 
@@ -80,12 +81,12 @@ def without_omitted(value: Any, schema: Any) -> Any:
 
 def is_closed(schema: Schema) -> bool:
     """Whether strict mode can express it: free-form objects, tuples and untyped values it cannot."""
-    kinds = _types(schema)
-    if not kinds and "anyOf" not in schema and "enum" not in schema:
+    types = _types(schema)
+    if not types and "anyOf" not in schema and "enum" not in schema:
         return False
-    if "object" in kinds and schema.get("additionalProperties") is not False:
+    if "object" in types and schema.get("additionalProperties") is not False:
         return False
-    if "array" in kinds and "items" not in schema:
+    if "array" in types and "items" not in schema:
         return False
     children = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
     children += [schema["items"]] if "items" in schema else []
@@ -118,6 +119,16 @@ def sketch(schema: Schema) -> str:
     if isinstance(schema.get("items"), dict):
         return f"[{sketch(schema['items'])}, ...]"
     return "|".join(_types(schema)) or "any"
+
+
+def alternatives(schema: Schema) -> list[Schema]:
+    nested = schema.get("anyOf") or schema.get("oneOf")
+    return [option for inner in nested for option in alternatives(inner)] if nested else [schema]
+
+
+def kinds(schema: Schema) -> set[str]:
+    """The JSON types that it allows."""
+    return {kind for option in alternatives(schema) for kind in _types(option) or _EVERY_KIND}
 
 
 def _target(root: Schema, ref: str) -> Schema:

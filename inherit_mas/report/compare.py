@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
-from inherit_mas.environments.base import mean_metrics
+from inherit_mas.environments.base import WEIGHT, mean_metrics
 from inherit_mas.errors import InputError
 from inherit_mas.report.bootstrap import intervals
 from inherit_mas.report.lookup import EVERY_ROW
@@ -73,7 +74,7 @@ def compare_arms(
     groups = [[_read(store, run_id) for run_id in run_ids] for _, run_ids in arms]
     runs = [run for group in groups for run in group]
     tasks, warnings = _paired_tasks(runs, common)
-    names = list(dict.fromkeys(n for run in runs for task in tasks for n in run.results[task]["metrics"] or ()))
+    names = list(mean_metrics([run.results[task]["metrics"] or {} for run in runs for task in tasks]))
     metric = find_metric(metric, names) if metric else next(iter(names), None)
     scored = [task for task in tasks if all(metric in (run.results[task]["metrics"] or ()) for run in runs)]
     if metric and len(scored) < len(tasks):
@@ -81,8 +82,8 @@ def compare_arms(
     if 0 < (count := len(scored) or len(tasks)) < FEW_TASKS:
         warnings.append(f"with fewer than {FEW_TASKS} tasks ({count} here), the intervals are too narrow to trust")
 
-    quality = _estimates(groups, scored, lambda result: result["metrics"][metric])
-    tokens = _estimates(groups, tasks, lambda result: result["tokens"])
+    quality = _estimates(groups, scored, lambda results: _shares(results, metric or ""))
+    tokens = _estimates(groups, tasks, lambda results: [result["tokens"] for result in results])
     rows = []
     for number, ((label, run_ids), group) in enumerate(zip(arms, groups, strict=True)):
         results = [run.results[task] for run in group for task in tasks]
@@ -148,24 +149,37 @@ def find_metric(metric: str, names: Collection[str]) -> str:
 
 
 def _estimates(
-    groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey], value: Callable[[Row], float]
+    groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey], values: Callable[[list[Row]], list[float]]
 ) -> list[tuple[Row | None, Row | None]]:
     """For each arm, the interval of its mean and that of its task-by-task difference from the first arm."""
     if not tasks:
         return [(None, None)] * len(groups)
-    columns = [[fmean(value(run.results[task]) for run in group) for task in tasks] for group in groups]
+    by_run = [[values([run.results[task] for task in tasks]) for run in group] for group in groups]
+    columns = [list(map(fmean, zip(*runs, strict=True))) for runs in by_run]
     differences = [[b - a for a, b in zip(columns[0], column, strict=True)] for column in columns[1:]]
     found = [estimate._asdict() for estimate in intervals(columns + differences)]
     return list(zip(found[: len(groups)], [None, *found[len(groups) :]], strict=True))
 
 
+def _shares(results: Sequence[Row], metric: str) -> list[float]:
+    """A value a task. A weighted metric is linearised, so that the plain mean of these is its weighted mean."""
+    rows = [result["metrics"] for result in results]
+    weights = [row.get(metric + WEIGHT, 1) for row in rows]
+    if len(set(weights)) == 1:
+        return [row[metric] for row in rows]
+    mean, usual = mean_metrics(rows)[metric], fmean(weights)
+    return [mean + (row[metric] - mean) * weight / usual for row, weight in zip(rows, weights, strict=True)]
+
+
 def _stages(results: Sequence[Row], metric: str | None) -> dict[str, float] | None:
     """A task that failed has no scored candidates, and counts at every stage as it was returned."""
     stages = []
-    for result in results:
-        returned = result["metrics"][metric]
-        tried = [c["metrics"][metric] for c in result["candidates"] if metric in (c["metrics"] or ())] or [returned]
-        stages.append({"first": tried[0], "last": tried[-1], "returned": returned, "best": max(tried)})
+    for result in results if metric else ():
+        returned = result["metrics"]
+        tried = [c["metrics"] for c in result["candidates"] if metric in (c["metrics"] or ())] or [returned]
+        rows = {"first": tried[0], "last": tried[-1], "returned": returned, "best": max(tried, key=itemgetter(metric))}
+        weights = {stage + WEIGHT: row.get(f"{metric}{WEIGHT}", 1) for stage, row in rows.items()}
+        stages.append({stage: row[metric] for stage, row in rows.items()} | weights)
     return mean_metrics(stages) or None
 
 

@@ -11,11 +11,18 @@ progress AS (
            count(*) FILTER (status = 'failed') AS failed
     FROM _private.task WHERE {where} GROUP BY ALL
 ),
+scores AS (
+    SELECT run_id, position, m.key AS name, m.id AS place, m.value::DOUBLE AS value,
+           coalesce((metrics::JSON::MAP(TEXT, DOUBLE))[m.key || ':weight'], 1) AS weight
+    FROM (FROM _private.task WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m
+    WHERE NOT ends_with(m.key, ':weight')
+),
 means AS (
     SELECT run_id, to_json(map(list(name ORDER BY place, name), list(mean ORDER BY place, name))) AS metrics
     FROM (
-        SELECT run_id, m.key AS name, min(m.id) AS place, favg(m.value::DOUBLE ORDER BY position) AS mean
-        FROM (FROM _private.task WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m GROUP BY ALL
+        SELECT run_id, name, min(place) AS place,
+               coalesce(fsum(value * weight ORDER BY position) / nullif(fsum(weight ORDER BY position), 0), 0) AS mean
+        FROM scores GROUP BY ALL
     ) GROUP BY ALL
 ),
 books AS (

@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from inherit_mas.errors import explain
 from inherit_mas.models.replies import final_object
+from inherit_mas.models.schemas import Schema
 from inherit_mas.models.types import ModelFailure, Request, user
 from inherit_mas.runtime.door import Door
 from inherit_mas.runtime.ledger import Place
 
 T = TypeVar("T")
+
+
+class Ask(Protocol):
+    """`ask`, with the model and the place in the books settled."""
+
+    async def __call__(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T: ...
 
 
 class Malformed(ModelFailure):

@@ -20,8 +20,7 @@ async def execute(
 
     async def run(node: Node, twin: int) -> NodeRun:
         inputs = [await started[source] for source in node.inputs]
-        is_last = node is workflow.output
-        return await Worker(door, kit, place_of(node.id), node, is_last=is_last, effort=effort, twin=twin).run(inputs)
+        return await Worker(door, kit, place_of(node.id), workflow, node, effort=effort, twin=twin).run(inputs)
 
     for node in workflow.nodes:
         likeness = (node.role, node.instruction, frozenset(node.tools))
@@ -29,4 +28,6 @@ async def execute(
         twins[likeness] += 1
     # If the run is stopping, the other nodes' calls in flight are paid for: let them be saved first.
     await asyncio.gather(*started.values(), return_exceptions=True)
-    return [task.result() for task in started.values()]
+    runs = [task.result() for task in started.values()]
+    runs[-1].output = kit.outcome(runs[-1].output, [call for run in runs for call in run.calls])
+    return runs

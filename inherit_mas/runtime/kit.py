@@ -1,7 +1,7 @@
 """What an environment offers for one task, in the forms that the engine needs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,8 +12,10 @@ from inherit_mas.environments.base import Environment, Task
 from inherit_mas.errors import InputError
 from inherit_mas.hashing import hash_text
 from inherit_mas.models.schemas import Schema, sketch, strict
+from inherit_mas.tools.apps import apps_of, is_permitted
 from inherit_mas.tools.plan import with_plan
-from inherit_mas.tools.tool import Tool
+from inherit_mas.tools.references import EXPLANATION
+from inherit_mas.tools.tool import Observation, Tool
 from inherit_mas.workflow.graph import Grammar
 
 MAX_TOOLS = 128
@@ -23,9 +25,10 @@ MAX_TOOLS = 128
 class Kit:
     """Tasks with the same tools share one `Forms`."""
 
-    def __init__(self, environment: Environment, task: Task) -> None:
+    def __init__(self, environment: Environment, task: Task, tools: Sequence[Tool] | None = None) -> None:
+        """`tools` replace those of the environment."""
         self.environment, self.task = environment, task
-        tools = environment.tools(task)
+        self.tools = tools = environment.tools(task) if tools is None else tools
         names = [tool.name for tool in tools]
         if len(tools) > MAX_TOOLS:
             raise InputError(f"there are {len(tools)} tools, and the limit is {MAX_TOOLS}")
@@ -33,8 +36,23 @@ class Kit:
             raise InputError(f"two tools are named {twice[0]!r}")
         self.readers = {tool.name: tool for tool in tools if not tool.writes}
         self.writers = [tool for tool in tools if tool.writes]
-        self.grammar = Grammar(environment.roles, list(self.readers))
+        apps = [app.name for app in apps_of(self.writers)]
+        self.grammar = Grammar(environment.roles, [*self.readers, *apps], apps)
         self.forms = _forms(environment.output, _Described(tools))
+
+    def forms_for(self, grants: Collection[str]) -> "Forms":
+        """Without the APIs of the apps that were not granted."""
+        if not self.grammar.apps:
+            return self.forms
+        return _forms(self.environment.output, _Described([t for t in self.tools if is_permitted(t, grants)]))
+
+    def refusal(self, tool: str, calls: Sequence[Observation]) -> str | None:
+        """Why a node that has made `calls` may not call this tool now. It keeps no state, so it holds on `resume`."""
+        return None
+
+    def outcome(self, output: BaseModel | None, calls: Sequence[Observation]) -> BaseModel | None:
+        """What is judged and scored, given the last node's output and every node's calls."""
+        return output
 
 
 class Forms:
@@ -63,7 +81,9 @@ class Forms:
     @cached_property
     def writes(self) -> str:
         """The write tools by name and arguments, for nodes that prepare the plan but do not write it."""
-        return "\n".join(f"{t.name}({', '.join(t.parameters.get('properties', ()))})" for t in self._writers)
+        return "\n".join(
+            f"{t.name}({', '.join(t.parameters.get('properties', ()))}){_result(t)}" for t in self._writers
+        )
 
     @cached_property
     def output_format(self) -> str:
@@ -72,9 +92,17 @@ class Forms:
             return f"Reply with one JSON object: {sketch(shape)}"
         action = {"properties": {"tool": {"type": "string"}, "arguments": {"type": "object"}}}
         shape = {"properties": shape["properties"] | {"actions": {"items": action}}}
-        tools = (f"{t.name} {sketch(strict(t.parameters))}: {t.description}" for t in self._writers)
+        tools = (f"{t.name} {sketch(strict(t.parameters))}{_result(t)}: {t.description}" for t in self._writers)
         intro = "`actions` are the writes to make, in order. You cannot call these tools, only list them:"
-        return "\n".join([f"Reply with one JSON object: {sketch(shape)}", intro, *tools])
+        linking = [EXPLANATION] if any(tool.returns is not None for tool in self._writers) else []
+        return "\n".join([f"Reply with one JSON object: {sketch(shape)}", intro, *tools, *linking])
+
+
+def _result(tool: Tool) -> str:
+    if tool.returns is None:
+        return ""
+    fields = tool.returns.get("properties")
+    return f" -> {{{', '.join(fields)}}}" if fields else f" -> {sketch(tool.returns)}"
 
 
 class _Described:
@@ -82,7 +110,7 @@ class _Described:
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tools
-        self._text = to_json([(tool.name, tool.description, tool.parameters, tool.writes) for tool in tools])
+        self._text = to_json([(t.name, t.description, t.parameters, t.writes, t.returns) for t in tools])
 
     def __hash__(self) -> int:
         return hash(self._text)
@@ -91,7 +119,7 @@ class _Described:
         return isinstance(other, _Described) and self._text == other._text
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def _forms(output: type[BaseModel], described: _Described) -> Forms:
     return Forms(output, described.tools)
 

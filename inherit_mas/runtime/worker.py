@@ -16,7 +16,7 @@ from inherit_mas.runtime.kit import Kit
 from inherit_mas.runtime.ledger import Place
 from inherit_mas.text import cut, sections
 from inherit_mas.tools.tool import Observation
-from inherit_mas.workflow.graph import Node
+from inherit_mas.workflow.graph import Node, Workflow
 
 REPORT = (
     "You are one agent in a team. Reply with a short report for the next agent, who cannot see your tool "
@@ -34,7 +34,10 @@ class NodeRun:
     text: str | None = None
     output: BaseModel | None = None
     error: str | None = None
+    calls: list[Observation] = field(default_factory=list)
+    """Every call of a tool that it holds, in order."""
     observations: list[Observation] = field(default_factory=list)
+    """The same without repeats."""
     inherited: bool = False
     tokens: int = 0
 
@@ -54,15 +57,16 @@ class Worker:
     """Its requests hold no node id, so a node is inherited under any name and in any workflow."""
 
     def __init__(
-        self, door: Door, kit: Kit, place: Place, node: Node, *, is_last: bool, effort: Effort, twin: int
+        self, door: Door, kit: Kit, place: Place, workflow: Workflow, node: Node, *, effort: Effort, twin: int
     ) -> None:
         self._door, self._kit, self._place, self._node = door, kit, place, node
-        self._is_last = is_last
+        self._is_last = node is workflow.output
+        self._forms = kit.forms_for(workflow.grants if self._is_last else node.tools)
         self._max_turns = effort.max_turns or kit.environment.max_turns
         self._calls_left = effort.max_tool_calls or kit.environment.max_tool_calls
         specs = {name: spec for name, spec in kit.forms.specs.items() if name in node.tools}
         self._tools = {spec["name"]: kit.readers[name] for name, spec in specs.items()}
-        schema = kit.forms.output_schema if is_last else None
+        schema = self._forms.output_schema if self._is_last else None
         self._request = Request(
             [], schema, list(specs.values()), temperature=effort.temperature, sample=(effort.attempt, twin)
         )
@@ -83,13 +87,10 @@ class Worker:
 
     def _opening(self, inputs: Sequence[NodeRun], tool_results: str = "") -> list[Message]:
         """From the most static to the least, for the providers' prefix caches."""
-        kit, node = self._kit, self._node
-        writes = kit.forms.writes and f"The last agent will plan the writes, from:\n{kit.forms.writes}"
-        duty = (
-            (FINAL if kit.readers else FINAL_WITHOUT_TOOLS, kit.forms.output_format)
-            if self._is_last
-            else (REPORT, writes)
-        )
+        kit, forms, node = self._kit, self._forms, self._node
+        writes = forms.writes and f"The last agent will plan the writes, from:\n{forms.writes}"
+        final = FINAL if kit.readers else FINAL_WITHOUT_TOOLS
+        duty = (final, forms.output_format) if self._is_last else (REPORT, writes)
         reports = (
             f"## From a {run.node.role}\n{'(it failed and sent no report)' if run.error else run.text}"
             for run in inputs
@@ -121,6 +122,7 @@ class Worker:
         steps = [self._place.next_step() for _ in calls]
         allowed, self._calls_left = self._calls_left, self._calls_left - len(calls)
         seen = await asyncio.gather(*map(self._call, steps[:allowed], calls))
+        self._run.calls += [observation for observation in seen if isinstance(observation, Observation)]
         results = []
         for observation in seen:
             if isinstance(observation, str):
@@ -142,13 +144,15 @@ class Worker:
         except ValueError as error:
             return f"{explain(error)}. Your arguments were: {cut(call['function']['arguments'], 200)}"
         tool = self._tools[name]
+        if refusal := self._kit.refusal(tool.name, self._run.calls):
+            return Observation(tool.name, tool.given(arguments), f"Error: {refusal}", failed=True)
         return await self._door.tool(self._place, step, tool, tool.given(arguments))
 
     async def _output(self, inputs: Sequence[NodeRun], draft: str) -> BaseModel:
         # A repair carries a schema and so no tools, and without tools some providers refuse tool messages.
         seen = "\n".join(f"{seen.call}\n{seen.result}" for seen in self._run.observations)
         request = replace(self._request, messages=self._opening(inputs, seen), tools=())
-        return await ask(self._door, self._place, request, self._kit.forms.read_output, draft)
+        return await ask(self._door, self._place, request, self._forms.read_output, draft)
 
 
 def _arguments(call: Message) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from inherit_mas.errors import InheritError, InputError, Stopped
@@ -12,6 +13,7 @@ from inherit_mas.logs import log
 from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.text import as_text, cut
 from inherit_mas.tools.plan import Action
+from inherit_mas.tools.references import Unresolved, resolved, result_of
 from inherit_mas.tools.tool import Observation, Tool
 from inherit_store import Store, tables
 from inherit_store.journal import record
@@ -107,40 +109,52 @@ async def apply_plan(
                 raise InputError(f"the plan no longer fits the tools: {problem}")
         if others := sorted({row["run_id"] for row in rows.values() if is_settled(row)} - {plan.run_id}):
             log().warning("not repeating what an earlier run applied; again=True would", run=", ".join(others))
+        results = {
+            position + 1: result_of(writers[row["tool"]], row["result"])
+            for position, row in rows.items()
+            if row["status"] == "done" and row["tool"] in writers
+        }
         for position, action in todo:
             if position in rows and consent.skip:
-                _note(store, plan, position, "skipped", rows[position]["result"])
+                _note(store, plan, position, action.arguments, "skipped", rows[position]["result"])
             else:
-                made.append(await _make(store, plan, position, writers[action.tool]))
+                made.append(await _make(store, plan, position, writers[action.tool], results))
+                results[position + 1] = result_of(writers[action.tool], made[-1].result)
                 on_done(made[-1])
     return made
 
 
-async def _make(store: Store, plan: Plan, position: int, tool: Tool) -> Observation:
-    _note(store, plan, position, "started", None)
+async def _make(store: Store, plan: Plan, position: int, tool: Tool, results: Mapping[int, Any]) -> Observation:
+    planned = plan.actions[position].arguments
+    try:
+        arguments = resolved(tool, planned, results)
+    except Unresolved as problem:
+        _note(store, plan, position, planned, "failed", str(problem))
+        raise _stuck(plan, position, "failed", str(problem)) from None
+    note = partial(_note, store, plan, position, arguments)
+    note("started", None)
     try:
         # Timed here and not by the tool, because a write that is late has not failed: it may yet happen.
         async with asyncio.timeout(tool.timeout):
-            seen = await replace(tool, timeout=math.inf).invoke(plan.actions[position].arguments)
+            seen = await replace(tool, timeout=math.inf).invoke(arguments)
     except TimeoutError:
-        _note(store, plan, position, "started", late := f"no result in {tool.timeout:g} s")
+        note("started", late := f"no result in {tool.timeout:g} s")
         raise _stuck(plan, position, "started", late) from None
-    _note(store, plan, position, "failed" if seen.failed else "done", seen.result)
+    note("failed" if seen.failed else "done", seen.result)
     if seen.failed:
         raise _stuck(plan, position, "failed", seen.result)
     return seen
 
 
-def _note(store: Store, plan: Plan, position: int, status: str, result: str | None) -> None:
-    action = plan.actions[position]
+def _note(store: Store, plan: Plan, position: int, arguments: Row, status: str, result: str | None) -> None:
     row = tables.Action(
         id=digest([plan.candidate_id, position]),
         run_id=plan.run_id,
         task_id=plan.task_id,
         candidate_id=plan.candidate_id,
         position=position,
-        tool=action.tool,
-        arguments=as_text(action.arguments),
+        tool=plan.actions[position].tool,
+        arguments=as_text(arguments),
         status=status,
         result=result,
     )

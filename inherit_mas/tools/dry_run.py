@@ -2,16 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from inherit_mas.environments.base import Environment, Finding, Task
-from inherit_mas.models.schemas import inlined
+from inherit_mas.models.schemas import inlined, kinds
 from inherit_mas.text import cut
+from inherit_mas.tools.apps import unavailable
 from inherit_mas.tools.evidence import leaves, unescaped
 from inherit_mas.tools.plan import Action
-from inherit_mas.tools.tool import Observation, Tool
+from inherit_mas.tools.references import Unresolved, check_references, references, resolved, result_of
+from inherit_mas.tools.tool import Observation, Refusal, Tool
 
 MAX_FINDING_CHARS = 300
 
@@ -27,21 +29,32 @@ class DryRun:
 
 
 async def dry_run(
-    environment: Environment, task: Task, actions: Sequence[Action], observations: Sequence[Observation]
+    environment: Environment,
+    task: Task,
+    actions: Sequence[Action],
+    observations: Sequence[Observation],
+    *,
+    writers: Sequence[Tool] | None = None,
+    grants: Collection[str] = (),
 ) -> DryRun:
-    """An error for each action that is refused, and a warning for each address or id that has no source."""
-    writers = {tool.name: tool for tool in environment.tools(task) if tool.writes}
+    """An error for each action that is refused, and a warning for each address or id that has no source.
+
+    `writers` default to the environment's. `grants` are the apps that the plan may call.
+    """
+    if writers is None:
+        writers = [tool for tool in environment.tools(task) if tool.writes]
     results = dict.fromkeys(seen.result for seen in observations if not seen.failed)
     sources = [_searchable(text) for text in (environment.brief, task.text, *results)]
     findings, changes, checked = [], [], set()
     with environment.sandbox(task) as copies:
-        rehearsed = {tool.name: tool for tool in copies or ()}
+        rehearsal = _Rehearsal(writers, grants, copies or ())
         for number, action in enumerate(actions, 1):
-            change, problem = await _attempt(action, writers.get(action.tool), rehearsed.get(action.tool))
-            if problem:
-                message = f"action {number} is refused: {problem}"
-                findings.append(Finding("error", cut(message, MAX_FINDING_CHARS)))
-            for value in _references(action.arguments):
+            change = ""
+            try:
+                change = await rehearsal.attempt(action)
+            except (Refusal, Unresolved) as problem:
+                findings.append(Finding("error", cut(f"action {number} is refused: {problem}", MAX_FINDING_CHARS)))
+            for value in _identifiers(action.arguments):
                 if value.lower() not in checked and not _appears(value, sources):
                     message = f"action {number} uses {value!r}, which is in neither the task nor any result"
                     findings.append(Finding("warning", cut(message, MAX_FINDING_CHARS)))
@@ -52,35 +65,58 @@ async def dry_run(
     return DryRun(findings, "\n".join(changes))
 
 
-async def _attempt(action: Action, tool: Tool | None, copy: Tool | None) -> tuple[str, str | None]:
-    """What the action changes, or why it is refused. Only the copy is ever called."""
-    if tool is None:
-        return "", f"there is no write tool {action.tool!r}"
-    if problem := tool.misuse(action.arguments):
-        return "", problem
-    if copy is None:
-        return "", _mistyped(tool, action.arguments)
-    outcome = await copy.invoke(action.arguments)
-    if outcome.failed:
-        return "", outcome.result.removeprefix("Error: ") or "no reason given"
-    return outcome.result, None
+class _Rehearsal:
+    """A plan's actions, one after the other. Only copies are ever called."""
+
+    def __init__(self, writers: Sequence[Tool], grants: Collection[str], copies: Sequence[Tool]) -> None:
+        self._writers, self._grants = writers, grants
+        self._copies = {tool.name: tool for tool in copies}
+        self._tools: list[Tool | None] = []
+        self._results: dict[int, Any] = {}
+
+    async def attempt(self, action: Action) -> str:
+        """What the action changes. Raises Refusal or Unresolved."""
+        tool = next((tool for tool in self._writers if tool.name == action.tool), None)
+        earlier, self._tools = self._tools, [*self._tools, tool]
+        if (problem := unavailable(action.tool, self._writers, self._grants)) or tool is None:
+            raise Refusal(problem)
+        if problem := tool.misuse(action.arguments):
+            raise Refusal(problem)
+        check_references(tool, action.arguments, earlier)
+        known = {
+            name: value
+            for name, value in action.arguments.items()
+            if all(reference.action in self._results for reference in references(value))
+        }
+        arguments = resolved(tool, known, self._results)
+        if tool.name not in self._copies or len(known) < len(action.arguments):
+            _check_types(tool, arguments)
+            return ""
+        outcome = await self._copies[tool.name].invoke(arguments)
+        if outcome.failed:
+            raise Refusal(outcome.result.removeprefix("Error: ") or "no reason given")
+        result = result_of(tool, outcome.result)
+        # A copy may only describe the change, where the real tool returns data.
+        if outcome.result and (not isinstance(result, str) or "string" in kinds(tool.returns or {})):
+            self._results[len(self._tools)] = result
+        return outcome.result
 
 
-def _mistyped(tool: Tool, arguments: dict[str, Any]) -> str | None:
+def _check_types(tool: Tool, arguments: dict[str, Any]) -> None:
+    """Of the arguments given, which need not be all."""
     import jsonschema
 
     schema = inlined(tool.parameters)
+    schema["required"] = [name for name in schema.get("required", ()) if name in arguments]
     validator = jsonschema.validators.validator_for(schema)(schema)
-    error = jsonschema.exceptions.best_match(validator.iter_errors(arguments))
-    if error is None:
-        return None
-    return f"{'.'.join(map(str, error.absolute_path)) or tool.name}: {error.message}"
+    if error := jsonschema.exceptions.best_match(validator.iter_errors(arguments)):
+        raise Refusal(f"{'.'.join(map(str, error.absolute_path)) or tool.name}: {error.message}")
 
 
-def _references(arguments: dict[str, Any]) -> Iterator[str]:
+def _identifiers(arguments: dict[str, Any]) -> Iterator[str]:
     """The values of arguments named as ids, and the email addresses anywhere."""
     for name, text in leaves(arguments):
-        if text and _ID_NAME.search(name):
+        if text and _ID_NAME.search(name) and not references(text):
             yield text
         else:
             yield from _ADDRESS.findall(unescaped(text))

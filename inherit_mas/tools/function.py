@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
@@ -100,6 +100,8 @@ def as_tool(function: Tool | Function, **overrides: Any) -> Tool:
     if fields.get("fingerprint") is not None:  # no other tool's results are reused
         code = code_version(function, (getattr(inner, "__module__", None) or "").partition(".")[0])
         fields["version"] = digest([str(fields.get("version", "")), code, typed.schema])
+    if fields["writes"]:
+        fields["returns"] = typed.returns()
     description = inspect.getdoc(inner) or name.replace("_", " ")
     return Tool(name=name, description=description, parameters=typed.schema, function=typed, **fields)
 
@@ -111,13 +113,13 @@ class Typed:
         self.function = function
         layers = list(_layers(function))
         fixed = {key for layer in layers if isinstance(layer, functools.partial) for key in layer.keywords}
-        scope = getattr(layers[-1], "__globals__", None) or getattr(layers[-1].__call__, "__globals__", {})
+        self._scope = getattr(layers[-1], "__globals__", None) or getattr(layers[-1].__call__, "__globals__", {})
         try:
             self._signature = inspect.signature(function)
             offered = (p for p in self._signature.parameters.values() if p.name not in fixed)
             self._parameters = [p for p in offered if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
             # Fields are numbered, because a parameter may be named like a member of BaseModel.
-            fields: dict[str, Any] = {f"p{n}": _field(p, scope) for n, p in enumerate(self._parameters)}
+            fields: dict[str, Any] = {f"p{n}": _field(p, self._scope) for n, p in enumerate(self._parameters)}
             config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
             self._model = create_model(name, __config__=config, **fields)
             self.schema = inlined(self._model.model_json_schema())
@@ -128,6 +130,16 @@ class Typed:
         except (NameError, ValueError, InputError) as error:
             raise InputError(f"the tool {name} cannot be described to a model: {error}") from None
         self.returns_nothing = self._signature.return_annotation in (None, "None")
+
+    def returns(self) -> dict[str, Any] | None:
+        """The schema of the result, if the annotation tells it."""
+        annotation = self._signature.return_annotation
+        if self.returns_nothing or annotation is self._signature.empty:
+            return None
+        try:
+            return inlined(TypeAdapter(_hint(annotation, self._scope)).json_schema(mode="serialization"))
+        except (PydanticUserError, NameError, InputError):
+            return None
 
     def bind(self, arguments: dict[str, Any]) -> inspect.BoundArguments:
         try:
@@ -154,12 +166,14 @@ class Typed:
 def _field(parameter: inspect.Parameter, scope: dict[str, Any]) -> tuple[Any, Any]:
     if parameter.annotation is parameter.empty:
         raise ValueError(f"give its parameter {parameter.name} a type")
-    # One at a time, since the other annotations may name what only a type checker imports.
-    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-    hint = get_type_hints(holder, scope, include_extras=True)["hint"]
     default = parameter.default
     stand_in = default if isinstance(default, FieldInfo) else ... if default is parameter.empty else None
-    return Annotated[hint, Field(alias=parameter.name)], stand_in
+    return Annotated[_hint(parameter.annotation, scope), Field(alias=parameter.name)], stand_in
+
+
+def _hint(annotation: Any, scope: dict[str, Any]) -> Any:
+    """One at a time, since a function's other annotations may name what only a type checker imports."""
+    return get_type_hints(SimpleNamespace(__annotations__={"hint": annotation}), scope, include_extras=True)["hint"]
 
 
 def _layers(function: Any) -> Iterator[Any]:

@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TextIO
 
 from inherit_mas.errors import InputError, explain, missing_extra
+from inherit_mas.models.schemas import inlined
 from inherit_mas.text import as_text, cut
 from inherit_mas.tools.tool import Refusal, Tool
 
@@ -119,7 +120,12 @@ def _failed_start(program: str, error: Exception, stderr: TextIO) -> InputError:
 
 
 def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, trusted: bool) -> Tool:
-    async def call(**arguments: Any) -> str:
+    writes = not (trusted or (tool.annotations and tool.annotations.read_only_hint))
+    returns = inlined(tool.output_schema) if writes and tool.output_schema else None
+    # The protocol wants an object, so servers wrap any other value.
+    is_wrapped = returns is not None and list(returns.get("properties", ())) == ["result"]
+
+    async def call(**arguments: Any) -> Any:
         try:
             pending = portal.start_task_soon(client.call_tool, tool.name, arguments)
         except RuntimeError:
@@ -127,6 +133,8 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
         result = await asyncio.wrap_future(pending)
         if result.is_error:
             raise Refusal(_text(result) or "the server gave no reason")
+        if returns and (data := result.structured_content) is not None:
+            return data["result"] if is_wrapped else data
         return _text(result)
 
     return Tool(
@@ -134,7 +142,8 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
         description=tool.description or tool.title or tool.name,
         parameters={"properties": {}} | tool.input_schema,  # providers want the field even when it is empty
         function=call,
-        writes=not (trusted or (tool.annotations and tool.annotations.read_only_hint)),
+        writes=writes,
+        returns=returns["properties"]["result"] if returns and is_wrapped else returns,
     )
 
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 
 from inherit_mas.errors import InputError
-from inherit_mas.models.schemas import inlined, record
+from inherit_mas.models.schemas import choice, inlined, record
 from inherit_mas.text import call_text
+from inherit_mas.tools.references import accepting_references
 from inherit_mas.tools.tool import Tool
 
 MAX_ACTIONS = 200
@@ -36,7 +37,8 @@ def with_plan(output: type[BaseModel], writers: Sequence[Tool]) -> type[BaseMode
         ]
 
     choices = [
-        record(tool={"type": "string", "enum": [tool.name]}, arguments=inlined(tool.parameters)) for tool in writers
+        record(tool=choice([tool.name]), arguments=accepting_references(inlined(tool.parameters), writers))
+        for tool in writers
     ]
     schema = WithJsonSchema({"type": "array", "items": {"anyOf": choices}})
     actions = Annotated[list[Action], AfterValidator(without_omitted), schema]

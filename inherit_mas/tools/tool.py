@@ -46,6 +46,8 @@ class Tool:
     version: str = ""
     timeout: float = 60.0
     max_chars: int = 20_000
+    returns: dict[str, Any] | None = None
+    """The JSON schema of a write's result, without `$ref`. With one, later actions of a plan can use the result."""
 
     def __post_init__(self) -> None:
         if not (self.timeout > 0 and self.max_chars > 0):

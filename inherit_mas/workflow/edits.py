@@ -70,6 +70,11 @@ class Edit(BaseModel, frozen=True):
         }[self.op]
 
 
+def change_text(dropped: Iterable[str], edit: Edit | None) -> str:
+    """What a round did to its parent's workflow."""
+    return ", ".join([*(f"drop {node}" for node in dropped), *([str(edit)] if edit else [])])
+
+
 def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None:
     """Why the edit may not be made, if it may not."""
     if edit.op == "remove_node" and edit.node == workflow.output.id:

@@ -35,6 +35,11 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
     def holds_tools(self) -> bool:
         return any(node.tools for node in self.nodes)
 
+    @property
+    def grants(self) -> frozenset[str]:
+        """All that any node holds."""
+        return frozenset(tool for node in self.nodes for tool in node.tools)
+
     def node(self, node_id: str) -> Node:
         return {node.id: node for node in self.nodes}[node_id]
 
@@ -63,6 +68,8 @@ class Grammar:
 
     roles: Sequence[Role]
     tools: Sequence[str]
+    apps: Sequence[str] = ()
+    """Those of `tools` that are leave to plan an app's calls. A team needs one, or it could plan nothing."""
 
     def role(self, name: str) -> Role:
         return {role.name: role for role in self.roles}[name]
@@ -79,6 +86,8 @@ class Grammar:
             if problem := self._node_problem(node, earlier):
                 return f"node {node.id!r} {problem}"
             earlier.add(node.id)
+        if self.apps and workflow.grants.isdisjoint(self.apps):
+            return "no node has an app among its tools"
         # Edges only point forward, so a node that anyone reads has a path to the last.
         read = {source for node in nodes for source in node.inputs}
         return next((f"no node reads node {node.id!r}" for node in nodes[:-1] if node.id not in read), None)
@@ -99,6 +108,13 @@ class Grammar:
             if tool not in self.tools:
                 return f"holds {tool!r}, which is not a read tool here"
         return None
+
+    def fitted(self, workflow: Workflow) -> Workflow:
+        """Without the tools that this task has been spared. If no app is left, the last node gets those on offer."""
+        nodes = [node.but(tools=tuple(t for t in node.tools if t in self.tools)) for node in workflow.nodes]
+        if workflow.grants.isdisjoint(self.apps):
+            nodes[-1] = nodes[-1].but(tools=(*nodes[-1].tools, *self.apps))
+        return Workflow(nodes=tuple(nodes))
 
     def minimal(self) -> Workflow:
         """One node with every read tool."""

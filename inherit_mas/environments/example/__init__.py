@@ -9,6 +9,7 @@ from inherit_mas.environments.hotpotqa.questions import read_questions
 from inherit_mas.errors import InputError
 from inherit_mas.search import Corpus, read_paragraphs
 
+FLAGS = ("corpus",)
 QUESTIONS = Path(__file__).with_name("questions.jsonl")
 CORPUS = Path(__file__).with_name("corpus.jsonl")
 
@@ -22,6 +23,6 @@ class Example(HotpotQA):
 
 
 def load(source: Source) -> Benchmark:
-    if source.data or source.domains or source.corpus not in (None, "pooled"):
-        raise InputError("example brings its own data; for --data or --corpus use hotpotqa. It has no domains")
+    if source.data or source.corpus not in (None, "pooled"):
+        raise InputError("example brings its own data; for --data or --corpus use hotpotqa")
     return Example(QUESTIONS, read_questions([QUESTIONS]), Corpus.in_memory(read_paragraphs(CORPUS)))

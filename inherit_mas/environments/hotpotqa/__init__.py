@@ -12,10 +12,10 @@ from inherit_mas.search import Corpus, open_index
 
 __all__ = ["DOWNLOADS", "load"]
 
+FLAGS = ("corpus",)
+
 
 def load(source: Source) -> Benchmark:
-    if source.domains:
-        raise InputError("hotpotqa has no domains; choose its questions with --tasks or --limit")
     corpus = _index(source.corpus)
     files = find_questions(source.data, train=source.paper)
     wanted = set(read_paper_ids(files[0])) if source.paper else None

@@ -11,10 +11,10 @@ from inherit_mas.search import Corpus, read_paragraphs, search_tool
 from inherit_mas.tools.function import Function
 from inherit_mas.tools.tool import Tool
 
+FLAGS = ("docs", "tools", "mcp", "mcp_read")
+
 
 def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
-    if source.corpus or source.domains:
-        raise InputError("tasks takes no --corpus or --domains; to search documents, use --docs")
     if source.question:
         tasks, answers = [Task(ONLY_TASK, source.question)], dict[str, str]()
     elif source.data:

@@ -9,7 +9,7 @@ from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.report.requests import rebuilt
 from inherit_mas.report.viewer.prefetched import IN_BATCH, Prefetched, Row
 from inherit_mas.report.why import explain_node
-from inherit_mas.workflow.edits import Edit
+from inherit_mas.workflow.edits import Edit, change_text
 from inherit_store import Store
 
 _BATCH = 200
@@ -63,11 +63,9 @@ def _candidates(store: Store, run_id: str, task_ids: Sequence[str], values: Valu
     by_task: defaultdict[str, list[Row]] = defaultdict(list)
     for candidate in candidates:
         name, edit = candidate["candidate_id"], candidate.pop("edit")
-        steps = [f"drop {node}" for node in candidate["dropped"]] + ([str(Edit(**edit))] if edit else [])
+        steps = change_text(candidate["dropped"], edit and Edit(**edit))
         nodes = [_node(node, explain_node(reader, name, node["node_id"])) for node in candidate["nodes"]]
-        by_task[candidate["task_id"]].append(
-            candidate | {"steps": ", ".join(steps), "nodes": nodes, "calls": calls[name]}
-        )
+        by_task[candidate["task_id"]].append(candidate | {"steps": steps, "nodes": nodes, "calls": calls[name]})
     return by_task
 
 

@@ -22,6 +22,8 @@ CELL_CHARS = 1000
 # An environment lists its headline metric first.
 _HEADLINE = "(metrics::JSON -> '$.*')[1]::DOUBLE"
 
+_UNSHOWN = ("origin", "designer", "roles")
+
 _TASKS = f"""
 WITH tried AS (
     SELECT task_id, list(score ORDER BY round) AS scores, count(*) AS rounds,
@@ -64,8 +66,8 @@ def run(store: Store, run_id: str) -> Row:
     stored = store.sql("SELECT settings FROM runs WHERE run_id = ? AND status <> 'removed'", [run_id])
     if not stored.rows:
         raise InputError(f"The store has no run {run_id}.")
-    # The origin holds paths of its owner's machine, which do not belong in a report.
-    settings = {name: value for name, value in stored.rows[0][0].items() if name != "origin"}
+    # Paths of its owner's machine do not belong in a report.
+    settings = {name: value for name, value in stored.rows[0][0].items() if name not in _UNSHOWN}
     return {
         "run": summarize(store, run_id),
         "settings": json.dumps({name: value for name, value in settings.items() if value not in (None, {})}),

@@ -15,7 +15,7 @@ function taskView(task, place) {
   const open = task.candidates.find((candidate) => candidate.candidate_id === place.candidate);
   const step = (id, text) => id != null && h("a.button", { href: link({ run: task.run_id, task: id }) }, text);
   const total = (kind) => count(sum(task.candidates, (candidate) => costOf(candidate)[kind]));
-  const metrics = Object.entries(task.metrics ?? {}).slice(0, 4).map(([name, value]) => [name, fixed(value)]);
+  const metrics = Object.entries(task.metrics ?? {}).filter(([name]) => !name.endsWith(":weight")).slice(0, 4).map(([name, value]) => [name, fixed(value)]);
   return h("div.lineage", { class: open && "inspecting" },
     h("div",
       h("header.title",
