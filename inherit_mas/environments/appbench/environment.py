@@ -1,0 +1,112 @@
+"""AppBench as the engine sees it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from inherit_mas.data import Record, read_records
+from inherit_mas.environments.appbench.calls import Spelled
+from inherit_mas.environments.appbench.catalogue import catalogue
+from inherit_mas.environments.appbench.checks import check_plan
+from inherit_mas.environments.appbench.files import SPLITS, Case, split_of
+from inherit_mas.environments.appbench.pick import pick_apis
+from inherit_mas.environments.appbench.scoring import compare, depth_and_width
+from inherit_mas.environments.base import Benchmark, Finding, Metrics, Task, mean_metrics
+from inherit_mas.errors import InputError
+from inherit_mas.evolution.arena import Arena, Method
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.evolution.staged import Staged
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.tools.plan import MAX_ACTIONS, Action
+from inherit_mas.tools.tool import Observation, Tool
+
+
+class Plan(BaseModel):
+    pass
+
+
+class Prediction(BaseModel):
+    actions: list[Action] | None = Field(max_length=MAX_ACTIONS)
+
+
+class AppBench(Staged, Benchmark):
+    name = "appbench"
+    brief = (
+        "A request to a phone's apps. Today is Friday 2019-03-01. The result is a plan of API calls, and none is run. "
+        "Leave out the optional arguments that were not asked for. Every value is text: a date as YYYY-MM-DD, a time "
+        "as HH:MM on the 24-hour clock, a number in digits, a city by its name alone. Where an earlier call returns a "
+        "value that a later one needs, the later one refers to that result instead of spelling the value out."
+    )
+    guidance = "The evidence lists what the apps in the plan offer. A detail that no argument can hold is no omission."
+    output = Plan
+
+    def __init__(self, cases: Mapping[str, Case], *, picks_apps: bool) -> None:
+        self._cases, self._picks_apps = cases, picks_apps
+        self._splits = list(dict.fromkeys(map(split_of, cases)))
+
+    def tasks(self) -> Sequence[Task]:
+        return [case.task for case in self._cases.values()]
+
+    def paper_task_ids(self) -> Sequence[str]:
+        return list(self._cases)
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        return list(catalogue().values())
+
+    async def stage(self, arena: Arena, method: Method) -> Candidate:
+        if self._picks_apps:
+            arena.kit = Kit(self, arena.kit.task, await pick_apis(arena))
+        return await method(arena)
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        return list(check_plan(_actions(output)))
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        """Nothing was observed, but the judge must know which calls and arguments there were to choose from."""
+        called = {action.tool.partition(".")[0] for action in _actions(output)}
+        return "\n".join(api.signature for api in catalogue().values() if api.app.name in called)
+
+    def score(self, task: Task, output: Any) -> Metrics:
+        return compare(_actions(output), self._cases[task.id].gold)
+
+    def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
+        groups = defaultdict(list)
+        for id, row in metrics.items():
+            depth, width = depth_and_width(self._cases[id].gold)
+            groups[0, self._splits.index(split_of(id)), split_of(id)].append(row)
+            groups[1, depth, f"depth {depth}"].append(row)
+            groups[2, width, f"width {width}"].append(row)
+        return {label: mean_metrics(rows) for (*_, label), rows in sorted(groups.items())}
+
+    def score_file(self, predictions: Path) -> dict[str, Metrics]:
+        """Over the tasks that the file names."""
+        metrics = {}
+        for record in read_records(predictions):
+            id = str(record["task_id"]).strip().lower()
+            if id in metrics:
+                raise record.error(f"a second prediction for {id}; keep one")
+            if id in self._cases:
+                metrics[id] = compare(_predicted(record), self._cases[id].gold)
+            elif split_of(id) in self._splits or split_of(id) not in SPLITS:
+                raise record.error(f"there is no task {id!r}; ids look like {next(iter(self._cases))}")
+        if not metrics:
+            raise InputError(f"{predictions} has no prediction for {', '.join(self._splits)}")
+        return metrics
+
+    def format_predictions(self, outputs: Mapping[str, Any]) -> str:
+        rows = ({"task_id": id, "actions": (output or {}).get("actions")} for id, output in outputs.items())
+        return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+def _actions(output: Any) -> Sequence[Action]:
+    return () if output is None else output.actions
+
+
+def _predicted(record: Record) -> Sequence[Action]:
+    if "api_results" in record.fields:
+        return record.parse(Spelled).actions()
+    return record.parse(Prediction).actions or ()
