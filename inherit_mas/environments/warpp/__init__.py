@@ -1,0 +1,17 @@
+"""WARPP (arXiv 2507.19543): 250 customers of a bank, an airline and a hospital, served by procedure."""
+
+from inherit_mas.environments.base import Benchmark, Source
+from inherit_mas.environments.warpp.downloads import DOWNLOADS
+
+__all__ = ["DOWNLOADS", "FLAGS", "load"]
+
+FLAGS = ("domains", "arm")
+
+
+def load(source: Source) -> Benchmark:
+    from inherit_mas.environments.warpp.environment import Warpp
+    from inherit_mas.environments.warpp.files import read_customers
+    from inherit_mas.environments.warpp.trajectory import DEFAULT_ARM, read_arm
+
+    arm = read_arm(source.arm or DEFAULT_ARM)
+    return Warpp(read_customers(source.data, source.domains), arm)

@@ -1,0 +1,115 @@
+"""The three arms: who serves a customer, in what order, and what each is told."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel, create_model
+
+from inherit_mas.environments.base import Environment, Finding, Task
+from inherit_mas.environments.warpp.files import Customer
+from inherit_mas.environments.warpp.kits import CaseKit, Handled, Reply
+from inherit_mas.environments.warpp.tools import SEND, TRIES, VERIFY, authentication_tools, fulfilment_tools
+from inherit_mas.environments.warpp.trajectory import AUTHENTICATOR, ORCHESTRATOR, SINGLE, Arm, intent_line
+from inherit_mas.evolution.arena import Arena, Method
+from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.procedures import admit
+from inherit_mas.procedures.structured.fields import ANSWERS
+from inherit_mas.runtime.kit import Kit
+from inherit_mas.runtime.worker import NodeRun
+from inherit_mas.text import as_text
+from inherit_mas.workflow.graph import Node, Workflow
+
+NOT_AUTHENTICATED = Finding("error", f"no code passed within {TRIES} tries, so the request cannot be fulfilled")
+_OTHER = "other"
+_AUTHENTICATE = (
+    f"Authenticate the customer: call {SEND}, and then {VERIFY} with the code that the customer reads out. "
+    f"Give up after {TRIES} wrong codes."
+)
+
+
+class _Desk(Environment):
+    """The setting of an agent that comes before fulfilment."""
+
+    brief = "You work at a customer service desk."
+
+    def __init__(self, output: type[BaseModel]) -> None:
+        self.output = output
+
+    def tasks(self) -> Sequence[Task]:
+        return ()
+
+
+def opening(customer: Customer) -> Task:
+    return Task(str(customer.id), f"The customer with customer_id {customer.id} says: {as_text(customer.request)}")
+
+
+async def serve_alone(arena: Arena, method: Method, customer: Customer) -> Candidate:
+    """One agent is given every procedure and tool of the domain."""
+    task, intents = opening(customer), customer.offered.values()
+    parts = [
+        f"{_AUTHENTICATE} Then follow the one procedure that fits the request.",
+        *(f"Procedure {intent.name}:\n{intent.procedure}" for intent in intents),
+        f"{task.text}\n{_phone(customer)}\n{_answers(customer)}",
+    ]
+    environment, tools = arena.kit.environment, arena.kit.tools
+    arena.kit = CaseKit(environment, replace(task, text="\n\n".join(parts)), tools, "single", [SINGLE])
+    return await method(arena)
+
+
+async def serve_in_turn(arena: Arena, method: Method, customer: Customer, arm: Arm) -> Candidate:
+    """An orchestrator, then an authenticator, and only then the method."""
+    task = opening(customer)
+    node = Node(id="desk.orchestrator", role="orchestrator", instruction="Name the customer's intent.")
+    runs = await arena.execute(Workflow(nodes=(node,)), Kit(_Desk(_choice(*customer.offered)), task))
+    handled = Handled(arm=arm, trajectory=[ORCHESTRATOR])
+    if not (intent := customer.offered.get(dict(runs[0].output or ()).get("intent", _OTHER))):
+        why = runs[0].error or "it is none of those offered"
+        return await _turn_away(arena, runs, handled, Finding("error", f"no intent was named: {why}"))
+
+    async def authenticate() -> bool:
+        nonlocal handled
+        so_far = [ORCHESTRATOR, intent_line(intent.name, customer.domain), AUTHENTICATOR]
+        told = replace(task, text=f"{task.text}\n{_phone(customer)}")
+        kit = CaseKit(_Desk(Reply), told, authentication_tools(customer), arm, so_far)
+        node = Node(id="desk.authenticator", role="authenticator", instruction=_AUTHENTICATE, tools=(SEND, VERIFY))
+        runs.extend(await arena.execute(Workflow(nodes=(node,)), kit))
+        assert isinstance(runs[-1].output, Handled)
+        handled = runs[-1].output
+        return handled.authenticated
+
+    personalise = arm == "personalised"
+    case = Task(
+        task.id,
+        f"{task.text}\n{_answers(customer)}",
+        procedure=intent.written,
+        attributes=customer.profile if personalise else {},
+    )
+    admitted = await admit(arena, case, fulfilment_tools(customer, [intent]), authenticate(), personalise=personalise)
+    if admitted is None:
+        return await _turn_away(arena, runs, handled, NOT_AUTHENTICATED)
+    arena.kit = CaseKit(arena.kit.environment, *admitted, arm, [*handled.trajectory, f"agent: {intent.name}"])
+    return await method(arena)
+
+
+async def _turn_away(arena: Arena, runs: Sequence[NodeRun], handled: Handled, why: Finding) -> Candidate:
+    """What ran so far becomes the task's one candidate, to be scored and exported like any other."""
+    *earlier, last = runs
+    last = replace(last, node=last.node.but(inputs=tuple(run.node.id for run in earlier)), output=handled)
+    workflow = Workflow(nodes=tuple(run.node for run in (*earlier, last)))
+    return await arena.keep(Proposal("desk", workflow), nodes=[*earlier, last], findings=[why])
+
+
+@cache
+def _choice(*intents: str) -> type[BaseModel]:
+    names: Any = Literal[*intents, _OTHER]
+    return create_model("Intent", intent=(names, ...))
+
+
+def _phone(customer: Customer) -> str:
+    return f"The customer gives the phone number {customer.stated_phone}."
+
+
+def _answers(customer: Customer) -> str:
+    return f"The customer's answers, {ANSWERS}: {as_text(customer.answers)}"
