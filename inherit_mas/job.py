@@ -43,7 +43,8 @@ class Origin:
 
     @classmethod
     def here(cls, name: str, source: Source) -> Self:
-        return cls(name, source, Path.cwd() if ":" in name or source.tools or source.mcp else None)
+        has_own_code = ":" in name or source.tools or source.mcp or source.authenticate
+        return cls(name, source, Path.cwd() if has_own_code else None)
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:

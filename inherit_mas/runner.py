@@ -154,7 +154,8 @@ class Runner:
 
     def _fail(self, position: int, task: Task, error: Exception) -> None:
         """It scores as no output, so that failing cannot raise a run's average."""
-        why, metrics = as_text(f"{type(error).__name__}: {explain(error)}"), None
+        kind = "" if isinstance(error, InheritError) else f"{type(error).__name__}: "
+        why, metrics = as_text(kind + explain(error)), None
         log().error("task failed", task=task.id, why=why)
         with suppress(Exception):  # the scorer may be what failed
             metrics = self.job.environment.score(task, None)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.one_task import OneTask, Sandbox, Tools, Verdict
+from inherit_mas.api.one_task import Attributes, Authenticate, OneTask, Procedure, Sandbox, Tools, Verdict, only_task
 from inherit_mas.api.result import Result
 from inherit_mas.environments.base import identity
 from inherit_mas.errors import InheritError
@@ -30,46 +30,54 @@ Where = str | os.PathLike[str] | Store | None
 @overload
 def evolve(
     task: str, *, tools: Tools = (), output: None = None, check: Callable[[str], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[str]: ...
 @overload
 def evolve(
     task: str, *, tools: Tools = (), output: type[T], check: Callable[[T], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[T]: ...
 def evolve(
     task: str, *, tools: Tools = (), output: Any = None, check: Callable[[Any], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
     """Evolve a team of agents for `task` and return its best result. No write tool runs until `apply`.
 
     `tools` are typed functions. `output` is the type wanted; the default is text. `check(output)` returns what
     is wrong, if anything. `sandbox()` is a context manager that gives the write tools bound to a private copy
-    of their data. `store` defaults to INHERIT_MAS_STORE, else inherit.duckdb. `settings` are those of the
+    of their data. `procedure` is pruned to `attributes` while `authenticate()` runs, and no agent starts unless
+    that returns True. `store` defaults to INHERIT_MAS_STORE, else inherit.duckdb. `settings` are those of the
     command line, such as `model`, `candidates` and `budget_usd`.
     """
-    return wait_for(
-        evolve_async(task, tools=tools, output=output, check=check, sandbox=sandbox, store=store, **settings)
-    )
+    return wait_for(evolve_async(
+        task, tools=tools, output=output, check=check, sandbox=sandbox, procedure=procedure, attributes=attributes,
+        authenticate=authenticate, store=store, **settings,
+    ))
 
 
 @overload
 async def evolve_async(
     task: str, *, tools: Tools = (), output: None = None, check: Callable[[str], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[str]: ...
 @overload
 async def evolve_async(
     task: str, *, tools: Tools = (), output: type[T], check: Callable[[T], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[T]: ...
 async def evolve_async(
     task: str, *, tools: Tools = (), output: Any = None, check: Callable[[Any], Verdict] | None = None,
-    sandbox: Sandbox | None = None, store: Where = None, **settings: Any,
+    sandbox: Sandbox | None = None, procedure: Procedure = None, attributes: Attributes = None,
+    authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
     """`evolve`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
     chosen = Settings.of(**settings)
-    environment = OneTask(task, tools, output, check, sandbox)
+    environment = OneTask(only_task(task, procedure, attributes), tools, output, check, sandbox, authenticate)
     job = await asyncio.to_thread(Job.of, environment, [environment.task], chosen)  # it may fetch weights
     store = store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb"
     with nullcontext(store) if isinstance(store, Store) else Store(store, create=True) as opened:

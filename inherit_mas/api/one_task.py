@@ -1,7 +1,7 @@
 """The arguments of `evolve` as an environment."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -18,8 +18,17 @@ from inherit_mas.tools.tool import Observation, Refusal, Tool
 Tools = Iterable[Tool | Function]
 Verdict = bool | str | Finding | Iterable[str | Finding] | None
 Sandbox = Callable[[], AbstractContextManager[Tools]]
+Procedure = str | Mapping[str, Any] | None
+Attributes = Mapping[str, Any] | None
+Authenticate = Callable[[], bool | Awaitable[bool]] | None
 
 MAX_MESSAGE_CHARS = 1000
+
+
+def only_task(text: str, procedure: Procedure, attributes: Attributes) -> Task:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError("the task must be text, and not empty")
+    return Task(ONLY_TASK, as_text(text).strip(), procedure=procedure, attributes=attributes or {})
 
 
 class OneTask(Tasks):
@@ -27,16 +36,22 @@ class OneTask(Tasks):
     brief = ""
 
     def __init__(
-        self, text: str, tools: Tools, output: Any, check: Callable[[Any], Verdict] | None, sandbox: Sandbox | None
+        self,
+        task: Task,
+        tools: Tools,
+        output: Any,
+        check: Callable[[Any], Verdict] | None,
+        sandbox: Sandbox | None,
+        authenticate: Authenticate,
     ) -> None:
-        if not isinstance(text, str) or not text.strip():
-            raise InputError("the task must be text, and not empty")
         if not isinstance(tools, Iterable):
             raise InputError("tools takes a list, as in tools=[look_up]")
         if check is not None and (not callable(check) or inspect.iscoroutinefunction(check)):
             raise InputError("check must be a plain function of the output, not an async one")
-        self.task = Task(ONLY_TASK, as_text(text).strip())
-        super().__init__([self.task], tools)
+        if authenticate is not None and not callable(authenticate):
+            raise InputError("authenticate must be a function that returns True or False")
+        self.task = task
+        super().__init__([task], tools, authenticate=(lambda _: authenticate()) if authenticate else None)
         kinds = getattr(output, "__mro__", ())
         self._is_model = BaseModel in kinds and RootModel not in kinds
         self._check, self._sandbox = check, sandbox

@@ -39,6 +39,9 @@ def run(
     tools: Tools = None,
     mcp: Mcp = None,
     mcp_read: McpRead = None,
+    authenticate: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="A function of a task. No agent starts unless it returns True.")
+    ] = None,
     workflow: WorkflowFile = None,
     config: Config = None,
     store: StoreFile = DEFAULT_STORE,
@@ -56,6 +59,7 @@ def run(
         split=tuple(flags.split(split)),
         catalogue=catalogue,
         arm=arm,
+        authenticate=authenticate,
         paper=(tasks or "").lower() == "paper",
         **own_tools(docs, tools, mcp, mcp_read),
     )

@@ -1,6 +1,7 @@
 """A task's lineage, drawn as a tree."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from rich.text import Text
@@ -25,13 +26,15 @@ def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
 def _headline(candidate: dict[str, Any]) -> Text:
     change = change_text(candidate["dropped"], candidate["edit"] and Edit(**candidate["edit"]))
     score = "unscored" if candidate["score"] is None else f"score {candidate['score']:g}"
-    standing = "failed" if candidate["status"] == "failed" else score + ("" if candidate["valid"] else ", invalid")
+    is_draft = candidate["status"] == "draft"
+    standing = score + ("" if candidate["valid"] else ", invalid")
+    standing = {"failed": "failed", "draft": "draft, not run"}.get(candidate["status"], standing)
     return Text.assemble(
         (f"{candidate['round']} {candidate['candidate_id'][:8]}  ", "dim"),
         (one_line(change or candidate["origin"], 200), "bold"),
-        (f"  {standing}", "green" if candidate["valid"] else "red"),
+        (f"  {standing}", "dim" if is_draft else "green" if candidate["valid"] else "red"),
         ("  ★ selected" if candidate["selected"] else "", "yellow"),
-        ("  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"]), "dim"),
+        ("  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"]) * (not is_draft), "dim"),
     )
 
 
@@ -40,16 +43,14 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
         if text is not None:
             yield Text.assemble((f"  {label}: ", "dim"), (one_line(cell(text), width), style))
 
-    yield from note("why", candidate["rationale"] if detailed else None)
-    for node, run in zip((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"], strict=True):
+    yield from note("why", candidate["rationale"] if detailed or candidate["origin"] == "review" else None)
+    for node, run in zip_longest((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"]):
         name = node["id"] + (f" ← {', '.join(node['inputs'])}" if node["inputs"] else "")
         tools = ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
-        state = "failed" if run["error"] else "inherited" if run["inherited"] else "ran"
-        verdict = f", {run['verdict']}" if run["verdict"] else ""
         yield Text.assemble(
             f"  {one_line(name, 200)}",
             (f" [{one_line(tools, 2000)}]" if tools else "", "dim"),
-            (f"  {state}{verdict}", {"failed": "red", "inherited": "cyan", "ran": ""}[state]),
+            _fate(run) if run else "",
         )
         if detailed:
             yield Text(f"    {one_line(node['instruction'], width)}", "italic")
@@ -61,3 +62,9 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
         yield from note("would change", candidate["changes"])
         yield from note("critique", candidate["critique"])
         yield from note("defect", candidate["defect"])
+
+
+def _fate(run: dict[str, Any]) -> Text:
+    state = "failed" if run["error"] else "inherited" if run["inherited"] else "ran"
+    verdict = f", {run['verdict']}" if run["verdict"] else ""
+    return Text(f"  {state}{verdict}", {"failed": "red", "inherited": "cyan", "ran": ""}[state])

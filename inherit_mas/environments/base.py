@@ -72,6 +72,7 @@ class Source:
     tools: tuple[str, ...] = ()
     mcp: tuple[str, ...] = ()
     mcp_read: tuple[str, ...] = ()
+    authenticate: str | None = None
     split: tuple[str, ...] = ()
     catalogue: str | None = None
     arm: str | None = None

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 
-from inherit_mas.environments.base import Environment, Task, is_personal
+from inherit_mas.environments.base import Task
 from inherit_mas.errors import InheritError
 from inherit_mas.evolution.arena import Arena, Method
 from inherit_mas.evolution.candidate import Candidate
@@ -12,19 +12,11 @@ from inherit_mas.runtime.kit import Kit
 from inherit_mas.tools.tool import Tool, call
 
 
-class NotAuthenticated(InheritError):
-    pass
-
-
 async def admitted(arena: Arena, method: Method) -> Candidate:
     """The result of `method`, which starts only if the environment authenticates the task."""
-    kit = arena.kit
-    environment = kit.environment
-    is_open = getattr(environment.authenticate, "__func__", None) is Environment.authenticate
-    if is_open and not is_personal(kit.task):
-        return await method(arena)  # which spares every plain task a thread
+    kit, environment = arena.kit, arena.kit.environment
     if not (admission := await admit(arena, kit.task, kit.tools, call(environment.authenticate, kit.task))):
-        raise NotAuthenticated("authentication did not pass, so no agent was started")
+        raise InheritError("authentication did not pass, so no agent was started")
     arena.kit = Kit(environment, *admission)
     return await method(arena)
 

@@ -33,7 +33,7 @@ costs AS (
 ),
 attempts AS (
     SELECT task_id, list({'score': score, 'metrics': metrics, 'output': output} ORDER BY round) AS candidates
-    FROM candidates WHERE run_id = $1 GROUP BY ALL
+    FROM candidates WHERE run_id = $1 AND status <> 'draft' GROUP BY ALL
 )
 SELECT task_id, task, status, output, metrics,
        coalesce(tokens, 0) AS tokens, coalesce(worker_tokens, 0) AS worker_tokens,

@@ -55,7 +55,7 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
     nodes = _node_runs(store, history)
     own = {node.node_id: node for node in nodes if node.candidate_id == candidate_id}
     if node_id not in own:
-        known = f"its nodes are {', '.join(own)}" if own else "it has no workflow"
+        known = f"its nodes are {', '.join(own)}" if own else "no workflow of it was run"
         raise InputError(f"candidate {candidate_id} has no node {node_id!r}: {known}")
     node, calls = own[node_id], _last_attempts(store, own[node_id])
     payers = _payers(store, calls)

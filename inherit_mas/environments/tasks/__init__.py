@@ -11,7 +11,7 @@ from inherit_mas.search import Corpus, read_paragraphs, search_tool
 from inherit_mas.tools.function import Function
 from inherit_mas.tools.tool import Tool
 
-FLAGS = ("docs", "tools", "mcp", "mcp_read")
+FLAGS = ("docs", "tools", "mcp", "mcp_read", "authenticate")
 
 
 def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
@@ -22,10 +22,13 @@ def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     else:
         raise InputError("tasks needs --data FILE: CSV or JSON Lines with id, task and optionally answer")
     tools = [*_named(source.tools), *served]
+    authenticate = find(source.authenticate) if source.authenticate else None
+    if authenticate is not None and not callable(authenticate):
+        raise InputError(f"{source.authenticate} is not a function of a task that returns True or False")
     if not source.docs:
-        return Tasks(tasks, tools, answers)
+        return Tasks(tasks, tools, answers, authenticate)
     search = search_tool(Corpus.in_memory(read_paragraphs(source.docs)))
-    return TasksOverDocuments(tasks, [search, *tools], answers)
+    return TasksOverDocuments(tasks, [search, *tools], answers, authenticate)
 
 
 def _named(references: Sequence[str]) -> Iterator[Tool | Function]:

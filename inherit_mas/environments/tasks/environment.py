@@ -1,7 +1,7 @@
 """Tasks in the user's words, with the user's tools. The Python API and the command line share this."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -29,15 +29,23 @@ class Tasks(Environment):
     output: type[BaseModel] = Answer
 
     def __init__(
-        self, tasks: Sequence[Task], tools: Iterable[Tool | Function], answers: Mapping[str, str] | None = None
+        self,
+        tasks: Sequence[Task],
+        tools: Iterable[Tool | Function],
+        answers: Mapping[str, str] | None = None,
+        authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
     ) -> None:
         self._tasks, self._tools, self._answers = tasks, list(map(as_tool, tools)), answers or {}
+        self._authenticate = authenticate
 
     def tasks(self) -> Sequence[Task]:
         return self._tasks
 
     def tools(self, task: Task) -> Sequence[Tool]:
         return self._tools
+
+    def authenticate(self, task: Task) -> bool | Awaitable[bool]:
+        return self._authenticate(task) if self._authenticate else True
 
     def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool]]:
         """There is no copy of the data, but a function's types can still refuse an action."""

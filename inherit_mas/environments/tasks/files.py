@@ -1,8 +1,12 @@
-"""A file of tasks: `id`, `task` and, if it is known, `answer`."""
+"""A file of tasks: `id`, `task` and, if it is known, `answer`. A task may carry a procedure and attributes."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from inherit_mas.data import Record, read_records, read_table
+from inherit_mas.data import Record, read_json, read_records, read_table, read_text
+from inherit_mas.data.files import parse_json
 from inherit_mas.environments.base import Task
 from inherit_mas.errors import InputError
 from inherit_mas.text import as_text
@@ -18,6 +22,7 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
     if (suffix := path.suffix.lower()) in _WORKBOOK_SUFFIXES:
         raise InputError(f"{path} is a workbook; save its sheet as CSV UTF-8")
     tasks, answers, places = [], {}, dict[str, str]()
+    read_procedure = cache(_read_procedure)
     for record in read_records(path) if suffix in _RECORD_SUFFIXES else read_table(path, ["id", "task"]):
         task_id, text, answer = (_cell(record, name) for name in ("id", "task", "answer"))
         if not task_id or not text:
@@ -27,7 +32,7 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
         if task_id in places:
             raise record.error(f"the id {task_id!r} is already that of {places[task_id]}")
         places[task_id] = record.place
-        tasks.append(Task(task_id, text))
+        tasks.append(Task(task_id, text, procedure=_procedure(record, read_procedure), attributes=_attributes(record)))
         if answer:
             answers[task_id] = answer
     if not tasks:
@@ -35,8 +40,37 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
     return tasks, answers
 
 
+def _procedure(record: Record, read: Callable[[Path], Any]) -> Any:
+    given = _field(record, "procedure")
+    procedure = given if isinstance(given, dict) else _cell(record, "procedure") or None
+    if not (file := _cell(record, "procedure_file")):
+        return procedure
+    if procedure:
+        raise record.error("give procedure or procedure_file, not both")
+    return read(record.path.parent / Path(file).expanduser())
+
+
+def _read_procedure(path: Path) -> Any:
+    if not (procedure := read_json(path) if path.suffix.lower() == ".json" else read_text(path).strip()):
+        raise InputError(f"{path} is empty")
+    return procedure
+
+
+def _attributes(record: Record) -> dict[str, Any]:
+    attributes = _field(record, "attributes")
+    if isinstance(attributes, str):  # as in a cell of a table
+        attributes = parse_json(attributes.strip() or "{}", f"{record.path}, {record.place}, attributes")
+    if not isinstance(attributes, dict | None):
+        raise record.error('attributes must be a JSON object, such as {"tier": "gold"}')
+    return attributes or {}
+
+
+def _field(record: Record, name: str) -> Any:
+    return next((value for key, value in record.fields.items() if key.strip().lower() == name), None)
+
+
 def _cell(record: Record, name: str) -> str:
-    value = next((value for key, value in record.fields.items() if key.strip().lower() == name), None)
+    value = _field(record, name)
     if isinstance(value, list | dict):
         raise record.error(f"the {name} must be text or a number")
     if isinstance(value, float) and value.is_integer():

@@ -28,7 +28,7 @@ _TASKS = f"""
 WITH tried AS (
     SELECT task_id, list(score ORDER BY round) AS scores, count(*) AS rounds,
            max(round) FILTER (selected) AS returned, max(score) FILTER (selected) AS score
-    FROM candidates WHERE run_id = $1 GROUP BY ALL
+    FROM candidates WHERE run_id = $1 AND status <> 'draft' GROUP BY ALL
 ), cost AS (
     SELECT task_id, sum(if(inherited, 0, prompt_tokens + completion_tokens)) AS spent,
            sum(if(inherited, prompt_tokens + completion_tokens, 0)) AS inherited
@@ -41,7 +41,9 @@ WHERE run_id = $1 ORDER BY position
 """
 # A task that stopped early keeps its best score in later rounds, or stopping at 100 would lower the curve.
 _ROUNDS = f"""
-WITH tried AS (SELECT task_id, round, score, {_HEADLINE} AS metric FROM _private.candidate WHERE run_id = $1),
+WITH tried AS (
+    SELECT task_id, round, score, {_HEADLINE} AS metric FROM _private.candidate WHERE run_id = $1 AND status <> 'draft'
+),
 rounds AS (SELECT round, count(*) AS tasks, avg(score) AS score, avg(metric) AS metric FROM tried GROUP BY round),
 so_far AS (
     SELECT r.round, task_id, max(t.score) AS best FROM rounds r JOIN tried t ON t.round <= r.round GROUP BY ALL

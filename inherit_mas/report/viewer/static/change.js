@@ -15,7 +15,8 @@ function changeOf(candidate, parent) {
     const before = gone(node.id) ? undefined : earlier.find((other) => other.id === node.id);
     const run = candidate.nodes.find((other) => other.node_id === node.id);
     const change = before ? !same(before, node) && "edited" : earlier.length > 0 && "added";
-    return { key: keyOf(node.id), node, before, run, state: change || (run.inherited ? "inherited" : before ? "rerun" : "ran") };
+    const fate = !run ? "draft" : run.inherited ? "inherited" : before && parent.nodes.length ? "rerun" : "ran";
+    return { key: keyOf(node.id), node, before, run, state: change || fate };
   });
   const place = (key) => nodes.findIndex((item) => item.key === key);
   earlier.forEach((node, index) => {

@@ -22,8 +22,8 @@ function inspector(task, candidate, place) {
       facts([["tokens spent", count(tokensOf(paid))], ["inherited", count(tokensOf(calls) - tokensOf(paid))], ["cost", dollars(usd)]])),
     node && labelled("Instruction",
       h("p.text.prose", node.instruction),
-      structure({ role: node.role, reads: node.inputs.join(", ") || [], tools: node.tools.join(", ") || [], verdict: run.verdict ?? [] }),
-      run.error && h("p.finding.error.text", h("b", "failed"), " ", run.error)),
+      structure({ role: node.role, reads: node.inputs.join(", ") || [], tools: node.tools.join(", ") || [], verdict: run?.verdict ?? [] }),
+      run?.error && h("p.finding.error.text", h("b", "failed"), " ", run.error)),
     calls.map((call) => callSection(call, value, call === firstAsked)));
 }
 

@@ -32,7 +32,7 @@ const ICONS = {
   pending: "M2.5 6h.1M6 6h.1M9.5 6h.1",
   returned: "m6 1.5 1.4 3 3.1.4-2.3 2.2.6 3.2L6 8.7l-2.8 1.6.6-3.2L1.5 4.9l3.1-.4z",
 };
-const LIKE = { running: "ran", killed: "failed", invalid: "failed", removed: "dropped" };
+const LIKE = { running: "ran", killed: "failed", invalid: "failed", removed: "dropped", draft: "pending" };
 
 const icon = (state, at = {}) =>
   svg("svg.icon", { viewBox: "0 0 12 12", width: 12, height: 12, "aria-hidden": "true", ...at },

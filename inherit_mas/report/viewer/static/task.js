@@ -1,6 +1,7 @@
 // One task: its candidates in order, each with the critique and the edit that made it.
 
-const ORIGINS = { synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow" };
+const ORIGINS = { synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow",
+  designer: "Designed workflow", review: "Revised in review" };
 const tokensOf = (calls) => sum(calls, (call) => call.prompt_tokens + call.completion_tokens);
 const costOf = ({ calls }) => ({
   spent: tokensOf(calls.filter((call) => !call.inherited)),
@@ -54,17 +55,17 @@ function candidateCard(task, candidate, place) {
         h("h2", candidate.steps || (ORIGINS[candidate.origin] ?? candidate.origin)),
         parent && h("span.quiet", `from round ${parent.round}`),
         candidate.selected && badge("returned"),
-        candidate.status === "failed" ? badge("failed") : !candidate.valid && badge("invalid"),
+        candidate.status !== "completed" ? badge(candidate.status) : !candidate.valid && badge("invalid"),
         h("span.figures",
           h("span.cost.quiet", tokenBar(spent, inherited, most), `${count(spent)} spent · ${count(inherited)} inherited`),
           h("span.score", candidate.score == null ? h("span.quiet", "unscored") : [h("span.quiet", "score"), h("b", score(candidate.score))],
             gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, `${gain > 0 ? "+" : "−"}${score(Math.abs(gain))}`)))),
       parent && h("div.cause",
-        critique(parent, `Critique of round ${parent.round}`),
+        parent.status !== "draft" && critique(parent, `Critique of round ${parent.round}`),
         labelled("Edit", candidate.rationale && h("p.text.prose", h("b", "Reason "), candidate.rationale), change ? diff(change) : h("p.quiet", "None was made."))),
       h("div.effect",
         // A dropped node last ran in the parent, so that is where it opens.
-        change && graph(change, (item) => target(item.run ? candidate : parent, { node: item.node.id })),
+        change && graph(change, (item) => target(item.state === "dropped" ? parent : candidate, { node: item.node.id })),
         h("div.outcome",
           outcome(candidate, !hasChild),
           h("footer",
