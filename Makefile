@@ -47,5 +47,5 @@ $(BASE): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(BASE)
-	$(INSTALL) ".[local,mcp,dask,dev]"
+	$(INSTALL) ".[local,mcp,dask,designer,dev]"
 	touch $@

@@ -21,11 +21,15 @@ class Weights:
     hash: str
 
 
+def models_folder() -> Path:
+    cache = Path(os.environ.get("INHERIT_MAS_CACHE") or platformdirs.user_cache_dir("inherit-mas"))
+    return cache.expanduser().resolve() / "models"
+
+
 def weights(name: str) -> Weights:
     """The weights that `local`, `local/<file>` or `local/<repo>[:<file or quantization>]` names."""
     source = DEFAULT_REPO if name == "local" else name.removeprefix("local/")
-    cache = Path(os.environ.get("INHERIT_MAS_CACHE") or platformdirs.user_cache_dir("inherit-mas"))
-    folder = cache.expanduser().resolve() / "models"
+    folder = models_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises for an unknown user)

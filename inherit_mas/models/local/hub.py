@@ -2,17 +2,16 @@
 
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, list_repo_files
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from inherit_mas.errors import InputError, explain
+from inherit_mas.errors import InputError
+from inherit_mas.models.hub import hub_errors
 from inherit_mas.models.local.convert import SETTINGS_FILES, Checkpoint
 
 _NOT_A_WHOLE_MODEL = re.compile(r"mmproj|-\d{5}-of-\d{5}\.gguf$")
+_OFFLINE = "name a file on disk: local/<file.gguf>"
 
 
 def download(repo: str, choice: str, target: Path) -> None:
@@ -21,10 +20,10 @@ def download(repo: str, choice: str, target: Path) -> None:
     staging = target.with_suffix(".partial")
 
     def fetch(file: str) -> Path:
-        with _hub_errors(repo):
+        with hub_errors(repo, _OFFLINE):
             return Path(hf_hub_download(repo, file, local_dir=staging))
 
-    with _hub_errors(repo):
+    with hub_errors(repo, _OFFLINE):
         files = list_repo_files(repo)
     ggufs = [file for file in files if file.endswith(".gguf") and not _NOT_A_WHOLE_MODEL.search(file)]
     tensor_files = [file for file in files if re.fullmatch(r"model[-\w]*\.safetensors", file)]
@@ -51,21 +50,3 @@ def _choose(repo: str, choice: str, files: list[str]) -> str:
     if len(matches) != 1:
         raise InputError(f"Write local/{repo}:<file or quantization>, choosing one of: {', '.join(files)}")
     return matches[0]
-
-
-@contextmanager
-def _hub_errors(repo: str) -> Iterator[None]:
-    try:
-        yield
-    except HFValidationError as error:
-        raise InputError(f"{repo!r} is neither a file nor the name of a Hugging Face repository.") from error
-    except HfHubHTTPError as error:
-        raise InputError(
-            f"Hugging Face did not serve {repo} (HTTP {error.response.status_code}). "
-            "Check the name, and set HF_TOKEN if the repository is private or gated."
-        ) from error
-    except Exception as error:  # Its HTTP and Xet clients share no error class.
-        raise InputError(
-            f"Cannot download {repo} ({explain(error).splitlines()[0].rstrip('.')}). "
-            "Check the connection, or name a file on disk: local/<file.gguf>."
-        ) from error

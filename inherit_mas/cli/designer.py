@@ -1,0 +1,131 @@
+"""`designer train`."""
+
+import os
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from inherit_mas.cli import flags
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, store_flag
+from inherit_mas.cli.run import whole
+from inherit_mas.cli.terminal import complain, print_json, print_table, say
+from inherit_mas.designer import needing_extra
+from inherit_mas.errors import InputError
+
+if TYPE_CHECKING:
+    from inherit_mas.designer.lessons import Lesson
+
+app = Typer(help="Learn to write first workflows from a store's successes.", no_args_is_help=True)
+
+
+@app.command()
+@flags.with_settings(
+    *("model", "judge_model", "api_base", "temperature", "option", "seed", "concurrency"),
+    *("budget_tokens", "budget_usd", "price", "timeout", "retries"),
+)
+def train(
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the designer, as safetensors.")],
+    environment: Annotated[
+        str | None, Argument(metavar="[ENV]", help="Learn from this environment's runs. Default: from all.")
+    ] = None,
+    collect: Annotated[bool, Option("--collect", help="First run dense and lean teams on ENV's tasks.")] = False,
+    data: Data = None,
+    tasks: flags.Tasks = None,
+    limit: flags.Limit = None,
+    solved_at: Annotated[
+        float, Option(metavar="SCORE", min=0, max=100, help="The gold metric in percent, or judge's score, to reach.")
+    ] = 90,
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+    **given: Any,
+) -> None:
+    """Train a designer on the workflows that solved their tasks, for `run --designer`."""
+    from inherit_mas.cli.progress import carry_out
+    from inherit_mas.designer.lessons import FEWEST_LESSONS, read_lessons
+    from inherit_mas.environments.base import Source
+    from inherit_mas.environments.loader import select_tasks, wanted_ids
+    from inherit_mas.job import Job, Origin
+    from inherit_mas.settings import Settings
+
+    out, settings = out.expanduser(), Settings.of(method="collect", **given)
+    picks_tasks = collect or data or tasks is not None or limit
+    if picks_tasks and not environment:
+        raise InputError("--collect, --data, --tasks and --limit need an environment, as in: designer train gsm8k")
+    if given.keys() - {"seed"} and not collect:
+        raise InputError("training calls no model: the model and budget flags go with --collect")
+    _check_target(out)
+    with needing_extra():
+        from inherit_mas.designer import file
+        from inherit_mas.designer.encoder import Encoder
+        from inherit_mas.designer.training import Training
+
+    with ExitStack() as stack:
+        scope: dict[str, Any] = {"environment": environment}
+        if environment and (picks_tasks or ":" in environment):
+            origin = Origin.here(environment, Source(whole(data), paper=(tasks or "").lower() == "paper"))
+            loaded = stack.enter_context(origin.opened())
+            chosen = select_tasks(loaded, None if tasks is None else wanted_ids(loaded, tasks), limit)
+            scope = {"environment": loaded.name, "tasks": chosen, "roles": loaded.roles}
+        job = Job.of(loaded, chosen, settings, origin) if collect else None
+        opened, encoder = stack.enter_context(open_store(store, create=collect)), Encoder()
+        if job:
+            with redirect_stdout(sys.stderr):  # the run's summary is progress here, not the result
+                carry_out(opened, store, job, json=False)
+        lessons = read_lessons(opened, solved_at, **scope)
+    if len(lessons) < FEWEST_LESSONS:
+        where = f" for {'these tasks of ' if picks_tasks else ''}{environment}" if environment else ""
+        raise InputError(
+            f"training needs {FEWEST_LESSONS} successful workflows, and {store} has {len(lessons)}{where}: "
+            f"get more with `designer train ENV --collect --limit 60`, or lower --solved-at from {solved_at:g}"
+        )
+
+    complain(f"Training on {len(lessons):,} workflows")
+    training = Training(lessons, encoder, settings.seed or 0)
+    training.first_stage()
+    file.write(training.second_stage(), out)
+    summary = _summary(lessons, {"dense": training.dense, "lean": training.lean})
+    if json:
+        return print_json({"path": str(out)} | summary)
+    _print_summary(summary)
+    say(f"\nWrote {out}. Next, on other tasks than these:")
+    name = environment or lessons[0].environment
+    return say(f"  inherit-mas run {shlex.quote(name)} --designer {shlex.quote(str(out))}{store_flag(store)}")
+
+
+def _check_target(out: Path) -> None:
+    """Before anything is paid for. The suffix keeps a slip from replacing a store or a file of tasks."""
+    if out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
+        raise InputError(f"cannot write {out}: name a file in a folder that exists and is writable")
+    if out.exists() and out.suffix.lower() != ".safetensors":
+        raise InputError(f"{out} exists, and only a .safetensors file is replaced: name another")
+
+
+def _summary(lessons: Sequence["Lesson"], stages: dict[str, list["Lesson"]]) -> dict[str, Any]:
+    return {
+        "workflows": len(lessons),
+        "by_gold": sum(lesson.by_gold for lesson in lessons),
+        "tasks": Counter(environment for environment, _ in sorted({(one.environment, one.task) for one in lessons})),
+        "stages": {
+            name: {
+                "workflows": len(stage),
+                "mean_nodes": sum(len(lesson.team.roles) for lesson in stage) / len(stage),
+                "mean_edges": sum(len(lesson.team.edges) for lesson in stage) / len(stage),
+            }
+            for name, stage in stages.items()
+        },
+    }
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    total, by_gold = summary["workflows"], summary["by_gold"]
+    tasks = ", ".join(f"{count:,} of {name}" for name, count in summary["tasks"].items())
+    say(f"Learned from {total:,} successful workflows: {by_gold:,} by gold answers, {total - by_gold:,} by the judge.")
+    say(f"Tasks: {tasks}\n")
+    rows = [[name, *(round(figure, 1) for figure in stage.values())] for name, stage in summary["stages"].items()]
+    print_table(["stage", "workflows", "mean nodes", "mean edges"], rows)
