@@ -109,11 +109,11 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 @flags.with_settings(
     *("model", "meta_model", "judge_model", "api_base", "temperature", "option", "task_budget_tokens"),
     *("budget_tokens", "budget_usd", "price", "concurrency", "timeout", "retries", "workers", "scheduler"),
+    "corpus",
 )
 def run_study(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml")],
     data: Data = None,
-    corpus: flags.Corpus = None,
     limit: flags.Limit = None,
     metric: Metric = None,
     store: StoreFile = DEFAULT_STORE,
@@ -123,12 +123,10 @@ def run_study(
     **given: Any,
 ) -> None:
     """Run a study, or go on with it, and compare its arms. The budgets are for the whole study."""
-    study = read_study(file)
+    study, corpus = read_study(file), given.pop("corpus", None)
     for bench in study.environments:
         bench.limit, bench.metric = limit or bench.limit, metric or bench.metric
-        bench.data = data.expanduser().absolute() if data else bench.data
-        if corpus:
-            bench.corpus = corpus if corpus in ("context", "pooled") else str(Path(corpus).expanduser().absolute())
+        bench.data, bench.corpus = flags.whole(data) or bench.data, corpus or bench.corpus
     cells = plan(study, given)
     busy = f"this study is going on in another process on {store}"
     with Store(store, create=True) as opened, opened._link.claim(f"study-{digest(study.title)[:12]}", busy):

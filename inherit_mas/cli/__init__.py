@@ -12,18 +12,20 @@ from inherit_mas.cli import (
     data,
     designer,
     export,
+    review,
     run,
     score,
     show,
-    solve,
     sql,
     upkeep,
     viewer,
     why,
 )
+from inherit_mas.cli.help import CommandSections, Sections
 from inherit_mas.cli.terminal import complain
 
 app = typer.Typer(
+    cls=CommandSections,
     help="Evolve a team of LLM agents while it solves a task, and never pay twice for a request.",
     epilog="Start with: inherit-mas run example --limit 1",
     no_args_is_help=True,
@@ -31,19 +33,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    *(run.run, solve.solve, run.resume, apply.apply),
-    *(show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
-    *(score.score, data.index, upkeep.check, upkeep.gc),
-):
-    app.command()(command)
-export.app.command("store")(upkeep.export_store)
-app.add_typer(export.app, name="export")
-app.add_typer(designer.app, name="designer")
-
 data_app = typer.Typer(help="Fetch benchmark data.", no_args_is_help=True)
 data_app.command()(data.get)
-app.add_typer(data_app, name="data")
+export.app.command("store")(upkeep.export_store)
+
+_WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
+for section, commands in {
+    _WORK: (run.run, run.solve, run.resume, apply.apply, review.review),
+    _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
+    _DATA: (score.score, data.index, upkeep.check, upkeep.gc),
+}.items():
+    for command in commands:
+        app.command(cls=Sections, rich_help_panel=section)(command)
+app.add_typer(designer.app, name="designer", rich_help_panel=_WORK)
+app.add_typer(export.app, name="export", rich_help_panel=_DATA)
+app.add_typer(data_app, name="data", rich_help_panel=_DATA)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

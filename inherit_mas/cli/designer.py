@@ -13,7 +13,6 @@ from typer import Argument, Option, Typer
 
 from inherit_mas.cli import flags
 from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, store_flag
-from inherit_mas.cli.run import whole
 from inherit_mas.cli.terminal import complain, print_json, print_table, say
 from inherit_mas.designer import needing_extra
 from inherit_mas.errors import InputError
@@ -68,7 +67,7 @@ def train(
     with ExitStack() as stack:
         scope: dict[str, Any] = {"environment": environment}
         if environment and (picks_tasks or ":" in environment):
-            origin = Origin.here(environment, Source(whole(data), paper=(tasks or "").lower() == "paper"))
+            origin = Origin.here(environment, Source(flags.whole(data), paper=(tasks or "").lower() == "paper"))
             loaded = stack.enter_context(origin.opened())
             chosen = select_tasks(loaded, None if tasks is None else wanted_ids(loaded, tasks), limit)
             scope = {"environment": loaded.name, "tasks": chosen, "roles": loaded.roles}

@@ -29,7 +29,7 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
         if name in defaults:
             raise InputError(f"{path}: {name} is set twice")
         flag = flags[name]
-        if not flag.multiple and isinstance(value, dict | list) and name not in ("tasks", "domains"):
+        if not flag.multiple and isinstance(value, dict | list) and name not in ("tasks", "domains", "split"):
             raise InputError(f"{path}: {key} takes one value")
         defaults[name] = list(_words(name, value)) if flag.multiple else ",".join(_words(name, value))
         try:
@@ -46,17 +46,14 @@ Config = Annotated[
         metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
     ),
 ]
-WorkflowFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Start from this workflow; with --candidates 1, run it as it is.")
-]
 
 
-def read_workflow(path: Path | None) -> "Workflow | None":
+def read_workflow(path: Path) -> "Workflow":
     from inherit_mas.data import read_json
     from inherit_mas.workflow.graph import Workflow
 
     try:
-        return Workflow.model_validate(read_json(path.expanduser())) if path else None
+        return Workflow.model_validate(read_json(path.expanduser()))
     except ValueError as error:
         raise InputError(f"{path} is not a workflow as `export workflow` writes it: {explain(error)}") from None
 
