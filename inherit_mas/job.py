@@ -48,7 +48,10 @@ class Origin:
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:
-        if not (stored := _stored_settings(store, run_id).get("origin")):
+        settings = _stored_settings(store, run_id)
+        if settings["method"] == "review":
+            raise InputError(f"run {run_id} reviewed a plan: run `review` again, which inherits what it paid for")
+        if not (stored := settings.get("origin")):
             raise InputError(
                 f"run {run_id} was made from Python: call `evolve` again, which inherits what it paid for, "
                 "and use its result"

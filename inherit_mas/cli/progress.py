@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +26,31 @@ _OUTPUTS_SHOWN = 5
 
 def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, json: bool) -> None:
     runner = Runner(store, job, run_id)
-    models = ", ".join(dict.fromkeys(model.name for model in job.models.values()))
-    complain(f"Run {runner.run_id}: {_count(len(job.tasks), 'task')} of {job.environment.name} on {models}")
-    try:
-        asyncio.run(_watch(runner))
-        summary = summarize(store, runner.run_id)
+
+    def report(summary: dict[str, Any]) -> None:
         if json:
             print_json(summary | {"breakdown": _breakdown(runner)} | _answer(runner))
         else:
             _print_summary(runner, summary, store_flag(path))
+
+    follow(runner, report, f"inherit-mas resume {runner.run_id}{store_flag(path)}")
+
+
+def follow(runner: Runner, report: Callable[[dict[str, Any]], None], way_on: str) -> None:
+    """Run, and hand `report` the summary. If the run did not complete, say why and exit."""
+    job = runner.job
+    models = ", ".join(dict.fromkeys(model.name for model in job.models.values()))
+    complain(f"Run {runner.run_id}: {_count(len(job.tasks), 'task')} of {job.environment.name} on {models}")
+    try:
+        asyncio.run(_watch(runner))
+        report(summarize(runner.store, runner.run_id))
     except StoreFull as full:
         runner.problem = full
     if problem := runner.problem:
         status = getattr(problem, "exit_status", 1)
         complain(f"{'stopped' if status == 3 else 'error'}: {problem}")
         if status == 3 or runner.failed:
-            complain(f"What was done is saved. To go on: inherit-mas resume {runner.run_id}{store_flag(path)}")
+            complain(f"What was done is saved. To go on: {way_on}")
         raise typer.Exit(status)
 
 
@@ -120,7 +130,7 @@ def _print_answer(answer: dict[str, Any]) -> None:
 
 
 def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
-    run_id, tokens = runner.run_id, summary["tokens"]
+    run_id = runner.run_id
     say(f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done")
     if answer := _answer(runner):
         _print_answer(answer)
@@ -137,15 +147,18 @@ def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
         say(f"\nAnd {_count(len(plans) - _OUTPUTS_SHOWN, 'more plan')}.")
     if summary["metrics"]:
         print_metrics(summary["metrics"], _breakdown(runner))
-    say(
-        f"\nTokens: {tokens['spent']:,} spent, {tokens['inherited']:,} inherited. Cost: {dollars(summary['spent_usd'])}"
-    )
+    print_cost(summary)
     if summary["completed"]:
         say("\nNext:")
         if plans:
             say(f"  inherit-mas apply {run_id}{flag}   review the writes and make them")
         say(f"  inherit-mas show {run_id}{flag}    how each workflow evolved")
         say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
+
+
+def print_cost(summary: dict[str, Any]) -> None:
+    tokens, cost = summary["tokens"], dollars(summary["spent_usd"])
+    say(f"\nTokens: {tokens['spent']:,} spent, {tokens['inherited']:,} inherited. Cost: {cost}")
 
 
 def _count(number: int, noun: str) -> str:

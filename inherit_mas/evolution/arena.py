@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pydantic import BaseModel
+
 from inherit_mas.environments.base import Finding
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.checks import checked
@@ -75,9 +77,16 @@ class Arena:
     async def execute(self, workflow: Workflow, kit: Kit, effort: Effort = _USUAL) -> list[NodeRun]:
         return await execute(self.door, kit, workflow, lambda node_id: self._place("worker", node_id), effort)
 
-    async def keep(self, proposal: Proposal, *, nodes: Sequence[NodeRun], findings: Sequence[Finding]) -> Candidate:
-        """Save a candidate that the caller has executed and checked."""
-        return await self._save(replace(self._next(proposal), nodes=nodes, findings=findings))
+    async def keep(
+        self,
+        proposal: Proposal,
+        *,
+        findings: Sequence[Finding],
+        nodes: Sequence[NodeRun] = (),
+        written: BaseModel | None = None,
+    ) -> Candidate:
+        """Save a candidate that the caller has executed, or written, and checked."""
+        return await self._save(replace(self._next(proposal), nodes=nodes, findings=findings, written=written))
 
     async def shelve(self, drafts: Sequence[Proposal]) -> Candidate | None:
         """Save workflows that will never run, each the parent of the next, and return the last.

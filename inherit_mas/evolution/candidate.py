@@ -42,11 +42,13 @@ class Candidate:
     findings: Sequence[Finding] = ()
     changes: str = ""
     judgement: Judgement = field(default_factory=Judgement)
+    written: BaseModel | None = None
+    """An output that no workflow made, such as a user's plan under review."""
 
     @property
     def completed(self) -> bool:
-        """Whether it was executed, however badly that went."""
-        return bool(self.nodes)
+        """Whether it was executed, however badly that went, or had no need to be."""
+        return bool(self.nodes) or self.written is not None
 
     @property
     def status(self) -> str:
@@ -60,7 +62,7 @@ class Candidate:
 
     @property
     def output(self) -> BaseModel | None:
-        return self.nodes[-1].output if self.nodes else None
+        return self.nodes[-1].output if self.nodes else self.written
 
     @property
     def observations(self) -> list[Observation]:
