@@ -63,15 +63,16 @@ def _miswired(plan: Plan, reference: Plan, does: Mapping[int, set[int]]) -> Iter
     An edge may pass through a step that only one of the plans has, which is a fault of another kind.
     """
     done = set[int]().union(*does.values())
-    # Both are in the reference's numbers: what its step needs, and what the plan's step receives.
-    needs: dict[int, set[int]] = {}
+    # Both are in the reference's numbers: what its step may use, and what the plan's step receives.
+    uses: dict[int, set[int]] = {}
     gets: dict[int, set[int]] = {}
     for k in reference.numbers:
-        needs[k] = {x for source in reference.inputs(k) for x in ({source} if source in done else needs[source])}
+        uses[k] = {x for source in reference.inputs(k) for x in ({source} if source in done else uses[source])}
     for number, own in sorted(does.items()):
-        wanted = {x for k in own for x in needs[k]} - own
+        needed = {x for k in own for x in reference.inputs(k) if x in done} - own
+        allowed = {x for k in own for x in uses[k]}
         brought = {source: does[source] - own or gets[source] for source in plan.inputs(number)}
         gets[number] = set[int]().union(*brought.values())
-        needless = any(own.isdisjoint(does[source]) and wanted.isdisjoint(brought[source]) for source in brought)
-        if own and (needless or wanted - gets[number]):
+        needless = any(own.isdisjoint(does[source]) and allowed.isdisjoint(brought[source]) for source in brought)
+        if own and (needless or needed - gets[number]):
             yield number
