@@ -36,6 +36,8 @@ class Arena:
 
     def __init__(self, door: Door, kit: Kit, designer: "Designer | None", examples: Examples | None) -> None:
         self.door, self.kit, self.settings = door, kit, door.settings
+        self.task = kit.task
+        """As it was given. The kit may be replaced by one whose task says more."""
         self.designer, self.examples = designer, examples
         self.candidates: list[Candidate] = []
         self._places: dict[tuple[str, str | None], Place] = {}

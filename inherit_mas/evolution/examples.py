@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from inherit_mas.environments.base import identity
+from inherit_mas.environments.base import Task, identity
 from inherit_mas.errors import InputError
 from inherit_mas.evolution import describe
 from inherit_mas.hashing import digest
@@ -53,10 +53,10 @@ class Examples:
             Paragraph(title, (self._lineages[task_id][0]["task"],)) for title, task_id in self._ids.items()
         )
 
-    def like(self, kit: Kit) -> str:
+    def like(self, task: Task, kit: Kit) -> str:
         """The most similar tasks whose teams could run here. A task is never its own example."""
-        found = (self._lineages[self._ids[hit.title]] for hit in self._corpus.search(kit.task.text, CONSIDERED))
-        others = (lineage for lineage in found if lineage[0]["task"] != identity(kit.task))
+        found = (self._lineages[self._ids[hit.title]] for hit in self._corpus.search(task.text, CONSIDERED))
+        others = (lineage for lineage in found if lineage[0]["task"] != identity(task))
         fitting = [lineage for lineage in others if not kit.grammar.problem(Workflow(**lineage[-1]["workflow"]))]
         return "\n\n".join("\n".join(_told(lineage, kit)) for lineage in fitting[:SHOWN])
 

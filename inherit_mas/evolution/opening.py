@@ -13,7 +13,7 @@ async def opening(arena: Arena) -> Proposal:
     if settings.workflow:
         first = Proposal("given", kit.grammar.fitted(settings.workflow))
     elif arena.designer:
-        designed = await asyncio.to_thread(arena.designer.design, kit.task.text, kit.grammar, settings.seed)
+        designed = await asyncio.to_thread(arena.designer.design, arena.task.text, kit.grammar, settings.seed)
         first = Proposal("designer", designed)
     else:
         first = await synthesize(arena)

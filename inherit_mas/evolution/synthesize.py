@@ -59,7 +59,7 @@ async def restart(arena: Arena) -> Proposal:
 
 async def _design(arena: Arena, failures: str = "") -> Workflow:
     kit = arena.kit
-    examples = arena.examples.like(kit) if arena.examples else ""
+    examples = arena.examples.like(arena.task, kit) if arena.examples else ""
     case = sections(teams_that_did_well=examples, task=kit.task.text, teams_that_failed=failures)
     brief = f"{PROMPT}\n{describe.setting(kit)}"
     return await arena.ask_meta(brief, case, team_schema(kit.grammar), partial(read_team, kit.grammar))
