@@ -15,6 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_store import Store
+from tests.scripted import MODEL, Scripted
+from tests.test_review import compound, reviewing, split
 from tests.test_viewer import MARKUP, QUESTIONS, run_ids, serving, storied, story, story_command  # noqa: F401
 
 playwright = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
@@ -233,3 +235,25 @@ def test_a_large_run_opens_in_about_a_second(page, cli, capsys):
     with capsys.disabled():
         print("", *lines, sep="\n")
     assert run < 2
+
+
+@pytest.fixture(scope="module")
+def reviewed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reviewed")
+    with Scripted() as server:
+        reviewing(server, ["Find the river and find its length and answer."], compound, split)
+        flags = ["--model", MODEL, "--api-base", server.url, "--limit", "1", "--candidates", "2", "--review"]
+        subprocess.run([sys.executable, "-m", "inherit_mas", "run", "example", *flags], cwd=folder, check=True)
+    return folder / "inherit.duckdb"
+
+
+def test_drafts_stand_before_the_workflow_that_ran(page, reviewed):
+    with serving(reviewed) as viewer:
+        page.goto(viewer.url)
+        page.get_by_role("link", name=run_ids(reviewed)[0]).click()
+        page.locator("a.task").click()
+        first, ran = (page.get_by_role("article", name=f"Round {n}") for n in (-2, 0))
+        expect(first.locator(".badge")).to_have_text(["draft"])
+        expect(ran.locator(".cause")).to_contain_text("step 1, too complex")
+        first.get_by_role("link", name="critic: draft").click()
+        expect(page.get_by_role("complementary")).to_contain_text("Find the river and find")

@@ -6,7 +6,7 @@ function inspector(task, candidate, place) {
   const node = candidate.workflow?.nodes.find((other) => other.id === place.node);
   const run = candidate.nodes.find((other) => other.node_id === place.node);
   const calls = callsOf(candidate, place);
-  const title = node?.id ?? CALLERS[place.role] ?? "No such node";
+  const title = node || calls.length ? place.node ?? CALLERS[place.role] : "No such node";
   const paid = calls.filter((call) => !call.inherited);
   const usd = paid.some((call) => call.cost_usd == null) ? null : sum(paid, (call) => call.cost_usd);
   const value = (number) => parseExactly(task.values[number]);

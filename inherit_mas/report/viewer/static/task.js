@@ -38,10 +38,12 @@ function candidateCard(task, candidate, place) {
     current: owner === candidate && place.candidate === owner.candidate_id && place.node === part.node && place.role === part.role,
     tokens: tokensOf(callsOf(owner, part)),
   });
-  const callLink = (role, text) => {
-    const { href, current } = target(candidate, { role });
-    return callsOf(candidate, { role }).length > 0 && h("a", { href, "aria-current": current && "true" }, text);
+  const callLink = (part, text) => {
+    const { href, current } = target(candidate, part);
+    return callsOf(candidate, part).length > 0 && h("a", { href, "aria-current": current && "true" }, text);
   };
+  // An environment may run agents of its own before the team.
+  const outsiders = new Set(candidate.calls.map((call) => call.node_id).filter((id) => id && !candidate.nodes.some((run) => run.node_id === id)));
   const hasChild = task.candidates.some((other) => other.parent_id === candidate.candidate_id);
   const gain = candidate.score != null && parent?.score != null ? candidate.score - parent.score : 0;
   const [metric, truth] = headline(candidate.metrics);
@@ -69,7 +71,8 @@ function candidateCard(task, candidate, place) {
         h("div.outcome",
           outcome(candidate, !hasChild),
           h("footer",
-            callLink("meta", "Meta-model's call"), callLink("judge", "Judge's call"),
+            [...outsiders].map((node) => callLink({ node }, node)),
+            callLink({ role: "meta" }, "Meta-model's call"), callLink({ role: "judge" }, "Judge's call"),
             metric && h("span.quiet", `${metric} ${fixed(truth)}`),
             h("span.id.quiet", candidate.candidate_id.slice(0, 8)))))));
 }
