@@ -72,7 +72,7 @@ def print_flags(cases: Mapping[str, Case], flagged: Mapping[str, list[str]]) -> 
     sizes, lost = Counter(map(split_of, cases)), Counter(map(split_of, flagged))
     sizes["all"], lost["all"] = len(cases), len(flagged)
     rows = [[split, str(size), str(lost[split]), f"{1 - lost[split] / size:.3f}"] for split, size in sizes.items()]
-    print_table(["Split", "Gold plans", "Flagged", "Best success of valid plans"], rows)
+    print_table(["Split", "Gold plans", "Flagged", "Share that passes"], rows)
 
 
 def main() -> None:

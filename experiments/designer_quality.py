@@ -1,10 +1,11 @@
 """Does the designer learn which team a task needs? Measured on a synthetic store, with the real encoder.
 
-python -m experiments.designer_quality [--seeds N] [--paper-schedule]
+python -m experiments.designer_quality [--seeds N] [--paper-schedule] [--out FILE]
 """
 
 import argparse
 import json
+import shutil
 import time
 from collections.abc import Sequence
 from math import ceil
@@ -69,11 +70,11 @@ def measure(folder: Path, seeds: int = 1, *, paper_schedule: bool = False) -> li
 
 
 def _trained(lessons: Sequence[Lesson], seed: int, path: Path) -> dict[str, Any]:
-    started = time.perf_counter()
+    started, started_cpu = time.perf_counter(), time.process_time()
     training = Training(lessons, encoder := Encoder(), seed)
     first, second = training.first_stage(), training.second_stage()
     file.write(second, path)
-    seconds = time.perf_counter() - started
+    seconds = {"wall": time.perf_counter() - started, "CPU": time.process_time() - started_cpu}
 
     designer, times, workflows = load_designer(path), [], []
     for text in UNSEEN:
@@ -132,7 +133,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1, help="how many trainings")
     parser.add_argument("--paper-schedule", action="store_true", help="also train at the paper's rates and epochs")
+    parser.add_argument("--out", type=Path, help="keep the last designer in this file")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         figures = measure(Path(scratch), arguments.seeds, paper_schedule=arguments.paper_schedule)
+        if arguments.out:
+            shutil.copy(Path(scratch, "designer.safetensors"), arguments.out)
     print(json.dumps(json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 3)), indent=2))

@@ -137,9 +137,11 @@ def test_all_four_splits_finish_against_a_server_that_answers_with_the_gold(cli,
 
     server.script, server.keep = reply, False
     summary = cli.run("--data", data, "--limit", len(cases), "--candidates", 1, env="appbench")
-    assert (summary["status"], summary["completed"], summary["metrics"]) == ("completed", 801, PERFECT)
+    # Three items share one request and differ in their gold, so even this server must miss two.
+    best = pytest.approx(PERFECT | {"success": 799 / 801})
+    assert (summary["status"], summary["completed"], len(gold), summary["metrics"]) == ("completed", 801, 799, best)
     assert summary["tokens"]["spent"] == server.tokens
     assert cli.sql("SELECT count(*) AS n FROM calls WHERE NOT inherited") == [{"n": server.served}]
     assert cli.sql("SELECT count(*) AS n FROM candidates WHERE NOT valid") == [{"n": 36}]
     cli("export", "predictions", "--out", "predictions.jsonl")
-    assert cli("score", "appbench", "predictions.jsonl", "--data", data, "--json").json == PERFECT
+    assert cli("score", "appbench", "predictions.jsonl", "--data", data, "--json").json == best

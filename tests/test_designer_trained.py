@@ -75,7 +75,7 @@ def test_the_second_stage_gives_leaner_teams(figures):
 
 def test_a_role_added_after_training_is_chosen_by_its_description(figures):
     like, poet, beside = figures["new role chosen"].values()
-    assert like > 2 * poet
+    assert like > poet + 0.15
     assert beside > 0
 
 
@@ -121,7 +121,9 @@ def test_collect_train_and_run_with_no_meta_call(cli, server, brief_training):
     train = "designer", "train", "gsm8k", "--data", "sums.json", "--out", "d.safetensors"
     collect = *train, "--collect", "--model", MODEL, "--api-base", server.url
 
-    refused = cli(*collect, "--limit", 2, status=2).err
+    assert "at most 8" in cli(*collect, "--limit", 2, status=2).err
+    assert not server.requests
+    refused = cli(*collect, "--limit", 5, status=2).err
     assert f"needs 20 successful workflows, and inherit.duckdb has {len(cli.sql('FROM candidates'))} " in refused
     summary = cli(*collect, "--limit", 8, "--json").json
     assert (summary["tasks"], summary["stages"]["dense"]["workflows"]) == ({"gsm8k": 8}, 8)

@@ -1,5 +1,6 @@
 import json
 import re
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -132,7 +133,7 @@ class Follower:
         customer_id = int(re.search(r"customer_id (\d+) says", asked.prompt)[1])
         call = holds(asked, "code_verifier") and self.authenticate(asked, customer_id)
         if not call and "You are the authenticator" not in asked.prompt:
-            call = self.next_step(asked, customer_id)
+            call = copy(self).next_step(asked, customer_id)  # the server's threads must not share what is known
         return Say(calls=[call]) if call and len(asked.results) < 18 else {"reply": "All done."}
 
     def authenticate(self, asked, customer_id):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from inherit_mas.cli import flags
+from inherit_mas.cli.help import Sections
 from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, store_flag
 from inherit_mas.cli.terminal import complain, print_json, print_table, say
 from inherit_mas.designer import needing_extra
@@ -23,11 +24,8 @@ if TYPE_CHECKING:
 app = Typer(help="Learn to write first workflows from a store's successes.", no_args_is_help=True)
 
 
-@app.command()
-@flags.with_settings(
-    *("model", "judge_model", "api_base", "temperature", "option", "seed", "concurrency"),
-    *("budget_tokens", "budget_usd", "price", "timeout", "retries"),
-)
+@app.command(cls=Sections)
+@flags.with_settings(*(name for name in flags.all_but("The first workflow", "Evolution") if name != "meta_model"))
 def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the designer, as safetensors.")],
     environment: Annotated[
@@ -52,10 +50,12 @@ def train(
     from inherit_mas.job import Job, Origin
     from inherit_mas.settings import Settings
 
+    given |= {"data": flags.whole(data), "paper": (tasks or "").lower() == "paper"}
+    source = Source(**{field: given.pop(field) for field in vars(Source()) if field in given})
     out, settings = out.expanduser(), Settings.of(method="collect", **given)
-    picks_tasks = collect or data or tasks is not None or limit
+    picks_tasks = collect or source != Source() or tasks is not None or limit
     if picks_tasks and not environment:
-        raise InputError("--collect, --data, --tasks and --limit need an environment, as in: designer train gsm8k")
+        raise InputError("--collect and the flags that choose tasks need an environment, as in: designer train gsm8k")
     if given.keys() - {"seed"} and not collect:
         raise InputError("training calls no model: the model and budget flags go with --collect")
     _check_target(out)
@@ -67,13 +67,19 @@ def train(
     with ExitStack() as stack:
         scope: dict[str, Any] = {"environment": environment}
         if environment and (picks_tasks or ":" in environment):
-            origin = Origin.here(environment, Source(flags.whole(data), paper=(tasks or "").lower() == "paper"))
+            origin = Origin.here(environment, source)
             loaded = stack.enter_context(origin.opened())
             chosen = select_tasks(loaded, None if tasks is None else wanted_ids(loaded, tasks), limit)
             scope = {"environment": loaded.name, "tasks": chosen, "roles": loaded.roles}
         job = Job.of(loaded, chosen, settings, origin) if collect else None
         opened, encoder = stack.enter_context(open_store(store, create=collect)), Encoder()
         if job:
+            have = len(read_lessons(opened, solved_at, **scope))
+            if (most := job.settings.candidates * len(job.tasks)) + have < FEWEST_LESSONS:
+                raise InputError(
+                    f"training needs {FEWEST_LESSONS} successful workflows; these tasks have {have}, and collecting "
+                    f"would try at most {most}: choose more tasks"
+                )
             with redirect_stdout(sys.stderr):  # the run's summary is progress here, not the result
                 carry_out(opened, store, job, json=False)
         lessons = read_lessons(opened, solved_at, **scope)

@@ -17,8 +17,8 @@ PRUNED_SHARE = 0.25
 async def solve(arena: Arena) -> Candidate:
     kit, settings = arena.kit, arena.settings
     # Where there is a gold answer it decides what succeeded, and a judge would be paid for nothing.
-    judged = kit.environment.score(kit.task, None) is None
-    teams = trial_teams([role.name for role in kit.grammar.roles], Random(digest([kit.task.text, settings.seed])))
+    judged = kit.environment.score(arena.task, None) is None
+    teams = trial_teams([role.name for role in kit.grammar.roles], Random(digest([arena.task.text, settings.seed])))
     for team, origin in list(teams.items())[: settings.candidates]:
         if arena.can_afford_another:
             await arena.evaluate(Proposal(origin, team.workflow(kit.grammar)), judged=judged)

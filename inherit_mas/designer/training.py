@@ -15,6 +15,7 @@ from inherit_mas.designer.lessons import Lesson, stages
 from inherit_mas.designer.network import REACH, Example, Network
 
 BATCH = 32
+FEWEST_EPOCHS = 5
 REPLAYED_SHARE = 0.3
 NOISE = 0.5
 """The length of the noise added to tasks' and roles' unit vectors, so that near ones are treated alike."""
@@ -47,10 +48,11 @@ class Training:
         return self._fit([*self.lean, *(self.dense[index] for index in replayed)], self.schedule[1])
 
     def _fit(self, lessons: Sequence[Lesson], stage: Stage) -> Trained:
-        """A stage is counted in steps and not in epochs, so a larger store takes no longer."""
+        """A stage is counted in steps, because a small store needs far more epochs than a large one."""
+        steps = max(stage.steps, FEWEST_EPOCHS * len(lessons) // BATCH)
         examples: list[Any] = [np.stack(column) for column in zip(*map(self._example, lessons), strict=True)]
         state = _OPTIMIZER.init(self._network)
-        for rate in np.linspace(stage.first_rate, stage.last_rate, stage.steps, dtype=np.float32):
+        for rate in np.linspace(stage.first_rate, stage.last_rate, steps, dtype=np.float32):
             rows = self._random.integers(len(lessons), size=BATCH)
             task, *rest = (column[rows] for column in examples)
             batch = Example(self._blurred(task), *rest)
