@@ -94,7 +94,7 @@ def test_a_revision_that_is_no_valid_workflow_is_not_taken_and_the_record_says_s
     reviewing(server, ["a and b"], compound, lambda plan, _: plan * 9)
     run(server, review=True)
     [only] = cli.sql("FROM candidates")
-    assert only["origin"] == "synthesis" and "step 1 was not reviewed: malformed reply" in only["error"]
+    assert only["origin"] == "synthesis" and "It was not repaired: malformed reply" in only["error"]
 
 
 def test_the_tasks_budget_ends_a_review(cli, server):

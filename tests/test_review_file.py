@@ -58,7 +58,7 @@ def test_a_review_is_an_ordinary_run(review, cli, server):
     reason = "step 2, wrong tool: It cannot count."
     line = "2. [{}, depends on 1] Average the duration of (1).".format
     assert ran["changes"] == [{"reason": reason, "removed": [line("search")], "added": [line("sql")]}]
-    assert (ran["settled"], ran["not_reviewed"], ran["findings"]) == (True, [], [])
+    assert (ran["ending"], ran["failures"], ran["findings"]) == ("settled", [], [])
     assert ran["tokens"]["spent"] == server.tokens == cli("audit", "--json").json["total"]["spent_tokens"]
 
     before, after = ran["scores"]["given"], ran["scores"]["revised"]
@@ -85,7 +85,7 @@ def test_a_stopped_review_goes_on_when_run_again(review, cli, server):
     stopped = review("--budget-tokens", 5500, "--out", "new.json", status=3)  # the optimizer's cap does not fit
     assert "run the same command again" in stopped.err and not Path("new.json").exists()
     assert "run `review` again" in cli("resume", status=2).err
-    assert review("--json").json["settled"]
+    assert review("--json").json["ending"] == "settled"
     assert [role(asked) for asked in server.requests] == ["evaluator", "evaluator", "optimizer", "evaluator"]
 
 
@@ -95,7 +95,10 @@ def test_an_invalid_revision_is_repaired_or_else_left_out(review, server):
     assert ran["plan"]["steps"] == [IDS, RIGHT]
     assert any("step 2 depends on 1, but its prompt has no (1)" in asked.text for asked in server.requests)
     text = review("--seed", 1, optimizer=lambda asked: invalid).out
-    assert json.JSONDecoder().raw_decode(text)[0] == FILE and "step 2 was not reviewed" in text
+    assert json.JSONDecoder().raw_decode(text)[0] == FILE
+    assert "is stuck" in text and "step 2, wrong tool: It cannot count. It was not repaired: malformed" in text
+    ran = review("--seed", 2, "--json", evaluator=lambda asked: {"tag": "odd"}).json
+    assert ran["ending"] == "stuck" and ran["failures"][0].startswith("step 1 was not reviewed: malformed")
 
 
 def test_a_review_that_hits_its_cap_says_so(review):
@@ -103,7 +106,7 @@ def test_a_review_that_hits_its_cap_says_so(review):
         return {"steps": [IDS, WRONG | {"prompt": f"{asked.section('Plan').rpartition('] ')[2]}\x1b[2J"}]}
 
     text = review(optimizer=reword).out
-    assert "hit its cap" in text and "Change 4:" in text and "\x1b" not in text
+    assert "did not settle" in text and "Change 4:" in text and "\x1b" not in text
 
 
 def test_a_judges_failure_is_no_score(review, cli):

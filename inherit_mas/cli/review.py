@@ -16,7 +16,12 @@ from inherit_mas.errors import InheritError, InputError
 if TYPE_CHECKING:
     from inherit_mas.review.environment import PlanReview
 
-_LINE_CHARS = 700
+_LINE_CHARS = 1000
+_ENDINGS = {
+    "settled": "The review settled: its last pass changed nothing.",
+    "stuck": "The review is stuck: a model's replies could not be used, so some steps are as they were.",
+    "capped": "The review did not settle: its last allowed pass still changed the plan.",
+}
 
 
 @flags.with_settings(
@@ -73,8 +78,8 @@ def _result(work: "PlanReview", revised: bool) -> dict[str, Any]:
     return {
         "plan": file.holding(work.final),
         "changes": list(_changes(work)),
-        "settled": done.settled if revised else None,
-        "not_reviewed": list(dict.fromkeys(done.failures)),
+        "ending": done.ending if revised else None,
+        "failures": list(dict.fromkeys(done.failures)),
         "findings": list(map(asdict, work.final.findings(file.tools))),
         "scores": {name: asdict(work.scores[plan]) if plan in work.scores else None for name, plan in plans.items()},
     }
@@ -94,10 +99,9 @@ def _print_review(result: dict[str, Any]) -> None:
         for sign, part in (("-", "removed"), ("+", "added")):
             for line in change[part]:
                 say(f"  {sign} {one_line(line, _LINE_CHARS)}")
-    if result["settled"] is not None:
-        ending = "settled: its last pass changed nothing" if result["settled"] else "hit its cap on passes, unsettled"
-        say(f"\nThe review {ending}.{' But:' if result['not_reviewed'] else ''}")
-    for failure in result["not_reviewed"]:
+    if result["ending"]:
+        say(f"\n{_ENDINGS[result['ending']]}")
+    for failure in result["failures"]:
         say(f"  {one_line(failure, _LINE_CHARS)}")
     if result["findings"]:
         say("\nLeft in the plan:")

@@ -1,8 +1,9 @@
 """The review: an evaluator tags one step at a time, and an optimizer repairs each that is not fine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, field_validator
 
@@ -73,8 +74,8 @@ class Review(Generic[P]):
     revisions: list[Revision[P]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """A step whose evaluation or repair failed is left as it was."""
-    settled: bool = False
-    """Whether it ended with a pass that changed nothing, and not at a cap."""
+    ending: Literal["settled", "stuck", "capped"] = "capped"
+    """A last pass that changed nothing has settled, or is stuck if it had failures. Passes and tokens are capped."""
 
 
 class _Feedback(BaseModel):
@@ -92,7 +93,7 @@ class _Feedback(BaseModel):
 async def review(arena: Arena, subject: Subject[P], plan: P) -> Review[P]:
     done: Review[P] = Review()
     for _ in range(MAX_PASSES):
-        before, number, rescans = len(done.revisions), 1, 0
+        revised, failed, number, rescans = len(done.revisions), len(done.failures), 1, 0
         while number <= (length := len(subject.steps(plan))):
             if arena.is_over_budget:
                 return done
@@ -101,12 +102,12 @@ async def review(arena: Arena, subject: Subject[P], plan: P) -> Review[P]:
                     done.revisions.append(revision)
                     plan = revision.plan
             except ModelFailure as failure:
-                done.failures.append(f"step {number} was not reviewed: {failure}")
+                done.failures.append(str(failure))
             # After a split or a removal, another step stands in this place.
             look_again = len(subject.steps(plan)) != length and rescans < MAX_RESCANS
             number, rescans = (number, rescans + 1) if look_again else (number + 1, 0)
-        if len(done.revisions) == before:
-            done.settled = True
+        if len(done.revisions) == revised:
+            done.ending = "settled" if len(done.failures) == failed else "stuck"
             break
     return done
 
@@ -116,13 +117,23 @@ async def _revise(arena: Arena, subject: Subject[P], plan: P, number: int) -> Re
     earlier = [n for n in steps[number - 1].depends_on if 1 <= n <= len(steps)]
     case = sections(depends_on=listing(steps, earlier), step=listing(steps, [number]))
     schema = record(feedback=string(120), tag=choice(TAGS))
-    found = await arena.ask_judge(f"{EVALUATOR}\n{subject.setting}", case, schema, _Feedback.model_validate)
+    with _failing_as(f"step {number} was not reviewed"):
+        found = await arena.ask_judge(f"{EVALUATOR}\n{subject.setting}", case, schema, _Feedback.model_validate)
     if found.tag == FINE:
         return None
     reason = f"step {number}, {found.tag}: {cut(found.feedback, MAX_FEEDBACK_CHARS)}"
     case = sections(task=subject.task, plan=listing(steps), feedback=reason)
-    revised = await arena.ask_meta(f"{OPTIMIZER}\n{subject.setting}", case, subject.schema, subject.read)
+    with _failing_as(f"{reason.rstrip('. ')}. It was not repaired"):
+        revised = await arena.ask_meta(f"{OPTIMIZER}\n{subject.setting}", case, subject.schema, subject.read)
     return None if list(subject.steps(revised)) == list(steps) else Revision(revised, reason)
+
+
+@contextmanager
+def _failing_as(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelFailure as failure:
+        raise ModelFailure(f"{what}: {failure}") from failure
 
 
 def listing(steps: Sequence[Step], numbers: Sequence[int] | None = None) -> str:
