@@ -222,7 +222,10 @@ def test_a_prediction_file_takes_our_actions_or_the_benchmarks_calls(cli, folder
     [
         ([{"task_id": "ss#0000", "actions": []}] * 2, "line 2: a second prediction"),
         ([{"task_id": "ss#0001", "actions": []}], "line 1: there is no task 'ss#0001'"),
-        ([{"task_id": "sm#0001", "actions": []}], "has no prediction for ss, mm"),
+        (
+            [{"task_id": "sm#0001", "actions": []}],
+            "has no prediction for the tasks at hand",
+        ),
         ([{"task_id": "ss#0000"}], "line 1: actions: Field required"),
         ([{"task_id": "ss#0000", **as_reply([FORECAST] * (MAX_ACTIONS + 1))}], "at most 200"),
     ],

@@ -56,6 +56,17 @@ def test_differences_are_paired_so_a_steady_gain_shows_through_varied_tasks(cli,
     assert compared(first, second, metric="REST")["arms"][1]["quality_difference"]["mean"] == -0.25
 
 
+def test_a_weighted_metric_is_pooled_alike_by_the_summary_and_the_comparison(cli, server, monkeypatch):
+    weights = {"a": 1, "b": 1, "c": 6}
+    monkeypatch.setattr(Marked, "score", lambda _, task, out: {"m": float(out.answer), "m:weight": weights[task.text]})
+    first, second = answering(server, [1, 1, 0]), answering(server, [0, 0, 1])
+    base, other = compared(first, second)["arms"]
+    assert (base["quality"]["mean"], other["quality"]["mean"]) == pytest.approx((0.25, 0.75))
+    assert other["quality_difference"]["mean"] == pytest.approx(0.5)
+    assert other["stages"]["returned"] == 0.75
+    assert [run["metrics"] for run in cli("runs", "--json").json if run["run_id"] == second] == [{"m": 0.75}]
+
+
 def test_seeds_are_averaged_within_a_task_before_tasks_are_resampled(cli, server):
     seeds = [answering(server, [0, 1, 0]), answering(server, [1, 0, 1])]
     with Store() as store:

@@ -140,6 +140,12 @@ def test_collect_train_and_run_with_no_meta_call(cli, server, brief_training):
     assert "learned from" not in run["stderr"]
     assert "learned from" in cli.run(*flags, "--tasks", 1, env="gsm8k")["stderr"]
 
+    cli.run(*flags, "--tasks", 2, "--seed", 1, "--budget-tokens", 0, env="gsm8k", status=3)
+    cli("designer", "train", "--out", "d.safetensors", "--seed", 1)
+    assert "d.safetensors has changed since" in cli("resume", "--budget-tokens", 10**6, status=2).err
+    Path("d.safetensors").write_bytes(written)
+    cli("resume", "--budget-tokens", 10**6)
+
 
 def altered(source, target, card=(), tensors=lambda tensors: tensors):
     from safetensors import safe_open

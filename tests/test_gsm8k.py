@@ -58,9 +58,10 @@ def test_a_run_is_scored_and_its_predictions_score_the_same(cli, server):
     assert cli("score", "gsm8k", "out.jsonl", "--data", "data", "--json").json == run["metrics"]
 
 
-def test_an_unanswered_problem_counts_as_wrong(cli):
-    files = write("out.jsonl", [{"id": 2, "answer": -3}]), "--data", write("own.jsonl", PROBLEMS)
-    assert cli("score", "gsm8k", *files, "--json").json == {"accuracy": 0.5}
+@pytest.mark.parametrize(("more", "accuracy"), [([], 1), ([{"task_id": " 1", "answer": None}], 0.5)])
+def test_a_file_is_scored_over_the_problems_that_it_names(cli, more, accuracy):
+    files = write("out.jsonl", [{"task_id": 2, "answer": -3}, *more]), "--data", write("own.jsonl", PROBLEMS)
+    assert cli("score", "gsm8k", *files, "--json").json == {"accuracy": accuracy}
 
 
 @pytest.mark.parametrize(
@@ -68,9 +69,9 @@ def test_an_unanswered_problem_counts_as_wrong(cli):
     [
         ([{"question": "Why?", "answer": "2 + 2 = 4"}], [], "own.jsonl, line 1: the answer must be one number"),
         ([{"question": " ", "answer": "4"}], [], "own.jsonl, line 1: question"),
-        (PROBLEMS, [{"id": "3", "answer": "4"}], "answers problem '3'"),
-        (PROBLEMS, [{"id": "1", "answer": "4"}] * 2, "line 2: a second answer"),
-        (PROBLEMS, [{"id": "1"}], "line 1: answer"),
+        (PROBLEMS, [{"task_id": "3", "answer": "4"}], "line 1: there is no task '3'"),
+        (PROBLEMS, [{"task_id": "1", "answer": "4"}] * 2, "line 2: a second prediction"),
+        (PROBLEMS, [{"task_id": "1"}], "line 1: answer"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_line(cli, problems, predictions, message):
@@ -88,7 +89,7 @@ def test_every_published_solution_scores_as_right(data, tmp_path):
     benchmark = gsm8k.load(Source(path))
 
     def accuracy(answers):
-        records = [{"id": number, "answer": answer} for number, answer in enumerate(answers, 1)]
+        records = [{"task_id": number, "answer": answer} for number, answer in enumerate(answers, 1)]
         return [row["accuracy"] for row in benchmark.score_file(write(tmp_path / "out.jsonl", records)).values()]
 
     assert accuracy(solutions) == [1] * 300

@@ -6,6 +6,7 @@ import pytest
 from experiments.indexing import MIN_RECALL, pooled_recall
 from inherit_mas.environments import example, hotpotqa
 from inherit_mas.environments.base import Source, mean_metrics
+from inherit_mas.environments.loader import load_environment
 from inherit_mas.errors import InputError
 from inherit_mas.models.schemas import is_closed, strict
 from inherit_mas.search import build_index
@@ -46,7 +47,7 @@ def folder(tmp_path, monkeypatch):
 def load(folder):
     def load(*records, **flags):
         (folder / "mine.json").write_text(json.dumps(records))
-        return hotpotqa.load(Source(data=folder / "mine.json", **flags))
+        return load_environment("hotpotqa", Source(data=folder / "mine.json", **flags))
 
     return load
 
@@ -154,7 +155,7 @@ def test_a_malformed_record_gets_one_line_with_its_file_and_place(load, record, 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"domains": ("email",)}, "has no domains"),
+        ({"domains": ("email",)}, "takes no --domains; its own flags: --corpus"),
         ({"corpus": "poled"}, "--corpus takes context, pooled or the path of an index"),
         ({"paper": True}, r"CrazyMint/Inherit-MAS; save them, one a line, as .*paper_300_ids\.txt"),
     ],

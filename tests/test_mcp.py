@@ -20,6 +20,7 @@ from inherit_mas.runtime.kit import Forms
 from inherit_mas.tools import mcp
 from inherit_mas.tools.dry_run import _check_types
 from inherit_mas.tools.mcp import mcp_tools
+from inherit_mas.tools.references import Reference, result_of
 from tests.scripted import MODEL, Say, agent, instance
 
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -67,6 +68,17 @@ def page(*names, then=None, **schema):
 def invoke(tool, **arguments):
     """Each on an event loop of its own."""
     return asyncio.run(tool.invoke(arguments))
+
+
+@pytest.mark.parametrize(("field", "reference"), [("id", "{{action1.id}}"), ("result", "{{action1}}")])
+def test_a_plan_can_refer_to_a_writes_structured_result(serve, field, reference):
+    declared = {"type": "object", "properties": {field: {"type": "integer"}}}
+    listed = types.Tool(name="open", input_schema={"type": "object"}, output_schema=declared)
+    said = types.CallToolResult(content=[types.TextContent(text="Opened.")], structured_content={field: 7})
+    with serve(lambda _: types.ListToolsResult(tools=[listed]), said) as (tool,):
+        result = result_of(tool, invoke(tool).result)
+    assert Reference.of(reference).shape([tool]) == {"type": "integer"}
+    assert Reference.of(reference).value({1: result}) == 7
 
 
 def running(marker):

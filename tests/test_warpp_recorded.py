@@ -104,7 +104,7 @@ def test_score_takes_each_arms_published_gold_for_the_bank_as_perfect(runs, data
     [
         ({"task_id": "1"}, "line 2: there is no task '1'"),
         ({}, "line 2: a second prediction"),
-        ({"arm": "react"}, "line 2: arm: Input should be"),
+        ({"task_id": "69945687", "arm": "react"}, "line 2: arm: Input should be"),
         ({"task_id": "69945687", "trajectory": ["close()"]}, "item 1 of the trajectory must start with"),
     ],
 )

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_mas.environments.base import Source
+from inherit_mas.environments.loader import load_environment
 from inherit_mas.environments.workbench import load
 from inherit_mas.environments.workbench.calls import format_call, parse_call
 from inherit_mas.errors import InputError
@@ -342,7 +343,7 @@ def test_a_bad_source_says_what_to_change(folder):
         (Source(folder, corpus="wiki"), "--corpus"),
     ]:
         with pytest.raises(InputError, match=message):
-            load(source)
+            load_environment("workbench", source)
 
 
 @pytest.mark.parametrize(

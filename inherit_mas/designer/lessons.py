@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from inherit_mas.designer.team import Team
-from inherit_mas.environments.base import Task, identity
+from inherit_mas.environments.base import Task, identity, own_words
 from inherit_mas.workflow.graph import Workflow
 from inherit_mas.workflow.roles import ROLES, Role
 from inherit_store import Store
@@ -41,7 +41,7 @@ class Lesson:
     @property
     def text(self) -> str:
         """The task's own words, which are all that a designer is given."""
-        return self.task.partition("\n[procedure and attributes ")[0]
+        return own_words(self.task)
 
 
 def read_lessons(

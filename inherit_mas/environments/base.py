@@ -18,6 +18,7 @@ from inherit_mas.workflow.roles import ROLES, Role
 
 Metrics = dict[str, float]
 WEIGHT = ":weight"
+_PERSONAL = "\n[procedure and attributes "
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ def identity(task: Task) -> str:
     """The text that the store keeps. Two customers who say the same words have different tasks."""
     if not is_personal(task):
         return as_text(task.text)
-    return f"{as_text(task.text)}\n[procedure and attributes {digest([task.procedure, task.attributes])}]"
+    return f"{as_text(task.text)}{_PERSONAL}{digest([task.procedure, task.attributes])}]"
+
+
+def own_words(identity: str) -> str:
+    return identity.partition(_PERSONAL)[0]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from inherit_mas.environments.base import Task, identity
+from inherit_mas.environments.base import Task, identity, own_words
 from inherit_mas.errors import InputError
 from inherit_mas.evolution import describe
 from inherit_mas.hashing import digest
@@ -50,7 +50,7 @@ class Examples:
         # A title is searched too, so the id goes in as one word that no task holds.
         self._ids = {f"x{digest(task_id)}": task_id for task_id in self._lineages}
         self._corpus = Corpus.in_memory(
-            Paragraph(title, (self._lineages[task_id][0]["task"],)) for title, task_id in self._ids.items()
+            Paragraph(title, (own_words(self._lineages[task_id][0]["task"]),)) for title, task_id in self._ids.items()
         )
 
     def like(self, task: Task, kit: Kit) -> str:
@@ -63,7 +63,7 @@ class Examples:
 
 def _told(lineage: list[dict[str, Any]], kit: Kit) -> Iterator[str]:
     first, *later = lineage
-    yield f"Another task: {cut(first['task'], MAX_LINE_CHARS)}"
+    yield f"Another task: {cut(own_words(first['task']), MAX_LINE_CHARS)}"
     if later:
         yield f"It began with {' > '.join(node['role'] for node in first['workflow']['nodes'])}."
     for row in later:

@@ -1,6 +1,5 @@
 """AppBench as the engine sees it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from inherit_mas.data import Record, read_records
+from inherit_mas.data import Record
 from inherit_mas.environments.appbench.calls import Spelled
 from inherit_mas.environments.appbench.catalogue import catalogue
 from inherit_mas.environments.appbench.checks import check_plan
@@ -16,7 +15,7 @@ from inherit_mas.environments.appbench.files import SPLITS, Case, split_of
 from inherit_mas.environments.appbench.pick import pick_apis
 from inherit_mas.environments.appbench.scoring import compare, depth_and_width
 from inherit_mas.environments.base import Benchmark, Finding, Metrics, Task, mean_metrics
-from inherit_mas.errors import InputError
+from inherit_mas.environments.predictions import prediction_lines, read_predictions
 from inherit_mas.evolution.arena import Arena, Method
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.staged import Staged
@@ -84,22 +83,14 @@ class AppBench(Staged, Benchmark):
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
         """Over the tasks that the file names."""
-        metrics = {}
-        for record in read_records(predictions):
-            id = str(record["task_id"]).strip().lower()
-            if id in metrics:
-                raise record.error(f"a second prediction for {id}; keep one")
-            if id in self._cases:
-                metrics[id] = compare(_predicted(record), self._cases[id].gold)
-            elif split_of(id) in self._splits or split_of(id) not in SPLITS:
-                raise record.error(f"there is no task {id!r}; ids look like {next(iter(self._cases))}")
-        if not metrics:
-            raise InputError(f"{predictions} has no prediction for {', '.join(self._splits)}")
-        return metrics
+        records = read_predictions(predictions, self._cases, self._is_left_out)
+        return {id: compare(_predicted(record), self._cases[id].gold) for id, record in records}
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:
-        rows = ({"task_id": id, "actions": (output or {}).get("actions")} for id, output in outputs.items())
-        return "".join(f"{json.dumps(row)}\n" for row in rows)
+        return prediction_lines({id: {"actions": (output or {}).get("actions")} for id, output in outputs.items()})
+
+    def _is_left_out(self, id: str) -> bool:
+        return split_of(id) in SPLITS and split_of(id) not in self._splits
 
 
 def _actions(output: Any) -> Sequence[Action]:

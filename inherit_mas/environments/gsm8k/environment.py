@@ -1,6 +1,5 @@
 """The environment: word problems, no tools, and one number for an answer."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from inherit_mas.environments.base import Benchmark, Finding, Metrics, Task
-from inherit_mas.environments.gsm8k.files import read_predictions, read_problems
+from inherit_mas.environments.gsm8k.files import read_problems
 from inherit_mas.environments.gsm8k.numbers import number_in
+from inherit_mas.environments.predictions import prediction_lines, read_predictions
 from inherit_mas.errors import InputError
 from inherit_mas.tools.tool import Observation
 from inherit_mas.workflow.roles import Role
@@ -19,6 +19,10 @@ class Solution(BaseModel, coerce_numbers_to_str=True):
     # The working comes first, so that a model reasons before it commits to a number.
     working: str = ""
     answer: str
+
+
+class _Prediction(BaseModel, coerce_numbers_to_str=True):
+    answer: str | None
 
 
 class GSM8K(Benchmark):
@@ -35,7 +39,7 @@ class GSM8K(Benchmark):
     )
 
     def __init__(self, path: Path) -> None:
-        self._path, self._problems = path, read_problems(path)
+        self._problems = read_problems(path)
 
     def tasks(self) -> Sequence[Task]:
         return [Task(task_id, problem.question) for task_id, problem in self._problems.items()]
@@ -50,17 +54,12 @@ class GSM8K(Benchmark):
         raise InputError("gsm8k has no paper's subset: leave out --tasks to run every problem")
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
-        answers = read_predictions(predictions)
-        if strangers := [task_id for task_id in answers if task_id not in self._problems]:
-            raise InputError(
-                f"{predictions} answers problem {strangers[0]!r}, but {self._path} has 1 to {len(self._problems)}; "
-                "name its own problems with --data"
-            )
-        return {task_id: self._measure(task_id, answers.get(task_id)) for task_id in self._problems}
+        """Over the problems that the file names."""
+        records = read_predictions(predictions, self._problems)
+        return {id: self._measure(id, record.parse(_Prediction).answer) for id, record in records}
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:
-        records = ({"id": task_id, "answer": output and output["answer"]} for task_id, output in outputs.items())
-        return "".join(f"{json.dumps(record)}\n" for record in records)
+        return prediction_lines({id: {"answer": output and output["answer"]} for id, output in outputs.items()})
 
     def _measure(self, task_id: str, answer: str | None) -> Metrics:
         return {"accuracy": float(number_in(answer or "") == self._problems[task_id].gold)}

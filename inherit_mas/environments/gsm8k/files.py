@@ -25,11 +25,6 @@ class _Item(BaseModel, coerce_numbers_to_str=True):
     answer: str
 
 
-class _Prediction(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
-    id: str
-    answer: str | None
-
-
 def find_problems(data: Path | None) -> Path:
     """The file named, or the test split in the folder named or in the data folder."""
     if data and not data.is_dir():
@@ -52,13 +47,3 @@ def read_problems(path: Path) -> dict[str, Problem]:
             raise record.error("the answer must be one number, or end in #### and one number")
         problems[str(position)] = Problem(item.question, gold)
     return problems
-
-
-def read_predictions(path: Path) -> dict[str, str | None]:
-    answers = {}
-    for record in read_records(path):
-        prediction = record.parse(_Prediction)
-        if prediction.id in answers:
-            raise record.error(f"a second answer to problem {prediction.id!r}; keep one")
-        answers[prediction.id] = prediction.answer
-    return answers

@@ -3,7 +3,7 @@
 from inherit_mas.environments.base import Benchmark, Source
 from inherit_mas.environments.warpp.downloads import DOWNLOADS
 
-__all__ = ["DOWNLOADS", "FLAGS", "load"]
+__all__ = ["DOWNLOADS", "load"]
 
 FLAGS = ("domains", "arm")
 

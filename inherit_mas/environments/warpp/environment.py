@@ -1,13 +1,12 @@
 """WARPP as the engine sees it."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from inherit_mas.data import read_records
 from inherit_mas.environments.base import Benchmark, Finding, Metrics, Task, mean_metrics
+from inherit_mas.environments.predictions import prediction_lines, read_predictions
 from inherit_mas.environments.warpp.files import Customer
 from inherit_mas.environments.warpp.kits import Handled, Reply, was_refused
 from inherit_mas.environments.warpp.metrics import BEFORE_FULFILMENT, compare
@@ -19,10 +18,6 @@ from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.staged import Staged
 from inherit_mas.tools.tool import Observation, Tool
 from inherit_mas.workflow.roles import ROLES, Role
-
-
-class Prediction(Trajectory, coerce_numbers_to_str=True):
-    task_id: str
 
 
 class Warpp(Benchmark, Staged):
@@ -87,13 +82,8 @@ class Warpp(Benchmark, Staged):
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
         """Over the customers that the file names, each against the gold of its own arm."""
         metrics = {}
-        for record in read_records(predictions):
-            prediction = record.parse(Prediction)
-            id = prediction.task_id
-            if id not in self._customers:
-                raise record.error(f"there is no task {id!r}; ids look like {next(iter(self._customers))}")
-            if id in metrics:
-                raise record.error(f"a second prediction for {id}; keep one")
+        for id, record in read_predictions(predictions, self._customers):
+            prediction = record.parse(Trajectory)
             for number, line in enumerate(prediction.trajectory, 1):
                 if line.partition(":")[0].strip().lower() not in ("agent", "tool"):
                     raise record.error(f"item {number} of the trajectory must start with 'agent:' or 'tool:'")
@@ -101,8 +91,5 @@ class Warpp(Benchmark, Staged):
         return metrics
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:
-        records = (
-            {"task_id": id, "arm": self._arm, "trajectory": output["trajectory"] if output else []}
-            for id, output in outputs.items()
-        )
-        return "".join(f"{json.dumps(record)}\n" for record in records)
+        taken: dict[str, list[str]] = {id: output["trajectory"] if output else [] for id, output in outputs.items()}
+        return prediction_lines({id: {"arm": self._arm, "trajectory": lines} for id, lines in taken.items()})

@@ -1,6 +1,5 @@
 """WorkBench as the engine sees it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.data import read_records
 from inherit_mas.environments.base import Benchmark, Finding, Metrics, Task, mean_metrics
+from inherit_mas.environments.predictions import prediction_lines, read_predictions
 from inherit_mas.environments.workbench.calls import format_call, parse_call
 from inherit_mas.environments.workbench.files import DOMAINS, Case
 from inherit_mas.environments.workbench.reads import READS
@@ -27,7 +26,6 @@ from inherit_mas.environments.workbench.tables import (
     private_copy,
 )
 from inherit_mas.environments.workbench.writes import WRITES, rehearse
-from inherit_mas.errors import InputError
 from inherit_mas.hashing import digest
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.tool import Observation, Tool
@@ -48,7 +46,6 @@ class Plan(BaseModel):
 
 
 class Prediction(BaseModel):
-    task_id: str
     actions: list[str] | None
     error: Any = None
 
@@ -97,12 +94,12 @@ class WorkBench(Benchmark):
 
     def score(self, task: Task, output: Any) -> Metrics:
         # By way of the prediction's text, so that a run and its exported file cannot disagree.
-        return self._score(_prediction(task.id, None if output is None else output.actions))
+        return self._score(task.id, _prediction(output and output.model_dump()))
 
     def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
         groups = defaultdict(list)
         for id in sorted(metrics):
-            floor = self._score(_prediction(id, []))["completion"]
+            floor = self._score(id, Prediction(actions=[]))["completion"]
             groups[_domain(id)].append(metrics[id] | {"do_nothing": floor})
         if groups:
             groups["all"] = [row for rows in groups.values() for row in rows]
@@ -110,31 +107,19 @@ class WorkBench(Benchmark):
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
         """Over the tasks that the file names, within the chosen domains."""
-        metrics = {}
-        for record in read_records(predictions):
-            prediction = record.parse(Prediction)
-            id = prediction.task_id
-            if id in metrics:
-                raise record.error(f"a second prediction for {id}; keep one")
-            if id in self._cases:
-                metrics[id] = self._score(prediction)
-            elif _domain(id) in self._domains or _domain(id) not in DOMAINS:
-                raise record.error(f"there is no task {id!r}; ids look like {next(iter(self._cases))}")
-        if not metrics:
-            raise InputError(f"{predictions} has no prediction for {', '.join(self._domains)}")
-        return metrics
+        records = read_predictions(predictions, self._cases, self._is_left_out)
+        return {id: self._score(id, record.parse(Prediction)) for id, record in records}
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:
-        predictions = (
-            _prediction(id, None if output is None else [Action(**action) for action in output["actions"]])
-            for id, output in outputs.items()
-        )
-        return "".join(f"{json.dumps(prediction.model_dump())}\n" for prediction in predictions)
+        return prediction_lines({id: _prediction(output).model_dump() for id, output in outputs.items()})
 
-    def _score(self, prediction: Prediction) -> Metrics:
+    def _is_left_out(self, id: str) -> bool:
+        return _domain(id) in DOMAINS and _domain(id) not in self._domains
+
+    def _score(self, id: str, prediction: Prediction) -> Metrics:
         plan = [parse_call(text) for text in prediction.actions or ()]
         failed = bool(prediction.error) or prediction.actions is None
-        return compare(self._office, plan, self._cases[prediction.task_id].gold, failed)
+        return compare(self._office, plan, self._cases[id].gold, failed)
 
     def _write_and_forget(self, name: str, /, **arguments: Any) -> Any:
         """The benchmark's tables never change: outside a sandbox, each write gets a copy of its own."""
@@ -142,10 +127,10 @@ class WorkBench(Benchmark):
         return rehearse(write, private_copy(self._office)[write.table], **arguments)
 
 
-def _prediction(id: str, actions: Sequence[Action] | None) -> Prediction:
-    if actions is None:
-        return Prediction(task_id=id, actions=[], error="no output")
-    return Prediction(task_id=id, actions=[format_call(action) for action in actions])
+def _prediction(output: Any) -> Prediction:
+    if output is None:
+        return Prediction(actions=[], error="no output")
+    return Prediction(actions=[format_call(Action(**action)) for action in output["actions"]])
 
 
 def _domain(id: str) -> str:
