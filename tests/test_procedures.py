@@ -197,5 +197,13 @@ def test_a_task_file_names_procedures_and_resume_notices_a_change(cli, server):
     ],
 )
 def test_a_bad_task_file_says_why(cli, fields, message):
-    Path("t.jsonl").write_text(json.dumps({"id": 1, "task": "Hello"} | fields))
+    Path("t.jsonl").write_text(json.dumps({"id": 1, "task": "Hello", "procedure": "", "attributes": {}} | fields))
     assert message in cli.run("--data", "t.jsonl", env="tasks", status=2)["stderr"]
+
+
+@pytest.mark.parametrize("column", ["procedure", "procedure_file", "attributes"])
+def test_one_such_column_alone_is_the_users_own_and_reaches_no_model(cli, server, column):
+    Path("t.csv").write_text(f"id,task,{column}\n1,Hello,the worked solution\n")
+    assert f"{column} is ignored" in cli.run("--data", "t.csv", "--candidates", 1, env="tasks")["stderr"]
+    assert server.requests
+    assert not any("worked solution" in asked.text for asked in server.requests)

@@ -85,9 +85,10 @@ def train(
         lessons = read_lessons(opened, solved_at, **scope)
     if len(lessons) < FEWEST_LESSONS:
         where = f" for {'these tasks of ' if picks_tasks else ''}{environment}" if environment else ""
+        lower = f", or lower --solved-at from {solved_at:g}" if solved_at else ""
         raise InputError(
             f"training needs {FEWEST_LESSONS} successful workflows, and {store} has {len(lessons)}{where}: "
-            f"get more with `designer train ENV --collect --limit 60`, or lower --solved-at from {solved_at:g}"
+            f"get more with `designer train ENV --collect --limit 60`{lower}"
         )
 
     complain(f"Training on {len(lessons):,} workflows")

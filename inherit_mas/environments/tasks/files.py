@@ -9,6 +9,7 @@ from inherit_mas.data import Record, read_json, read_records, read_table, read_t
 from inherit_mas.data.files import parse_json
 from inherit_mas.environments.base import Task
 from inherit_mas.errors import InputError
+from inherit_mas.logs import log
 from inherit_mas.text import as_text
 
 MAX_TASK_CHARS = 1_000_000
@@ -23,7 +24,9 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
         raise InputError(f"{path} is a workbook; save its sheet as CSV UTF-8")
     tasks, answers, places = [], {}, dict[str, str]()
     read_procedure = cache(_read_procedure)
-    for record in read_records(path) if suffix in _RECORD_SUFFIXES else read_table(path, ["id", "task"]):
+    records = list(read_records(path) if suffix in _RECORD_SUFFIXES else read_table(path, ["id", "task"]))
+    personal = _is_personal(path, {name.strip().lower() for record in records for name in record.fields})
+    for record in records:
         task_id, text, answer = (_cell(record, name) for name in ("id", "task", "answer"))
         if not task_id or not text:
             raise record.error(f"the {'task' if task_id else 'id'} is missing; each record needs id and task")
@@ -32,12 +35,22 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
         if task_id in places:
             raise record.error(f"the id {task_id!r} is already that of {places[task_id]}")
         places[task_id] = record.place
-        tasks.append(Task(task_id, text, procedure=_procedure(record, read_procedure), attributes=_attributes(record)))
+        procedure, attributes = (_procedure(record, read_procedure), _attributes(record)) if personal else (None, {})
+        tasks.append(Task(task_id, text, procedure=procedure, attributes=attributes))
         if answer:
             answers[task_id] = answer
     if not tasks:
         raise InputError(f"{path} has a header and no tasks")
     return tasks, answers
+
+
+def _is_personal(path: Path, columns: set[str]) -> bool:
+    """Alone, such a column may well be the user's own, and hold something that no agent should see."""
+    procedure, attributes = columns & {"procedure", "procedure_file"}, columns & {"attributes"}
+    if bool(procedure) != bool(attributes):
+        needs = "attributes" if procedure else "procedure"
+        log().warning(f"{min(procedure | attributes)} is ignored: add {needs}, even empty, to use it", file=str(path))
+    return bool(procedure and attributes)
 
 
 def _procedure(record: Record, read: Callable[[Path], Any]) -> Any:
