@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from inherit_mas.environments.gsm8k.files import find_problems, read_problems
 from inherit_store import Store
 from tests.scripted import MODEL
 
@@ -19,11 +20,25 @@ def blocks(page, languages="sh|python|sql"):
     return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def knowing_gsm8k(data):
+    """A designer needs successes to learn from."""
+    gold = {problem.question: str(problem.gold) for problem in read_problems(find_problems(data)).values()}
+
+    def script(asked):
+        if asked.kind == "worker" and asked.schema:
+            return {"working": "", "answer": gold[asked.section("Task")]}
+        return None
+
+    return script
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, server, tmp_path, request):
     if re.search(r"(run|score) (hotpotqa|workbench|gsm8k|warpp|appbench)|experiments\.", str(blocks(page))):
         request.getfixturevalue("data")
+    if "designer train gsm8k" in str(blocks(page)):
+        server.script = knowing_gsm8k(request.getfixturevalue("data"))
     for folder in ("examples", "experiments"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
