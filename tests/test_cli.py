@@ -46,6 +46,13 @@ def test_exported_predictions_score_as_the_run_did(cli, server):
     assert summary["metrics"]["f1"] == pytest.approx(2 / 3 / 4)
 
 
+@pytest.mark.parametrize("what", ["predictions", "workflow"])
+def test_an_export_never_replaces_the_store(cli, what):
+    run = cli.run("--candidates", 1)
+    assert "is the store" in cli("export", what, "--out", Path.cwd() / "inherit.duckdb", status=2).err
+    assert run["run_id"] in cli("runs").out
+
+
 @pytest.mark.parametrize("name", ["dev_distractor.json", "dev_fullwiki.json"])
 def test_score_matches_the_official_script(cli, data, name):
     checks = data / "hotpotqa/checks"

@@ -133,6 +133,7 @@ def test_a_role_that_makes_no_call_needs_no_model(cli):
     [
         (["--no-revise"], None, "needs --reference"),
         (["--out", "missing/new.json"], None, "cannot write"),
+        (["--out", "inherit.duckdb"], None, "is the store"),
         ([], [IDS, RIGHT | {"depends_on": []}], "must be sound, but step 2 has (1)"),
         ([], [IDS, IDS], "step 1 never feeds the last step"),
         ([], FILE | {"query": "Who?"}, "its query is not the plan's"),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store
+from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store, refuse_store_as_out
 from inherit_mas.cli.terminal import complain, write_out
 from inherit_mas.errors import InputError
 
@@ -18,6 +18,7 @@ def predictions(run: RunName = None, out: Out = None, store: StoreFile = DEFAULT
     from inherit_mas.job import Origin
     from inherit_mas.report.lookup import EVERY_ROW, find_run
 
+    refuse_store_as_out(out, store)
     with open_store(store) as opened:
         run_id = find_run(opened, run)
         origin = Origin.of_run(opened, run_id)
@@ -45,6 +46,7 @@ def workflow(
 
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")
+    refuse_store_as_out(out, store)
     sql = """SELECT task_id, workflow FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
              ORDER BY valid DESC, score DESC NULLS LAST, task_id LIMIT 2"""
     with open_store(store) as opened:

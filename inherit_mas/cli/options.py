@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from inherit_mas.errors import InputError
+
 if TYPE_CHECKING:
     from inherit_store import Store
 
@@ -24,6 +26,15 @@ def open_store(path: Path, *, create: bool = False) -> "Store":
     from inherit_store import Store
 
     return Store(path, create=create)
+
+
+def refuse_store_as_out(out: Path | None, store: Path) -> None:
+    """One slip of tab completion must not replace all that was paid for."""
+    if out is None:
+        return
+    out, store = out.expanduser(), store.expanduser()
+    if out.samefile(store) if out.exists() and store.exists() else out.resolve() == store.resolve():
+        raise InputError(f"{out} is the store: give --out another file")
 
 
 def store_flag(path: Path) -> str:

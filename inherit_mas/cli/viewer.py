@@ -8,9 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store
+from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store, refuse_store_as_out
 from inherit_mas.cli.terminal import complain, say, write_out
-from inherit_mas.errors import InputError
 
 
 def ui(
@@ -44,9 +43,8 @@ def report(
     from inherit_mas.report.lookup import find_run
     from inherit_mas.report.viewer import page
 
+    refuse_store_as_out(out, store)
     with open_store(store) as opened:
-        if out.exists() and out.samefile(opened.path):
-            raise InputError(f"{out} is the store: give --out another file, such as report.html")
         run_ids = dict.fromkeys(find_run(opened, prefix) for prefix in runs or [""])
         text = page.report(opened, list(run_ids))
     write_out(text, out)
