@@ -172,6 +172,7 @@ def nested(depth):
         ({"steps": ["a(x = dynamic_results['b'])", "b"]}, "step 1 .* result of 'b', which is not an earlier step"),
         (conditional(target="c"), "conditional 1 of the procedure: there is no step 'c'; choose from a, b"),
         (conditional(action="jump"), "there is no action 'jump'"),
+        (conditional(action=None), "the action must be text; choose from skip"),
         (conditional(action="override_params"), "`params`, an object, goes with override_params"),
         (conditional(action="override_trajectory", target=["b", "a"]), "in the order of `steps`"),
         (conditional(when("x", "~", 1)), "there is no operator '~'"),
@@ -186,6 +187,11 @@ def nested(depth):
 def test_a_mistake_is_named_with_its_place(data, message):
     with pytest.raises(InputError, match=message):
         Procedure.read(data)
+
+
+def test_actions_and_operators_are_read_in_any_case_and_spacing():
+    typed = Procedure.read(conditional(when("x", "NOT  In", [1]), action=" Skip ", target="b"))
+    assert [list(typed.pruned({"x": x}).tools) for x in (1, 2)] == [["a", "b"], ["a"]]
 
 
 def test_conditions_that_would_double_at_every_step_are_refused_quickly():

@@ -86,7 +86,7 @@ def _rules(conditional: Any, tools: Sequence[str]) -> Iterator[_Rule]:
     for branch, holds in ("then", condition), ("else", opposite(condition)):
         for action in _list(conditional, branch):
             _object(action, "action", "target", optional=("params",))
-            kind = _one_of(action["action"], ACTIONS, "action")
+            kind = _keyword(action["action"], ACTIONS, "action")
             targets = [_one_of(target, tools, "step") for target in _list(action, "target")]
             if kind == "override_trajectory" and targets != [tool for tool in tools if tool in targets]:
                 raise ValueError("override_trajectory must name its steps once each, in the order of `steps`")
@@ -108,7 +108,7 @@ def _condition(data: Any, tools: Sequence[str], depth: int) -> Condition:
             return join([_condition(part, tools, depth + 1) for part in parts])
     _object(data, "field", "operator", "value")
     field, value = _checked(parse_field(data["field"]), tools), data["value"]
-    operator = _one_of(data["operator"], OPERATORS, "operator")
+    operator = _keyword(data["operator"], OPERATORS, "operator")
     if operator.endswith("in") != isinstance(value, list | tuple):
         raise ValueError(f"the value for {field} must be a list with `in` and `not in`, and only with them")
     values = tuple(map(_constant, _list(data, "value") if operator.endswith("in") else [value]))
@@ -138,9 +138,15 @@ def _constant(value: Any) -> Any:
     return value
 
 
+def _keyword(word: Any, choices: Sequence[str], kind: str) -> str:
+    """In any case and spacing, unlike a tool's name."""
+    return _one_of(" ".join(word.lower().split()) if isinstance(word, str) else word, choices, kind)
+
+
 def _one_of(name: Any, choices: Sequence[str], kind: str) -> str:
     if name not in choices:
-        raise ValueError(f"there is no {kind} {quoted(name)}; choose from {', '.join(choices)}")
+        fault = f"there is no {kind} {quoted(name)}" if isinstance(name, str) else f"the {kind} must be text"
+        raise ValueError(f"{fault}; choose from {', '.join(choices)}")
     return str(name)
 
 
