@@ -30,12 +30,13 @@ def for_method(settings: Settings) -> Settings:
 
 
 def _module(name: str) -> ModuleType:
+    if name == "collect":  # serves `designer train --collect`, and is not offered as a way to solve tasks
+        return importlib.import_module("inherit_mas.designer.collect")
     modules = {"inherit": loop.__name__} | {
         file.name.replace("_", "-"): f"{baselines.__name__}.{file.name}"
         for file in pkgutil.iter_modules(baselines.__path__)
         if not file.name.startswith("_")
     }
-    modules["collect"] = "inherit_mas.designer.collect"
     if name not in modules:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(modules)}")
     return importlib.import_module(modules[name])
