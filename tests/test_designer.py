@@ -136,6 +136,7 @@ def test_a_tasks_densest_success_comes_first_and_its_leaner_ones_second():
         (["example", "--model", "any"], "go with --collect"),
         (["example", "--collect", "--out", "absent/d.safetensors"], "cannot write"),
         (["example", "--collect", "--out", "notes.txt"], "notes.txt exists"),
+        (["example", "--collect", "--out", "inherit.duckdb"], "is the store"),
     ],
 )
 def test_a_mistaken_command_is_refused_before_the_store_is_made(cli, arguments, message):

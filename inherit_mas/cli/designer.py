@@ -13,7 +13,7 @@ from typer import Argument, Option, Typer
 
 from inherit_mas.cli import flags
 from inherit_mas.cli.help import Sections
-from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, store_flag
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out, store_flag
 from inherit_mas.cli.terminal import complain, print_json, print_table, say
 from inherit_mas.designer import needing_extra
 from inherit_mas.errors import InputError
@@ -59,6 +59,7 @@ def train(
     if given.keys() - {"seed"} and not collect:
         raise InputError("training calls no model: the model and budget flags go with --collect")
     _check_target(out)
+    refuse_store_as_out(out, store)
     with needing_extra():
         from inherit_mas.designer import file
         from inherit_mas.designer.encoder import Encoder
@@ -105,7 +106,7 @@ def train(
 
 
 def _check_target(out: Path) -> None:
-    """Before anything is paid for. The suffix keeps a slip from replacing a store or a file of tasks."""
+    """Before anything is paid for. The suffix keeps a slip from replacing another store or a file of tasks."""
     if out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
         raise InputError(f"cannot write {out}: name a file in a folder that exists and is writable")
     if out.exists() and out.suffix.lower() != ".safetensors":
