@@ -21,6 +21,7 @@ test-slow: $(DEV) ## real models, real installs, a browser, a cluster and fifty 
 lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 $(STUDIES): $(BASE) ## for example: make paper-workbench ARGS="--limit 10"

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from experiments.plan_checks import Plan, print_table
+from inherit_mas.benchmarks.appbench.catalogue import catalogue, returned_by
+from inherit_mas.benchmarks.appbench.environment import AppBench
+from inherit_mas.benchmarks.appbench.files import Case, find_files, read_cases, split_of
+from inherit_mas.core.errors import InputError
 from inherit_mas.data import read_records
-from inherit_mas.environments.appbench.catalogue import catalogue, returned_by
-from inherit_mas.environments.appbench.environment import AppBench
-from inherit_mas.environments.appbench.files import Case, find_files, read_cases, split_of
-from inherit_mas.errors import InputError
 from inherit_mas.tools.dry_run import dry_run
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Reference

@@ -19,14 +19,15 @@ from typing import Any
 import psutil
 
 from experiments.plan_checks import print_table
-from inherit_mas.environments.base import Environment, Task
-from inherit_mas.environments.example import CORPUS
-from inherit_mas.environments.hotpotqa.answer import Answer
-from inherit_mas.job import Job
-from inherit_mas.runner import Runner
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.benchmarks.example import CORPUS
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Tool
 from inherit_mas.search import Corpus, read_paragraphs, search_tool
-from inherit_mas.settings import Settings
-from inherit_mas.tools.tool import Tool
+from inherit_mas.search.citations import Answer
 from inherit_store import Store
 from tests.scripted import MODEL, Scripted
 

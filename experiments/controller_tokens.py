@@ -19,11 +19,11 @@ from unittest.mock import patch
 
 from experiments.plan_checks import print_table
 from experiments.replayed_team import Replayed, hotpotqa, workbench
-from inherit_mas.environments.loader import select_tasks
-from inherit_mas.errors import InputError
-from inherit_mas.job import Job
-from inherit_mas.runner import Runner
-from inherit_mas.settings import MODEL_ROLES, Settings
+from inherit_mas.app.job import Job
+from inherit_mas.app.loader import select_tasks
+from inherit_mas.app.runner import Runner
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_store import Store
 from tests.scripted import MODEL, Scripted
 

@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 
 from experiments.designer_store import NEEDS, POOL, TEAMS, TwoKinds, fill, questions
-from inherit_mas.designer import file, load_designer
-from inherit_mas.designer.decoding import decode
-from inherit_mas.designer.designer import Designer
-from inherit_mas.designer.encoder import Encoder, Vector
-from inherit_mas.designer.lessons import Lesson, read_lessons
-from inherit_mas.designer.team import Team
-from inherit_mas.designer.training import BATCH, REPLAYED_SHARE, Stage, Training
-from inherit_mas.workflow.graph import Grammar
-from inherit_mas.workflow.roles import Role
+from inherit_mas.core.workflow.graph import Grammar
+from inherit_mas.core.workflow.roles import Role
+from inherit_mas.extensions.designer import file, load_designer
+from inherit_mas.extensions.designer.decoding import decode
+from inherit_mas.extensions.designer.designer import Designer
+from inherit_mas.extensions.designer.encoder import Encoder, Vector
+from inherit_mas.extensions.designer.lessons import Lesson, read_lessons
+from inherit_mas.extensions.designer.topology import Topology
+from inherit_mas.extensions.designer.training import BATCH, REPLAYED_SHARE, Stage, Training
 from inherit_store import Store
 
 UNSEEN = questions(seen=False, each=5)
@@ -105,7 +105,7 @@ def _chosen(designer: Designer, newcomers: dict[str, Role], *, replacing: bool) 
     for specialist, newcomer in newcomers.items():
         pool = [role for role in (*POOL, newcomer) if not (replacing and role.name == specialist)]
         texts = [text for text, kind in UNSEEN.items() if specialist in NEEDS[kind]]
-        found += [newcomer.name in Team.of(designer.design(text, Grammar(pool, []), 0)).roles for text in texts]
+        found += [newcomer.name in Topology.of(designer.design(text, Grammar(pool, []), 0)).roles for text in texts]
     return mean(found)
 
 

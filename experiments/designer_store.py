@@ -14,15 +14,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.designer.team import Team
-from inherit_mas.environments.base import Environment, Metrics, Task
-from inherit_mas.evolution.arena import Arena
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import Task
+from inherit_mas.core.workflow.roles import Role
 from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.rank import best
-from inherit_mas.job import Job
-from inherit_mas.runner import Runner
-from inherit_mas.settings import Settings
-from inherit_mas.workflow.roles import Role
+from inherit_mas.extensions.designer.topology import Topology
 from inherit_store import Store
 from tests.scripted import MODEL, Scripted
 
@@ -37,8 +39,8 @@ POOL = (
 NEEDS = {"sums": ("calculator", "checker"), "facts": ("historian", "critic")}
 TEAMS = {
     kind: (
-        Team(("planner", *NEEDS[kind], "integrator"), frozenset(combinations(range(4), 2))),
-        Team((*NEEDS[kind], "integrator"), frozenset(lean_edges)),
+        Topology(("planner", *NEEDS[kind], "integrator"), frozenset(combinations(range(4), 2))),
+        Topology((*NEEDS[kind], "integrator"), frozenset(lean_edges)),
     )
     for kind, lean_edges in {"sums": [(0, 1), (1, 2)], "facts": [(0, 2), (1, 2)]}.items()
 }
@@ -134,10 +136,10 @@ class TwoKinds(Environment):
 def fill(path: Path) -> None:
     """Every task meets both kinds' teams, so half of the candidates fail."""
 
-    async def try_all(arena: Arena) -> Candidate:
+    async def try_all(context: TaskContext) -> Candidate:
         for team in (*TEAMS["sums"], *TEAMS["facts"]):
-            await arena.evaluate(Proposal("given", team.workflow(arena.kit.grammar)), judged=False)
-        return best(arena.candidates)
+            await context.evaluate(Proposal("given", team.workflow(context.spec.grammar)), judged=False)
+        return best(context.candidates)
 
     environment = TwoKinds()
     with Scripted(_name_the_contributors, keep=False) as server, Store(path, create=True) as store:

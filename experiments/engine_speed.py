@@ -19,13 +19,14 @@ from typing import Annotated, Any, TypedDict
 import typer
 from pydantic import BaseModel
 
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
 from inherit_mas.cli.terminal import print_table, say
-from inherit_mas.environments.base import Environment, Task
-from inherit_mas.job import Job
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import Task
+from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.models import client
-from inherit_mas.runner import Runner
-from inherit_mas.settings import Settings
-from inherit_mas.workflow.graph import Node, Workflow
 from inherit_store import Store
 
 MODEL = "openai/scripted"

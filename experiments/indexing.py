@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import orjson
 
-from inherit_mas.environments.hotpotqa.files import find_questions
-from inherit_mas.environments.hotpotqa.questions import read_questions
-from inherit_mas.errors import InputError
+from inherit_mas.benchmarks.hotpotqa.files import find_questions
+from inherit_mas.benchmarks.hotpotqa.questions import read_questions
+from inherit_mas.core.errors import InputError
 from inherit_mas.search import Corpus, build_index, open_index, read_paragraphs
 
 SIZES = (250_000, 500_000, 1_000_000)

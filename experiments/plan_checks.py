@@ -16,15 +16,16 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
+from inherit_mas.benchmarks.base import Benchmark, Source
+from inherit_mas.benchmarks.workbench import load
+from inherit_mas.benchmarks.workbench.calls import parse_call
+from inherit_mas.benchmarks.workbench.files import find_folder
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation
 from inherit_mas.data import read_records
-from inherit_mas.environments.base import Benchmark, Source, Task
-from inherit_mas.environments.workbench import load
-from inherit_mas.environments.workbench.calls import parse_call
-from inherit_mas.environments.workbench.files import find_folder
-from inherit_mas.errors import InputError
 from inherit_mas.tools.dry_run import dry_run
 from inherit_mas.tools.plan import Action
-from inherit_mas.tools.tool import Observation
 
 RUNS = ("gpt-4_all", "gpt-4_domains", "gpt-3.5_domains")
 

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from experiments.controller_tokens import Count, tokenizer
 from experiments.plan_checks import print_table
-from inherit_mas.environments.warpp.files import Customer, read_customers
-from inherit_mas.environments.warpp.kits import Reply
-from inherit_mas.environments.warpp.tools import fulfilment_tools
-from inherit_mas.errors import InputError
-from inherit_mas.procedures.structured import Procedure
-from inherit_mas.runtime.kit import Forms
-from inherit_mas.text import as_text
+from inherit_mas.benchmarks.warpp.files import Customer, read_customers
+from inherit_mas.benchmarks.warpp.spec import Reply
+from inherit_mas.benchmarks.warpp.tools import fulfilment_tools
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.text import as_text
+from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.runtime.spec import ToolSchemas
 
 
 class Size(NamedTuple):
@@ -38,7 +38,7 @@ def measure(customers: Iterable[Customer], count: Count) -> dict[str, tuple[Size
 
     def size(customer: Customer, procedure: Procedure) -> Size:
         tools = [tool for tool in fulfilment_tools(customer, [customer.intent]) if tool.name in procedure.tools]
-        return Size(len(tools), count(str(procedure)), count(as_text(list(Forms(Reply, tools).specs.values()))))
+        return Size(len(tools), count(str(procedure)), count(as_text(list(ToolSchemas(Reply, tools).specs.values()))))
 
     def mean(sizes: Iterable[Size]) -> Size:
         return Size(*map(fmean, zip(*sizes, strict=True)))

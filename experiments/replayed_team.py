@@ -10,11 +10,11 @@ from random import Random
 from typing import Any
 
 from experiments.plan_checks import replay
-from inherit_mas.environments.base import Benchmark, Source, as_benchmark
-from inherit_mas.environments.hotpotqa.files import find_questions
-from inherit_mas.environments.hotpotqa.questions import read_questions
-from inherit_mas.environments.loader import load_environment
-from inherit_mas.environments.workbench.files import find_folder
+from inherit_mas.app.loader import load_environment
+from inherit_mas.benchmarks.base import Benchmark, Source, as_benchmark
+from inherit_mas.benchmarks.hotpotqa.files import find_questions
+from inherit_mas.benchmarks.hotpotqa.questions import read_questions
+from inherit_mas.benchmarks.workbench.files import find_folder
 from tests.scripted import Say, agent, verdict
 
 WORDS = {"instruction": (30, 40), "report": (60, 90), "critique": (70, 80), "defect": (20, 30), "reason": (20, 30)}

@@ -17,8 +17,8 @@ from inherit_mas.cli.compare import Format, FormatFlag, Metric, as_markdown, esc
 from inherit_mas.cli.options import DEFAULT_STORE, Data, StoreFile
 from inherit_mas.cli.progress import carry_out
 from inherit_mas.cli.terminal import complain, console, dollars, print_json, say, table, write_out
-from inherit_mas.errors import InheritError, InputError, Stopped
-from inherit_mas.hashing import digest
+from inherit_mas.core.errors import InheritError, InputError, Stopped
+from inherit_mas.core.hashing import digest
 from inherit_mas.report.compare import compare_arms
 from inherit_mas.runtime.ledger import Ledger
 from inherit_store import Store, StoreError

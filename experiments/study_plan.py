@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from inherit_mas.app.job import Job, Origin
+from inherit_mas.app.loader import select_tasks, wanted_ids
+from inherit_mas.benchmarks.base import Source
+from inherit_mas.core.errors import InputError, explain
+from inherit_mas.core.settings import MODEL_ROLES, Settings
+from inherit_mas.core.text import as_text
 from inherit_mas.data import data_folder, read_text
-from inherit_mas.environments.base import Source
-from inherit_mas.environments.loader import select_tasks, wanted_ids
-from inherit_mas.errors import InputError, explain
-from inherit_mas.job import Job, Origin
 from inherit_mas.report.compare import find_metric
-from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.report.summary import summarize
-from inherit_mas.settings import MODEL_ROLES, Settings
-from inherit_mas.text import as_text
 from inherit_store import Store
+from inherit_store.store import EVERY_ROW
 
 _BUDGETS = {"budget_tokens", "budget_usd"}
 _LOGISTICS = _BUDGETS | {"concurrency", "prices", "timeout", "retries", "workers", "scheduler"}

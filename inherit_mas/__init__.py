@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from inherit_mas.api.evolve import evolve, evolve_async
     from inherit_mas.api.result import Result
-    from inherit_mas.environments.base import Environment, Finding, Task
-    from inherit_mas.errors import InheritError, InputError, ProviderError, Stopped
-    from inherit_mas.tools.function import tool
+    from inherit_mas.core.environment import Environment, Finding
+    from inherit_mas.core.errors import InheritError, InputError, ProviderError, Refusal, Stopped
+    from inherit_mas.core.function import tool
+    from inherit_mas.core.task import Task
+    from inherit_mas.core.tool import Observation, Tool
+    from inherit_mas.core.workflow.graph import Node, Workflow
+    from inherit_mas.core.workflow.roles import Role
     from inherit_mas.tools.mcp import mcp_tools
-    from inherit_mas.tools.tool import Observation, Refusal, Tool
-    from inherit_mas.workflow.graph import Node, Workflow
-    from inherit_mas.workflow.roles import Role
     from inherit_store import QueryError, Store, StoreError, StoreFull
 
 __all__ = [
@@ -46,13 +47,14 @@ __all__ = [
 _HOMES = {
     "inherit_mas.api.evolve": ("evolve", "evolve_async"),
     "inherit_mas.api.result": ("Result",),
-    "inherit_mas.environments.base": ("Environment", "Finding", "Task"),
-    "inherit_mas.errors": ("InheritError", "InputError", "ProviderError", "Stopped"),
-    "inherit_mas.tools.function": ("tool",),
+    "inherit_mas.core.environment": ("Environment", "Finding"),
+    "inherit_mas.core.task": ("Task",),
+    "inherit_mas.core.errors": ("InheritError", "InputError", "ProviderError", "Refusal", "Stopped"),
+    "inherit_mas.core.function": ("tool",),
     "inherit_mas.tools.mcp": ("mcp_tools",),
-    "inherit_mas.tools.tool": ("Observation", "Refusal", "Tool"),
-    "inherit_mas.workflow.graph": ("Node", "Workflow"),
-    "inherit_mas.workflow.roles": ("Role",),
+    "inherit_mas.core.tool": ("Observation", "Tool"),
+    "inherit_mas.core.workflow.graph": ("Node", "Workflow"),
+    "inherit_mas.core.workflow.roles": ("Role",),
     "inherit_store": ("QueryError", "Store", "StoreError", "StoreFull"),
 }
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from inherit_mas.environments.base import Environment, Task
-from inherit_mas.job import Job
-from inherit_mas.models.schemas import record
-from inherit_mas.runner import Runner
-from inherit_mas.settings import Settings
-from inherit_mas.tools.tool import Tool
-from inherit_mas.workflow.graph import Node, Workflow
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.schemas import record
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Tool
+from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_store import Store
 from tests.scripted import MODEL
 

@@ -10,16 +10,16 @@ from typing import Any, TypeVar, overload
 from inherit_mas.api.blocking import wait_for
 from inherit_mas.api.one_task import Attributes, Authenticate, OneTask, Procedure, Sandbox, Tools, Verdict, only_task
 from inherit_mas.api.result import Result
-from inherit_mas.environments.base import identity
-from inherit_mas.errors import InheritError
-from inherit_mas.evolution.arena import Arena
+from inherit_mas.app.apply import WinningPlan
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.core.errors import InheritError
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import identity
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.job import Job
+from inherit_mas.evolution.context import TaskContext
 from inherit_mas.report.lineage import task_lineage
 from inherit_mas.report.summary import summarize
-from inherit_mas.runner import Runner
-from inherit_mas.settings import Settings
-from inherit_mas.tools.apply import Plan
 from inherit_store import Store
 
 T = TypeVar("T")
@@ -88,9 +88,9 @@ async def evolve_async(
 async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any]:
     winners = []
 
-    async def method(arena: Arena) -> Candidate:
+    async def method(context: TaskContext) -> Candidate:
         # The output itself is kept, because the user's type may not survive a trip through JSON.
-        winners.append(await job.method(arena))
+        winners.append(await job.method(context))
         return winners[0]
 
     runner = Runner(store, replace(job, method=method))
@@ -109,7 +109,7 @@ async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any
         workflow=winner.workflow,
         lineage=lineage["candidates"],
         ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
-        _plan=Plan(run_id, task.id, identity(task), winner.id, winner.valid, list(actions)),
+        _plan=WinningPlan(run_id, task.id, identity(task), winner.id, winner.valid, list(actions)),
         _tools=tools,
         _store=store.path,
     )

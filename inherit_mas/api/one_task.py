@@ -7,13 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, RootModel, create_model
 
-from inherit_mas.environments.base import Finding, Task
-from inherit_mas.environments.own_code import blaming
-from inherit_mas.environments.tasks.environment import ONLY_TASK, Answer, Tasks
-from inherit_mas.errors import InputError, explain
-from inherit_mas.text import as_text, cut
-from inherit_mas.tools.function import Function, as_tool
-from inherit_mas.tools.tool import Observation, Refusal, Tool
+from inherit_mas.app.own_code import blaming
+from inherit_mas.app.tasks.environment import ONLY_TASK, Answer, Tasks
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.errors import InputError, Refusal, explain
+from inherit_mas.core.function import Function
+from inherit_mas.core.task import Task
+from inherit_mas.core.text import as_text, cut
+from inherit_mas.core.tool import Observation, Tool, as_tool
 
 Tools = Iterable[Tool | Function]
 Verdict = bool | str | Finding | Iterable[str | Finding] | None

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from inherit_mas.api.blocking import wait_for
-from inherit_mas.environments.base import Finding
+from inherit_mas.app.apply import Consent, WinningPlan, apply_plan
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.text import as_text, cut
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.report.plain import plain
-from inherit_mas.text import as_text, cut
-from inherit_mas.tools.apply import Consent, Plan, apply_plan
 from inherit_mas.tools.plan import Action
-from inherit_mas.tools.tool import Observation, Tool
-from inherit_mas.workflow.graph import Workflow
 from inherit_store import Store
 
 T = TypeVar("T", covariant=True)
@@ -34,7 +34,7 @@ class Result(Generic[T]):
     """The task's rows of the view `candidates`, in order, each with its `nodes` and `tokens`."""
     ledger: dict[str, Any]
     """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
-    _plan: Plan
+    _plan: WinningPlan
     _tools: Sequence[Tool]
     _store: Path
 

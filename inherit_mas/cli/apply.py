@@ -7,11 +7,11 @@ import typer
 
 from inherit_mas.cli.options import DEFAULT_STORE, RunName, StoreFile, open_store
 from inherit_mas.cli.terminal import complain, one_line, say
-from inherit_mas.errors import InheritError, InputError, Stopped
+from inherit_mas.core.errors import InheritError, InputError, Stopped
 
 if TYPE_CHECKING:
-    from inherit_mas.tools.apply import Consent, Plan
-    from inherit_mas.tools.tool import Observation
+    from inherit_mas.app.apply import Consent, WinningPlan
+    from inherit_mas.core.tool import Observation
     from inherit_store import Store
 
 
@@ -29,10 +29,12 @@ def apply(
     """Show the writes that a run's winners planned and, if you agree, make them. None is made twice."""
     import asyncio
 
-    from inherit_mas.environments.base import Benchmark, Task
-    from inherit_mas.job import Origin
-    from inherit_mas.report.lookup import EVERY_ROW, find_run, find_task
-    from inherit_mas.tools.apply import Consent, apply_plan, winning_plans
+    from inherit_mas.app.apply import Consent, apply_plan, winning_plans
+    from inherit_mas.app.job import Origin
+    from inherit_mas.benchmarks.base import Benchmark
+    from inherit_mas.core.task import Task
+    from inherit_mas.report.lookup import find_run, find_task
+    from inherit_store.store import EVERY_ROW
 
     consent = Consent(retry, skip, again)
     with open_store(store) as opened:
@@ -63,9 +65,9 @@ def apply(
     return None
 
 
-def _show(store: "Store", plans: list["Plan"], consent: "Consent") -> list["Plan"]:
+def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> list["WinningPlan"]:
     """Print each action in full, since this is what the user agrees to. Returns the plans with work left."""
-    from inherit_mas.tools.apply import is_settled, standing
+    from inherit_mas.app.apply import is_settled, standing
 
     left, any_valid = [], any(plan.valid for plan in plans)
     for plan in plans:

@@ -50,7 +50,7 @@ def audit(
 def _verify(store: "Store", run_id: str, count: int, seed: int) -> dict[str, Any]:
     import asyncio
 
-    from inherit_mas.report.verify import Verification
+    from inherit_mas.app.verify import Verification
 
     sample = Verification.of(store, run_id, count, seed)
     if sample.calls:

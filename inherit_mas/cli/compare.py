@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
 from inherit_mas.cli.terminal import dollars, print_json, print_table, say
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.report.plain import plain
 
 

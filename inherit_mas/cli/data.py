@@ -11,7 +11,7 @@ import typer
 
 from inherit_mas.cli.options import BENCHMARKS, Json
 from inherit_mas.cli.terminal import console, print_json, say
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 if TYPE_CHECKING:
     from rich.progress import Progress, ProgressColumn
@@ -84,10 +84,10 @@ def get(
 
 def _offered() -> "dict[str, Sequence[Download]]":
     """What the environments list in their `DOWNLOADS`."""
-    from inherit_mas import environments
+    from inherit_mas import benchmarks
 
-    folders = (found.name for found in pkgutil.iter_modules(environments.__path__) if found.ispkg)
-    modules = (import_module(f"{environments.__name__}.{folder}") for folder in folders)
+    folders = (found.name for found in pkgutil.iter_modules(benchmarks.__path__) if found.ispkg)
+    modules = (import_module(f"{benchmarks.__name__}.{folder}") for folder in folders)
     return {name: files for module in modules for name, files in getattr(module, "DOWNLOADS", {}).items()}
 
 

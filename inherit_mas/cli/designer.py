@@ -15,11 +15,11 @@ from inherit_mas.cli import flags
 from inherit_mas.cli.help import Sections
 from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out, store_flag
 from inherit_mas.cli.terminal import complain, print_json, print_table, say
-from inherit_mas.designer import needing_extra
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
+from inherit_mas.extensions.designer import needing_extra
 
 if TYPE_CHECKING:
-    from inherit_mas.designer.lessons import Lesson
+    from inherit_mas.extensions.designer.lessons import Lesson
 
 app = Typer(help="Learn to write first workflows from a store's successes.", no_args_is_help=True)
 
@@ -43,12 +43,12 @@ def train(
     **given: Any,
 ) -> None:
     """Train a designer on the workflows that solved their tasks, for `run --designer`."""
+    from inherit_mas.app.job import Job, Origin
+    from inherit_mas.app.loader import select_tasks, wanted_ids
+    from inherit_mas.benchmarks.base import Source
     from inherit_mas.cli.progress import carry_out
-    from inherit_mas.designer.lessons import FEWEST_LESSONS, read_lessons
-    from inherit_mas.environments.base import Source
-    from inherit_mas.environments.loader import select_tasks, wanted_ids
-    from inherit_mas.job import Job, Origin
-    from inherit_mas.settings import Settings
+    from inherit_mas.core.settings import Settings
+    from inherit_mas.extensions.designer.lessons import FEWEST_LESSONS, read_lessons
 
     given |= {"data": flags.whole(data), "paper": (tasks or "").lower() == "paper"}
     source = Source(**{field: given.pop(field) for field in vars(Source()) if field in given})
@@ -61,9 +61,9 @@ def train(
     _check_target(out)
     refuse_store_as_out(out, store)
     with needing_extra():
-        from inherit_mas.designer import file
-        from inherit_mas.designer.encoder import Encoder
-        from inherit_mas.designer.training import Training
+        from inherit_mas.extensions.designer import file
+        from inherit_mas.extensions.designer.encoder import Encoder
+        from inherit_mas.extensions.designer.training import Training
 
     with ExitStack() as stack:
         scope: dict[str, Any] = {"environment": environment}

@@ -6,7 +6,7 @@ import typer
 
 from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store, refuse_store_as_out
 from inherit_mas.cli.terminal import complain, write_out
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 app = typer.Typer(help="Write out what a store holds.", no_args_is_help=True)
 
@@ -14,9 +14,10 @@ app = typer.Typer(help="Write out what a store holds.", no_args_is_help=True)
 @app.command()
 def predictions(run: RunName = None, out: Out = None, store: StoreFile = DEFAULT_STORE) -> None:
     """A run's outputs in the benchmark's own format."""
-    from inherit_mas.environments.base import as_benchmark
-    from inherit_mas.job import Origin
-    from inherit_mas.report.lookup import EVERY_ROW, find_run
+    from inherit_mas.app.job import Origin
+    from inherit_mas.benchmarks.base import as_benchmark
+    from inherit_mas.report.lookup import find_run
+    from inherit_store.store import EVERY_ROW
 
     refuse_store_as_out(out, store)
     with open_store(store) as opened:
@@ -40,9 +41,9 @@ def workflow(
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
     """The workflow that won a task."""
+    from inherit_mas.core.workflow.graph import Workflow
     from inherit_mas.report.lookup import find_run, find_task
     from inherit_mas.report.mermaid import mermaid
-    from inherit_mas.workflow.graph import Workflow
 
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")

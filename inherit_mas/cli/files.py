@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from inherit_mas.errors import InputError, explain
+from inherit_mas.core.errors import InputError, explain
 
 if TYPE_CHECKING:
-    from inherit_mas.workflow.graph import Workflow
+    from inherit_mas.core.workflow.graph import Workflow
 
 
 def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
@@ -43,14 +43,14 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
 Config = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
+        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. TypedFunction ones win."
     ),
 ]
 
 
 def read_workflow(path: Path) -> "Workflow":
+    from inherit_mas.core.workflow.graph import Workflow
     from inherit_mas.data import read_json
-    from inherit_mas.workflow.graph import Workflow
 
     try:
         return Workflow.model_validate(read_json(path.expanduser()))
@@ -71,7 +71,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _words(flag: str, value: Any) -> Iterator[str]:
     """The value as it would be typed. A table gives NAME=VALUE for each of its entries."""
-    from inherit_mas.settings import MODEL_ROLES
+    from inherit_mas.core.settings import MODEL_ROLES
 
     if not isinstance(value, dict):
         yield from map(str, value if isinstance(value, list) else [value])

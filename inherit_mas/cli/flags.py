@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from inherit_mas.cli.files import read_workflow
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 Command = Callable[..., None]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 if TYPE_CHECKING:
     from inherit_store import Store

@@ -4,21 +4,23 @@ import asyncio
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from inherit_mas.app.apply import WinningPlan, winning_plans
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, console, dollars, one_line, print_json, print_metrics, say
-from inherit_mas.environments.base import Benchmark
-from inherit_mas.job import Job
-from inherit_mas.report.lookup import EVERY_ROW
+from inherit_mas.core.events import CallEvent, CandidateEvent, Event, RunEvent, TaskEvent
 from inherit_mas.report.summary import summarize
-from inherit_mas.runner import Runner
-from inherit_mas.tools.apply import Plan, winning_plans
 from inherit_store import Store, StoreFull
+from inherit_store.store import EVERY_ROW
 
 _SECONDS_BETWEEN_LINES = 15
 _OUTPUTS_SHOWN = 5
@@ -63,7 +65,8 @@ async def _watch(runner: Runner) -> None:
 
     signals = (signal.SIGINT, signal.SIGTERM)
     before = [signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt)) for number in signals]
-    display = asyncio.create_task(_display(runner))
+    runner.ledger.subscribers.append(tally := _Tally(len(runner.job.tasks)))
+    display = asyncio.create_task(_display(tally))
     try:
         await runner.run()
     finally:
@@ -73,28 +76,51 @@ async def _watch(runner: Runner) -> None:
             signal.signal(number, handler)
 
 
-async def _display(runner: Runner) -> None:
+async def _display(tally: "_Tally") -> None:
     """A bar on a terminal; in a log file, a line now and then."""
-    stderr, total = console(stderr=True), len(runner.job.tasks)
+    stderr = console(stderr=True)
     columns = BarColumn(16), TextColumn("{task.description}"), TimeElapsedColumn()
     if not stderr.is_terminal:
         started = time.monotonic()
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_LINES)
-            complain(f"{time.monotonic() - started:4.0f} s  {_status(runner)}")
+            complain(f"{time.monotonic() - started:4.0f} s  {tally}")
     with Progress(*columns, console=stderr, transient=True, refresh_per_second=2) as progress:
-        bar = progress.add_task("", total=total)
+        bar = progress.add_task("", total=tally.tasks)
         while True:
-            progress.update(bar, completed=runner.finished, description=_status(runner))
+            progress.update(bar, completed=tally.finished, description=str(tally))
             await asyncio.sleep(0.25)
 
 
-def _status(runner: Runner) -> str:
-    ledger = runner.ledger
-    return (
-        f"{runner.finished}/{len(runner.job.tasks)} tasks, {_count(runner.candidates, 'candidate')}, "
-        f"{ledger.spent_tokens:,} tokens spent, {ledger.inherited_tokens:,} inherited"
-    )
+@dataclass
+class _Tally:
+    """Counts a run's events, for the progress display."""
+
+    tasks: int
+    finished: int = 0
+    candidates: int = 0
+    spent: int = 0
+    inherited: int = 0
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case RunEvent():
+                self.finished, self.spent = event.finished_tasks, event.spent_tokens
+                self.inherited = event.inherited_tokens
+            case TaskEvent(status="completed" | "failed"):
+                self.finished += 1
+            case CandidateEvent():
+                self.candidates += 1
+            case CallEvent(inherited=True):
+                self.inherited += event.tokens
+            case CallEvent():
+                self.spent += event.tokens
+
+    def __str__(self) -> str:
+        return (
+            f"{self.finished}/{self.tasks} tasks, {_count(self.candidates, 'candidate')}, "
+            f"{self.spent:,} tokens spent, {self.inherited:,} inherited"
+        )
 
 
 def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
@@ -103,7 +129,7 @@ def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
     return runner.job.environment.breakdown(metrics) if metrics else {}
 
 
-def _plans(runner: Runner) -> list[Plan]:
+def _plans(runner: Runner) -> list[WinningPlan]:
     """Those that `apply` would take. A benchmark's plans are scored, never applied."""
     environment = runner.job.environment
     if isinstance(environment, Benchmark):

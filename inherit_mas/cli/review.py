@@ -11,10 +11,10 @@ from typer import Argument, Option
 from inherit_mas.cli import flags
 from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store, refuse_store_as_out, store_flag
 from inherit_mas.cli.terminal import one_line, print_json, print_table, say, write_out
-from inherit_mas.errors import InheritError, InputError
+from inherit_mas.core.errors import InheritError, InputError
 
 if TYPE_CHECKING:
-    from inherit_mas.review.environment import PlanReview
+    from inherit_mas.extensions.review.environment import PlanReview
 
 _LINE_CHARS = 1000
 _ENDINGS = {
@@ -38,11 +38,12 @@ def review(
     **given: Any,
 ) -> None:
     """Review a plan of your own step by step, and repair it. Nothing is executed."""
+    from inherit_mas.app.review import review_job
+    from inherit_mas.app.runner import Runner
     from inherit_mas.cli.progress import follow, print_cost
-    from inherit_mas.review.environment import PlanReview
-    from inherit_mas.review.file import PlanFile
-    from inherit_mas.runner import Runner
-    from inherit_mas.settings import Settings
+    from inherit_mas.core.settings import Settings
+    from inherit_mas.extensions.review.environment import PlanReview
+    from inherit_mas.extensions.review.file import PlanFile
 
     if not revise and (out or not reference):
         raise InputError("--no-revise only scores the plan: it needs --reference, and has nothing for --out")
@@ -51,7 +52,7 @@ def review(
     refuse_store_as_out(out, store)
     read = PlanFile.read(file.expanduser())
     work = PlanReview(read, read.read_reference(reference.expanduser()) if reference else None, revise=revise)
-    job = work.job(Settings.of(**given))
+    job = review_job(work, Settings.of(**given))
 
     def report(summary: dict[str, Any]) -> None:
         result = _result(work, revise) if summary["completed"] else {}
@@ -112,7 +113,7 @@ def _print_review(result: dict[str, Any]) -> None:
 
 def _print_scores(scores: dict[str, Any]) -> None:
     """In points: a metric's are out of its weight, and the others' out of 100."""
-    from inherit_mas.review.metrics import WEIGHTS
+    from inherit_mas.extensions.review.metrics import WEIGHTS
 
     def points(scored: dict[str, Any] | None, name: str) -> str | None:
         if not scored:

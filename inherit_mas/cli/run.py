@@ -8,7 +8,7 @@ from typer import Argument
 from inherit_mas.cli import flags
 from inherit_mas.cli.files import Config
 from inherit_mas.cli.options import BENCHMARKS, DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 
 @flags.with_settings(*flags.all_but())
@@ -38,7 +38,7 @@ def solve(
     **given: Any,
 ) -> None:
     """Evolve a workflow for one question, with your documents and tools."""
-    from inherit_mas.text import well_formed
+    from inherit_mas.core.text import well_formed
 
     if not question.strip():
         raise InputError("the question is empty")
@@ -50,8 +50,8 @@ def solve(
 )
 def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False, **given: Any) -> None:
     """Go on with a run that stopped or was killed. Its budgets count what it has spent already."""
+    from inherit_mas.app.job import Job
     from inherit_mas.cli.progress import carry_out
-    from inherit_mas.job import Job
     from inherit_mas.report.lookup import find_run
 
     with open_store(store) as opened:
@@ -63,11 +63,11 @@ def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = F
 def _start(
     name: str, given: dict[str, Any], store: Path, json: bool, tasks: str | None = None, limit: int | None = None
 ) -> None:
+    from inherit_mas.app.job import Job, Origin
+    from inherit_mas.app.loader import select_tasks, wanted_ids
+    from inherit_mas.benchmarks.base import Source
     from inherit_mas.cli.progress import carry_out
-    from inherit_mas.environments.base import Source
-    from inherit_mas.environments.loader import select_tasks, wanted_ids
-    from inherit_mas.job import Job, Origin
-    from inherit_mas.settings import Settings
+    from inherit_mas.core.settings import Settings
 
     source = Source(**{field: given.pop(field) for field in vars(Source()) if field in given})
     settings, origin = Settings.of(**given), Origin.here(name, source)

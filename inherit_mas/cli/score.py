@@ -16,8 +16,9 @@ def score(
     json: Json = False,
 ) -> None:
     """Score a prediction file by the benchmark's official rules."""
-    from inherit_mas.environments.base import Source, as_benchmark, mean_metrics
-    from inherit_mas.environments.loader import load_environment
+    from inherit_mas.app.loader import load_environment
+    from inherit_mas.benchmarks.base import Source, as_benchmark
+    from inherit_mas.core.metrics import mean_metrics
 
     benchmark = as_benchmark(load_environment(environment, Source(data)), "score")
     by_task = benchmark.score_file(predictions)

@@ -68,7 +68,7 @@ def show(
 
 
 def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
-    from inherit_mas.report.lookup import EVERY_ROW
+    from inherit_store.store import EVERY_ROW
 
     sql = "SELECT task_id, status, score, metrics, output FROM results WHERE run_id = ? ORDER BY position"
     return list(store.sql(sql, [run_id], max_rows=EVERY_ROW))

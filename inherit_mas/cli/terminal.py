@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.report.plain import plain
 
 if TYPE_CHECKING:

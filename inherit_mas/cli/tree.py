@@ -8,7 +8,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from inherit_mas.cli.terminal import cell, metrics_text, one_line
-from inherit_mas.workflow.edits import Edit, change_text
+from inherit_mas.core.workflow.edits import Edit, change_text
 
 
 def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:

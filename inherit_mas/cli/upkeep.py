@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
 from inherit_mas.cli.terminal import complain, print_json, say
-from inherit_mas.errors import InheritError, InputError
+from inherit_mas.core.errors import InheritError, InputError
 
 
 class Snapshot(StrEnum):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from inherit_mas.errors import InheritError
+from inherit_mas.core.errors import InheritError
 
 TIMEOUT_SECONDS = 30
 

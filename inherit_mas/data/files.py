@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 """For a file that is read whole. HotpotQA's training questions are about half of it."""

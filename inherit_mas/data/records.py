@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from inherit_mas.core.errors import InputError, explain
 from inherit_mas.data.files import parse_json, read_json, read_lines, reading
-from inherit_mas.errors import InputError, explain
 
 Model = TypeVar("Model", bound=BaseModel)
 

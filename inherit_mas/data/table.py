@@ -9,9 +9,9 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from inherit_mas.core.errors import InputError
 from inherit_mas.data.files import read_text
 from inherit_mas.data.records import Record
-from inherit_mas.errors import InputError
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from inherit_mas.environments.base import Finding
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.tool import Observation
+from inherit_mas.core.workflow.edits import Edit
+from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.runtime.worker import NodeRun
-from inherit_mas.tools.tool import Observation
-from inherit_mas.workflow.edits import Edit
-from inherit_mas.workflow.graph import Workflow
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from inherit_mas.environments.base import Finding
+from inherit_mas.core.environment import Finding
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.runtime.kit import Kit
+from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.dry_run import DryRun, dry_run
 
 
-async def checked(kit: Kit, candidate: Candidate, *, thorough: bool) -> Candidate:
+async def checked(spec: TaskSpec, candidate: Candidate, *, thorough: bool) -> Candidate:
     """Without `thorough`, which is an ablation, only what failed to run is reported."""
     *helpers, last = candidate.nodes
     findings = [Finding("warning", f"node {run.node.id} failed: {run.error}") for run in helpers if run.error]
@@ -17,8 +17,8 @@ async def checked(kit: Kit, candidate: Candidate, *, thorough: bool) -> Candidat
     if not thorough:
         return replace(candidate, findings=findings)
     seen, tried = candidate.observations, DryRun()
-    if kit.writers:
+    if spec.writers:
         actions, grants = dict(last.output)["actions"], candidate.workflow.grants
-        tried = await dry_run(kit.environment, kit.task, actions, seen, writers=kit.writers, grants=grants)
-    own = kit.environment.check(kit.task, last.output, seen)
+        tried = await dry_run(spec.environment, spec.task, actions, seen, writers=spec.writers, grants=grants)
+    own = spec.environment.check(spec.task, last.output, seen)
     return replace(candidate, findings=[*tried.findings, *own, *findings], changes=tried.changes)

@@ -1,27 +1,27 @@
 """How workflows and results are put to the meta-model and the judge. Each is said once, and briefly."""
 
+from inherit_mas.core.text import as_text
+from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.runtime.kit import Kit
-from inherit_mas.text import as_text
+from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.apps import apps_of
-from inherit_mas.workflow.graph import Node, Workflow
 
 
-def setting(kit: Kit) -> str:
+def setting(spec: TaskSpec) -> str:
     """The static facts that a designer needs."""
-    roles = "; ".join(f"{role.name} {role.description}" for role in kit.grammar.roles)
-    tools = kit.forms.catalogue and f"Read tools:\n{kit.forms.catalogue}"
-    return "\n".join(filter(None, [kit.environment.brief, f"Roles: {roles}.", tools, _writes(kit)]))
+    roles = "; ".join(f"{role.name} {role.description}" for role in spec.grammar.roles)
+    tools = spec.schemas.catalogue and f"Read tools:\n{spec.schemas.catalogue}"
+    return "\n".join(filter(None, [spec.environment.brief, f"Roles: {roles}.", tools, _writes(spec)]))
 
 
-def _writes(kit: Kit) -> str:
-    if apps := apps_of(kit.writers):
+def _writes(spec: TaskSpec) -> str:
+    if apps := apps_of(spec.writers):
         rule = (
             "The last agent lists calls of apps' APIs. Grant the apps that the task needs as tools: an agent is "
             "shown only its own apps, and the plan may call only those that some agent holds. The apps:"
         )
         return "\n".join([rule, *(f"{app.name} ({', '.join(apis)}): {app.description}" for app, apis in apps.items())])
-    writes = ", ".join(tool.name for tool in kit.writers)
+    writes = ", ".join(tool.name for tool in spec.writers)
     return writes and f"The last agent needs no tool to write: it lists calls of {writes}."
 
 
@@ -33,19 +33,19 @@ def heading(node: Node, *notes: str) -> str:
     return f"{node.id} ({facts})" if facts else node.id
 
 
-def team(workflow: Workflow, kit: Kit) -> str:
+def team(workflow: Workflow, spec: TaskSpec) -> str:
     def tools(node: Node) -> str:
-        if len(node.tools) == len(kit.grammar.tools) > 1:
+        if len(node.tools) == len(spec.grammar.tools) > 1:
             return "has all tools"
         return f"has {', '.join(node.tools)}" if node.tools else ""
 
     return "\n".join(f"{heading(node, tools(node))}: {node.instruction}" for node in workflow.nodes)
 
 
-def output(candidate: Candidate, kit: Kit) -> str:
+def output(candidate: Candidate, spec: TaskSpec) -> str:
     if candidate.output is None:
         return "(none)"
-    if not kit.writers:
+    if not spec.writers:
         return as_text(candidate.output)
     fields = dict(candidate.output)
     # A plan reads better, and shorter, as calls.

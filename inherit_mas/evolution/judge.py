@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from inherit_mas.core.schemas import choice, record, string
+from inherit_mas.core.text import cut, sections
 from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Candidate, Judgement
-from inherit_mas.models.schemas import choice, record, string
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.ask import Ask, Malformed
-from inherit_mas.runtime.kit import Kit
-from inherit_mas.text import cut, sections
+from inherit_mas.runtime.spec import TaskSpec
 
 PROMPT = """\
 Judge a team of agents' output. Trust the evidence and the checks, not the agents' claims, and obey \
@@ -44,18 +44,18 @@ class _Reply(BaseModel):
         return {node: str(v).lower() for node, v in verdicts.items()} if isinstance(verdicts, dict) else verdicts
 
 
-async def judge(ask: Ask, kit: Kit, candidate: Candidate) -> Judgement:
+async def judge(ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
     """It sees what the nodes said, not what they were told: an edit that changes nothing is judged for free."""
-    environment, workflow = kit.environment, candidate.workflow
+    environment, workflow = spec.environment, candidate.workflow
     reports = [
         f"{describe.heading(run.node)}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}" for run in candidate.nodes[:-1]
     ]
-    evidence = environment.evidence(kit.task, candidate.output, candidate.observations)
+    evidence = environment.evidence(spec.task, candidate.output, candidate.observations)
     case = sections(
-        task=kit.task.text,
-        evidence=evidence or ("(none)" if kit.readers else ""),
+        task=spec.task.text,
+        evidence=evidence or ("(none)" if spec.readers else ""),
         agents="\n".join([*reports, f"{describe.heading(workflow.output)} wrote the output."]),
-        output=describe.output(candidate, kit),
+        output=describe.output(candidate, spec),
         would_change=candidate.changes,
         checks=describe.findings(candidate),
     )
@@ -65,7 +65,7 @@ async def judge(ask: Ask, kit: Kit, candidate: Candidate) -> Judgement:
         defect=string(80),
         score={"type": "integer", "minimum": 0, "maximum": 100},
     )
-    brief = "\n".join(filter(None, [PROMPT, "" if kit.readers else NO_TOOLS, environment.brief, environment.guidance]))
+    brief = "\n".join(filter(None, [PROMPT, "" if spec.readers else NO_TOOLS, environment.brief, environment.guidance]))
     try:
         reply = await ask(brief, case, schema, _Reply.model_validate)
     except ModelFailure as failure:

@@ -1,9 +1,9 @@
 """A candidate as rows of the store."""
 
-from inherit_mas.environments.base import Metrics
+from inherit_mas.core.hashing import canonical, hash_text
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.hashing import canonical, hash_text
-from inherit_mas.text import as_text
 from inherit_store import tables
 
 

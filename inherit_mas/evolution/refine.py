@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.schemas import Schema, choice, record, string
+from inherit_mas.core.text import cut, sections
+from inherit_mas.core.workflow.edits import Edit, change_text, drop
+from inherit_mas.core.workflow.menu import Menu
 from inherit_mas.evolution import describe
-from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.models.schemas import Schema, choice, record, string
+from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
-from inherit_mas.text import cut, sections
-from inherit_mas.workflow.edits import Edit, change_text, drop
-from inherit_mas.workflow.menu import Menu
 
 PROMPT = """\
 Improve a team of agents with the one edit most likely to fix the defect where it starts. Each agent \
@@ -35,28 +35,28 @@ class _Decision(BaseModel):
     instruction: str | None = None
 
 
-async def refine(arena: Arena, parent: Candidate) -> Proposal:
-    kit, judgement = arena.kit, parent.judgement
+async def refine(context: TaskContext, parent: Candidate) -> Proposal:
+    spec, judgement = context.spec, parent.judgement
     unwanted = [node for node, verdict in judgement.verdicts.items() if verdict != "useful"]
-    workflow, dropped = drop(parent.workflow, unwanted if arena.settings.drop else (), kit.grammar)
-    menu = Menu(workflow, kit.grammar, {c.workflow.shape() for c in arena.candidates if c.completed})
+    workflow, dropped = drop(parent.workflow, unwanted if context.settings.drop else (), spec.grammar)
+    menu = Menu(workflow, spec.grammar, {c.workflow.shape() for c in context.candidates if c.completed})
     review = [judgement.critique, judgement.defect and f"Defect: {judgement.defect}"]
     case = sections(
-        task=kit.task.text,
-        history=_history(arena),
-        output=describe.output(parent, kit),
+        task=spec.task.text,
+        history=_history(context),
+        output=describe.output(parent, spec),
         would_change=parent.changes,
         checks=describe.findings(parent),
         review="\n".join(cut(part, MAX_CRITIQUE_CHARS) for part in review if part),
         just_dropped=", ".join(dropped),
-        team=describe.team(workflow, kit),
+        team=describe.team(workflow, spec),
     )
     try:
-        brief = f"{PROMPT}\n{describe.setting(kit)}"
-        edit, reason = await arena.ask_meta(brief, case, decision_schema(menu), partial(read_decision, menu))
+        brief = f"{PROMPT}\n{describe.setting(spec)}"
+        edit, reason = await context.ask_meta(brief, case, decision_schema(menu), partial(read_decision, menu))
     except ModelFailure as failure:
         return Proposal("refinement", None, parent, error=str(failure))
-    edited = edit.apply(workflow, kit.grammar) if edit else workflow
+    edited = edit.apply(workflow, spec.grammar) if edit else workflow
     return Proposal("refinement", edited, parent, edit, dropped, reason)
 
 
@@ -78,7 +78,7 @@ def read_decision(menu: Menu, reply: dict[str, Any]) -> tuple[Edit | None, str]:
     return menu.choose(chosen.edit.strip(), **details), chosen.reason
 
 
-def _history(arena: Arena) -> str:
+def _history(context: TaskContext) -> str:
     """Each round in a line, so that the model sees what helped and is told of a refinement that failed."""
 
     def line(candidate: Candidate) -> str:
@@ -88,4 +88,4 @@ def _history(arena: Arena) -> str:
         score = "unscored" if candidate.score is None else f"scored {candidate.score:g}"
         return f"{change_text(proposal.dropped, proposal.edit) or 'first team'}: {score}"
 
-    return "\n".join(map(line, arena.candidates))
+    return "\n".join(map(line, context.candidates))

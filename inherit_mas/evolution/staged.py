@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 
-from inherit_mas.environments.base import Environment
-from inherit_mas.evolution.arena import Arena, Method
+from inherit_mas.core.environment import Environment
 from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.evolution.context import Method, TaskContext
 
 
 class Staged(Environment):
     @abstractmethod
-    async def stage(self, arena: Arena, method: Method) -> Candidate:
-        """Prepare the task, perhaps by giving the arena another kit, and then have `method` solve it."""
+    async def stage(self, context: TaskContext, method: Method) -> Candidate:
+        """Prepare the task, perhaps by giving the context another spec, and then have `method` solve it."""

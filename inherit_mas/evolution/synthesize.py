@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.schemas import Schema, choice, record, string
+from inherit_mas.core.text import cut, sections
+from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Node, Workflow, fresh_id
 from inherit_mas.evolution import describe
-from inherit_mas.evolution.arena import Arena
 from inherit_mas.evolution.candidate import Proposal
-from inherit_mas.models.schemas import Schema, choice, record, string
+from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
-from inherit_mas.text import cut, sections
-from inherit_mas.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Node, Workflow, fresh_id
 
 PROMPT = f"""\
 Design the smallest team of agents that will solve the task reliably, usually two to four.
@@ -35,34 +35,35 @@ class _Team(BaseModel):
     agents: list[_Agent]
 
 
-async def synthesize(arena: Arena) -> Proposal:
+async def synthesize(context: TaskContext) -> Proposal:
     try:
-        return Proposal("synthesis", await _design(arena))
+        return Proposal("synthesis", await _design(context))
     except ModelFailure as failure:
-        return Proposal("fallback", arena.kit.grammar.minimal(), error=str(failure))
+        return Proposal("fallback", context.spec.grammar.minimal(), error=str(failure))
 
 
-async def restart(arena: Arena) -> Proposal:
+async def restart(context: TaskContext) -> Proposal:
     """A fresh synthesis, told what has failed."""
     failures = (
         f"{' > '.join(node.role for node in c.workflow.nodes)}: "
         + cut(describe.findings(c) or c.judgement.defect or "a poor result", MAX_DEFECT_CHARS)
-        for c in arena.candidates
+        for c in context.candidates
         if c.completed
     )
     told = "\n".join([*dict.fromkeys(failures), "Take another approach."])
     try:
-        return Proposal("restart", await _design(arena, told))
+        return Proposal("restart", await _design(context, told))
     except ModelFailure as failure:
         return Proposal("restart", None, error=str(failure))
 
 
-async def _design(arena: Arena, failures: str = "") -> Workflow:
-    kit = arena.kit
-    examples = arena.examples.like(arena.task, kit) if arena.examples else ""
-    case = sections(teams_that_did_well=examples, task=kit.task.text, teams_that_failed=failures)
-    brief = f"{PROMPT}\n{describe.setting(kit)}"
-    return await arena.ask_meta(brief, case, team_schema(kit.grammar), partial(read_team, kit.grammar))
+async def _design(context: TaskContext, failures: str = "") -> Workflow:
+    spec = context.spec
+    case = sections(
+        teams_that_did_well=context.source.examples(context), task=spec.task.text, teams_that_failed=failures
+    )
+    brief = f"{PROMPT}\n{describe.setting(spec)}"
+    return await context.ask_meta(brief, case, team_schema(spec.grammar), partial(read_team, spec.grammar))
 
 
 def team_schema(grammar: Grammar) -> Schema:

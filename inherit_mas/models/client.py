@@ -9,14 +9,14 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from inherit_mas.hashing import canonical
+from inherit_mas.core.hashing import canonical
+from inherit_mas.core.schemas import Schema
+from inherit_mas.core.text import well_formed
 from inherit_mas.models import local
 from inherit_mas.models.faults import classify
 from inherit_mas.models.model import Model
 from inherit_mas.models.replies import without_thought
-from inherit_mas.models.schemas import Schema
 from inherit_mas.models.types import Message, Reply, Resolved, Usage
-from inherit_mas.text import well_formed
 
 _KEPT_FOR_THE_PROVIDER = ("thinking_blocks", "reasoning_items")
 """Signed reasoning, which providers want back with the tool results."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from inherit_mas.errors import InputError
-from inherit_mas.hashing import digest
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.hashing import digest
 
 _ROUTING = re.compile(r"_(BASE|URL|ENDPOINT|HOST|API_VERSION|REGION(_NAME)?|LOCATION|PROJECT(_ID)?)$")
 _ADDRESS = re.compile(r"_(API_BASE|BASE_URL)$")

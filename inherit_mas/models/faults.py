@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from inherit_mas.errors import ProviderError, Stopped
+from inherit_mas.core.errors import ProviderError, Stopped
+from inherit_mas.core.text import as_text, cut
 from inherit_mas.models.endpoints import provider_of, redact
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Feature, ModelFailure, Transient, Unsupported
-from inherit_mas.text import as_text, cut
 
 _OVERFLOW = r"context.{0,12}(length|window|size)|(prompt|input) is too long|input token count"
 _FILTERED = r"content.?(policy|filter|management)|invalid.prompt|tool_use_failed|json_validate_failed"

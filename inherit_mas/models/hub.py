@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from inherit_mas.errors import InputError, explain
+from inherit_mas.core.errors import InputError, explain
 
 
 @contextmanager

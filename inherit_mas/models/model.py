@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from inherit_mas.errors import InputError
-from inherit_mas.hashing import digest
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded
+from inherit_mas.core.settings import ModelRole, Settings
 from inherit_mas.models import local, steps
 from inherit_mas.models.endpoints import endpoint_of, without_secrets
-from inherit_mas.models.schemas import Schema, bounded, is_closed, unbounded
 from inherit_mas.models.types import Feature, Message, Request, Resolved, system
-from inherit_mas.settings import ModelRole, Settings
 
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
 """Far above what the replies need, because reasoning counts too."""
@@ -91,8 +91,8 @@ class Model:
             features.add("temperature")
         if "seed" not in lacks and self.seed is not None:
             # Offset, or a provider that honours the seed would give every sample the same reply.
-            attempt, twin = request.sample if self.samples(request, lacks) else (0, 0)
-            setup["seed"] = self.seed + 1000 * attempt + twin
+            attempt, replica = request.sample if self.samples(request, lacks) else (0, 0)
+            setup["seed"] = self.seed + 1000 * attempt + replica
             features.add("seed")
         messages = list(request.messages)
         if request.tools:  # never with a response format, which turns tools off on some providers

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from inherit_mas.text import well_formed
+from inherit_mas.core.text import well_formed
 
 MAX_DEPTH = 64
 _END_OF_THOUGHT = "</think>"

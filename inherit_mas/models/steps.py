@@ -6,10 +6,10 @@ The worker loop only ever sees native tool calls. This translates there and back
 import json
 from collections.abc import Sequence
 
+from inherit_mas.core.schemas import choice, record, sketch, string
+from inherit_mas.core.text import as_text
 from inherit_mas.models.replies import final_object
-from inherit_mas.models.schemas import choice, record, sketch, string
 from inherit_mas.models.types import Message, Request, system, user
-from inherit_mas.text import as_text
 
 _REPLY = string(240)
 

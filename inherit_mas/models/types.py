@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from inherit_mas.models.schemas import Schema
+from inherit_mas.core.schemas import Schema
 
 Message = dict[str, Any]
 Feature = Literal["tools", "tool_choice", "json_schema", "json_mode", "temperature", "seed"]
@@ -31,7 +31,7 @@ class Request:
     temperature: float = 0
     """A default: the user's own temperature wins, and a model that takes none gets none."""
     sample: tuple[int, int] = (0, 0)
-    """Tells apart requests that are meant to be sampled separately: the attempt and the twin."""
+    """Tells apart requests that are meant to be sampled separately: the attempt and the replica."""
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
-from inherit_mas.environments.base import WEIGHT, mean_metrics
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.metrics import WEIGHT, mean_metrics
 from inherit_mas.report.bootstrap import intervals
-from inherit_mas.report.lookup import EVERY_ROW
 from inherit_store import Store
+from inherit_store.store import EVERY_ROW
 
 FEW_TASKS = 20
 

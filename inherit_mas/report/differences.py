@@ -4,7 +4,7 @@ import difflib
 import json
 from typing import Any
 
-from inherit_mas.text import cut
+from inherit_mas.core.text import cut
 
 _DIFF_LINES = 12
 _LINE_CHARS = 200

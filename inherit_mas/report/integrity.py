@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from inherit_mas.hashing import hash_text
+from inherit_mas.core.hashing import hash_text
 from inherit_mas.runtime.keys import request_hash, turn_id
 from inherit_store import QueryError, Store
 from inherit_store.garbage import VERIFICATION

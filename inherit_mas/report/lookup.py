@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_store import Store
-
-EVERY_ROW = 10**9
 
 
 def find_run(store: Store, prefix: str | None) -> str:

@@ -2,8 +2,8 @@
 
 import re
 
+from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.report.plain import plain
-from inherit_mas.workflow.graph import Workflow
 
 
 def mermaid(workflow: Workflow) -> str:

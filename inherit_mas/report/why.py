@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.report.differences import differences, parts_of, prompt_of
 from inherit_mas.report.requests import stored_calls, stored_values
 from inherit_store import Store

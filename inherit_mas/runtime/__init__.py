@@ -1,1 +1,1 @@
-"""Running workflows: the door that every call goes through, the worker loop and the executor."""
+"""Running workflows: the gateway that every call goes through, the worker loop and the executor."""

@@ -3,31 +3,37 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
-from inherit_mas.runtime.door import Door
-from inherit_mas.runtime.kit import Kit
-from inherit_mas.runtime.ledger import Place
-from inherit_mas.runtime.worker import Effort, NodeRun, Worker
-from inherit_mas.workflow.graph import Node, Workflow
+from inherit_mas.core.events import NodeEvent
+from inherit_mas.core.workflow.graph import Node, Workflow
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worker import ExecutionOptions, NodeRun, Worker
 
 
 async def execute(
-    door: Door, kit: Kit, workflow: Workflow, place_of: Callable[[str], Place], effort: Effort
+    gateway: Gateway, spec: TaskSpec, workflow: Workflow, site_of: Callable[[str], CallSite], options: ExecutionOptions
 ) -> list[NodeRun]:
     """A run of each node, in the workflow's order. A node that fails is a result, not an exception."""
     started: dict[str, asyncio.Task[NodeRun]] = {}
-    twins: Counter[Hashable] = Counter()
+    replicas: Counter[Hashable] = Counter()
 
-    async def run(node: Node, twin: int) -> NodeRun:
+    async def run(node: Node, replica: int) -> NodeRun:
         inputs = [await started[source] for source in node.inputs]
-        return await Worker(door, kit, place_of(node.id), workflow, node, effort=effort, twin=twin).run(inputs)
+        site = site_of(node.id)
+        gateway.ledger.emit(event := NodeEvent(site.task_id, site.candidate_id, node.id, "running"))
+        done = await Worker(gateway, spec, site, workflow, node, options=options, replica=replica).run(inputs)
+        gateway.ledger.emit(replace(event, status="failed" if done.error else "completed"))
+        return done
 
     for node in workflow.nodes:
         likeness = (node.role, node.instruction, frozenset(node.tools))
-        started[node.id] = asyncio.create_task(run(node, twins[likeness]))
-        twins[likeness] += 1
+        started[node.id] = asyncio.create_task(run(node, replicas[likeness]))
+        replicas[likeness] += 1
     # If the run is stopping, the other nodes' calls in flight are paid for: let them be saved first.
     await asyncio.gather(*started.values(), return_exceptions=True)
     runs = [task.result() for task in started.values()]
-    runs[-1].output = kit.outcome(runs[-1].output, [call for run in runs for call in run.calls])
+    runs[-1].output = spec.outcome(runs[-1].output, [call for run in runs for call in run.calls])
     return runs

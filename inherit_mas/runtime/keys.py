@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.hashing import canonical, hash_text
+from inherit_mas.core.hashing import canonical, hash_text
 
 KEY_VERSION = 1
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from inherit_mas.hashing import canonical, digest, hash_text
+from inherit_mas.core.events import CallEvent, Event, Subscriber
+from inherit_mas.core.hashing import canonical, digest, hash_text
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.keys import Key
 from inherit_store import Store
@@ -20,7 +21,7 @@ _KNOWN_IDS = 100_000
 
 
 @dataclass
-class Place:
+class CallSite:
     """Who is calling: a node, or a step of the meta-model or judge. It counts its own calls."""
 
     task_id: str
@@ -33,7 +34,7 @@ class Place:
     tokens: int = 0
     """What its calls cost, whoever paid for them."""
     task_tokens: dict[str, int] = field(default_factory=dict)
-    """The same for each distinct request. The places of a task share this."""
+    """The same for each distinct request. The sites of a task share this."""
 
     def next_step(self) -> int:
         self.steps += 1
@@ -44,7 +45,7 @@ class Place:
 class Entry:
     """A call about to be booked."""
 
-    place: Place
+    site: CallSite
     step: int
     role: str
     name: str
@@ -53,12 +54,14 @@ class Entry:
     @cached_property
     def call_id(self) -> str:
         """The same whenever the run gets here, which is how `resume` finds the call again."""
-        place = self.place
-        return digest([place.candidate_id, place.role, place.node_id, self.step, self.key.hash])
+        site = self.site
+        return digest([site.candidate_id, site.role, site.node_id, self.step, self.key.hash])
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a call came to: its reply or its error, and what it cost."""
+
     call_id: str
     run_id: str
     reply_id: str | None
@@ -68,12 +71,19 @@ class Outcome:
 
 
 class Ledger:
+    """Books every call of a run, keeps the totals, and passes the run's events to its subscribers."""
+
     def __init__(self, journal: Journal, run_id: str) -> None:
         self.journal = journal
         self.run_id = run_id
         self.spent_tokens = self.inherited_tokens = 0
         self.spent_usd = 0.0
+        self.subscribers: list[Subscriber] = []
         self._stored: set[str] = set()
+
+    def emit(self, event: Event) -> None:
+        for subscriber in self.subscribers:
+            subscriber(event)
 
     def carry_forward(self, store: Store, prices: Mapping[str, tuple[float, float]]) -> None:
         """Start from what the run has booked. A price given only now also counts for its unpriced calls."""
@@ -133,9 +143,9 @@ class Ledger:
         self.journal.add(*rows)
 
     def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:
-        entry.place.inherited &= inherited
-        entry.place.tokens += usage.tokens
-        entry.place.task_tokens[entry.key.hash] = usage.tokens
+        entry.site.inherited &= inherited
+        entry.site.tokens += usage.tokens
+        entry.site.task_tokens[entry.key.hash] = usage.tokens
 
     async def _outcome(self, row: Record) -> Outcome:
         value = row["reply"] and await self.journal.get(Value, row["reply"])
@@ -158,13 +168,16 @@ class Ledger:
         return rows
 
     def _row(self, call_id: str, entry: Entry, usage: Usage, **outcome: Any) -> Booking:
-        place, key = entry.place, entry.key
+        site, key, inherited = entry.site, entry.key, "source_call_id" in outcome
+        self.emit(
+            CallEvent(site.task_id, site.candidate_id, site.node_id, entry.role, entry.name, usage.tokens, inherited)
+        )
         return Booking(
             id=call_id,
             run_id=self.run_id,
-            task_id=place.task_id,
-            candidate_id=place.candidate_id,
-            node_id=place.node_id,
+            task_id=site.task_id,
+            candidate_id=site.candidate_id,
+            node_id=site.node_id,
             role=entry.role,
             step=entry.step,
             name=entry.name,

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from inherit_mas.errors import Stopped
+from inherit_mas.core.errors import Stopped
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.ledger import Ledger
 

@@ -6,17 +6,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from inherit_mas.errors import InheritError, ProviderError, Stopped
-from inherit_mas.logs import log
+from inherit_mas.core.errors import InheritError, ProviderError, Stopped
+from inherit_mas.core.logs import log
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.tool import call
 from inherit_mas.models import client
 from inherit_mas.models.faults import Rejected, Unreachable
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Unsupported, Usage
+from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.ledger import Entry, Ledger, Outcome
 from inherit_mas.runtime.limits import Limits
-from inherit_mas.runtime.quirks import Quirks
-from inherit_mas.settings import Settings
-from inherit_mas.tools.tool import call
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
@@ -27,8 +27,8 @@ Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
 
 
 class Sender:
-    def __init__(self, settings: Settings, ledger: Ledger, limits: Limits, quirks: Quirks) -> None:
-        self._settings, self._ledger, self._limits, self._quirks = settings, ledger, limits, quirks
+    def __init__(self, settings: Settings, ledger: Ledger, limits: Limits, capabilities: Capabilities) -> None:
+        self._settings, self._ledger, self._limits, self._capabilities = settings, ledger, limits, capabilities
         self.send: Send = client.send
         """A cluster puts its own here."""
         self._warm: dict[str, asyncio.Future[None]] = {}
@@ -50,7 +50,7 @@ class Sender:
             # Rate limits are mostly by the minute, so without a hint the waits should add up to one.
             first = FIRST_WAIT * (4 if last.crowded and not last.wait else 1)
             wait = max(last.wait, min(first * 2**attempt, 30) * random.uniform(0.75, 1.25))
-            log().warning("retrying", model=model.name, task=entry.place.task_id, wait=round(wait, 1), why=str(last))
+            log().warning("retrying", model=model.name, task=entry.site.task_id, wait=round(wait, 1), why=str(last))
             await self._limits.pause(wait)
         why = f"asks to wait {last.wait:.0f} s" if last.wait > LONGEST_WAIT else f"failed {retries + 1} times"
         raise self._give_up(Stopped(f"{model.name} {why}: {last}"))
@@ -70,7 +70,7 @@ class Sender:
         worst_case = _worst_case(model, request) if self._limits.budgeted else Usage()
         # The slot is held until the reply is on disk, so a kill loses no more calls than there are slots.
         async with self._limits.slot(worst_case):
-            if known := request.features & self._quirks.of(model):
+            if known := request.features & self._capabilities.of(model):
                 raise Unsupported(min(known), "found out while this call was waiting")
             clock = asyncio.get_running_loop().time
             sent_at = clock()
@@ -108,13 +108,13 @@ class Sender:
                 raise
             raise Transient(str(error)) from error
         self._reached.add(model.endpoint)
-        self._quirks.confirm(model)
+        self._capabilities.confirm(model)
         self.proven.add(model.role)
         return reply
 
     def _react(self, fault: Exception, model: Model, sent_at: float) -> None:
         if isinstance(fault, Unsupported):
-            self._quirks.learn(model, fault.feature)
+            self._capabilities.learn(model, fault.feature)
         elif isinstance(fault, ProviderError | Stopped):
             self._limits.halt(fault)
         elif isinstance(fault, Transient) and fault.crowded:

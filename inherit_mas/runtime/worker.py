@@ -7,16 +7,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.errors import explain
+from inherit_mas.core.errors import explain
+from inherit_mas.core.text import cut, sections
+from inherit_mas.core.tool import Observation
+from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.models.replies import whole_object, without_thought
 from inherit_mas.models.types import Message, ModelFailure, Request, system, user
 from inherit_mas.runtime.ask import Malformed, ask
-from inherit_mas.runtime.door import Door
-from inherit_mas.runtime.kit import Kit
-from inherit_mas.runtime.ledger import Place
-from inherit_mas.text import cut, sections
-from inherit_mas.tools.tool import Observation
-from inherit_mas.workflow.graph import Node, Workflow
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.spec import TaskSpec
 
 REPORT = (
     "You are one agent in a team. Reply with a short report for the next agent, who cannot see your tool "
@@ -43,7 +43,7 @@ class NodeRun:
 
 
 @dataclass(frozen=True)
-class Effort:
+class ExecutionOptions:
     """How a method departs from the usual execution."""
 
     attempt: int = 0
@@ -57,18 +57,26 @@ class Worker:
     """Its requests hold no node id, so a node is inherited under any name and in any workflow."""
 
     def __init__(
-        self, door: Door, kit: Kit, place: Place, workflow: Workflow, node: Node, *, effort: Effort, twin: int
+        self,
+        gateway: Gateway,
+        spec: TaskSpec,
+        site: CallSite,
+        workflow: Workflow,
+        node: Node,
+        *,
+        options: ExecutionOptions,
+        replica: int,
     ) -> None:
-        self._door, self._kit, self._place, self._node = door, kit, place, node
+        self._gateway, self._spec, self._site, self._node = gateway, spec, site, node
         self._is_last = node is workflow.output
-        self._forms = kit.forms_for(workflow.grants if self._is_last else node.tools)
-        self._max_turns = effort.max_turns or kit.environment.max_turns
-        self._calls_left = effort.max_tool_calls or kit.environment.max_tool_calls
-        specs = {name: spec for name, spec in kit.forms.specs.items() if name in node.tools}
-        self._tools = {spec["name"]: kit.readers[name] for name, spec in specs.items()}
-        schema = self._forms.output_schema if self._is_last else None
+        self._schemas = spec.schemas_for(workflow.grants if self._is_last else node.tools)
+        self._max_turns = options.max_turns or spec.environment.max_turns
+        self._calls_left = options.max_tool_calls or spec.environment.max_tool_calls
+        specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}
+        self._tools = {wire["name"]: spec.readers[name] for name, wire in specs.items()}
+        schema = self._schemas.output_schema if self._is_last else None
         self._request = Request(
-            [], schema, list(specs.values()), temperature=effort.temperature, sample=(effort.attempt, twin)
+            [], schema, list(specs.values()), temperature=options.temperature, sample=(options.attempt, replica)
         )
         self._run = NodeRun(node)
 
@@ -82,22 +90,22 @@ class Worker:
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
-        run.inherited, run.tokens = self._place.inherited, self._place.tokens
+        run.inherited, run.tokens = self._site.inherited, self._site.tokens
         return run
 
     def _opening(self, inputs: Sequence[NodeRun], tool_results: str = "") -> list[Message]:
         """From the most static to the least, for the providers' prefix caches."""
-        kit, forms, node = self._kit, self._forms, self._node
-        writes = forms.writes and f"The last agent will plan the writes, from:\n{forms.writes}"
-        final = FINAL if kit.readers else FINAL_WITHOUT_TOOLS
-        duty = (final, forms.output_format) if self._is_last else (REPORT, writes)
+        spec, schemas, node = self._spec, self._schemas, self._node
+        writes = schemas.writes and f"The last agent will plan the writes, from:\n{schemas.writes}"
+        final = FINAL if spec.readers else FINAL_WITHOUT_TOOLS
+        duty = (final, schemas.output_format) if self._is_last else (REPORT, writes)
         reports = (
             f"## From a {run.node.role}\n{'(it failed and sent no report)' if run.error else run.text}"
             for run in inputs
         )
         job = f"You are the {node.role}. {node.instruction}"
-        body = sections(task=kit.task.text, reports="\n".join(reports), tool_results=tool_results, your_part=job)
-        return [system("\n".join(filter(None, [kit.environment.brief, *duty]))), user(body)]
+        body = sections(task=spec.task.text, reports="\n".join(reports), tool_results=tool_results, your_part=job)
+        return [system("\n".join(filter(None, [spec.environment.brief, *duty]))), user(body)]
 
     async def _converse(self, messages: list[Message]) -> str:
         turns, stuck = 0, False
@@ -105,7 +113,7 @@ class Worker:
             turns += 1
             capped = bool(self._tools) and (stuck or turns >= self._max_turns or self._calls_left <= 0)
             asked = [*messages, user(CONCLUDE)] if capped else list(messages)
-            reply = await self._door.model(self._place, replace(self._request, messages=asked, must_conclude=capped))
+            reply = await self._gateway.model(self._site, replace(self._request, messages=asked, must_conclude=capped))
             calls = reply.get("tool_calls")
             if not calls or capped or not self._tools:
                 if not without_thought(reply["content"] or ""):
@@ -119,7 +127,7 @@ class Worker:
 
     async def _results(self, calls: Sequence[Message]) -> list[str]:
         """A turn's calls run at once; their results keep the model's order."""
-        steps = [self._place.next_step() for _ in calls]
+        steps = [self._site.next_step() for _ in calls]
         allowed, self._calls_left = self._calls_left, self._calls_left - len(calls)
         seen = await asyncio.gather(*map(self._call, steps[:allowed], calls))
         self._run.calls += [observation for observation in seen if isinstance(observation, Observation)]
@@ -144,15 +152,15 @@ class Worker:
         except ValueError as error:
             return f"{explain(error)}. Your arguments were: {cut(call['function']['arguments'], 200)}"
         tool = self._tools[name]
-        if refusal := self._kit.refusal(tool.name, self._run.calls):
+        if refusal := self._spec.refusal(tool.name, self._run.calls):
             return Observation(tool.name, tool.given(arguments), f"Error: {refusal}", failed=True)
-        return await self._door.tool(self._place, step, tool, tool.given(arguments))
+        return await self._gateway.tool(self._site, step, tool, tool.given(arguments))
 
     async def _output(self, inputs: Sequence[NodeRun], draft: str) -> BaseModel:
         # A repair carries a schema and so no tools, and without tools some providers refuse tool messages.
         seen = "\n".join(f"{seen.call}\n{seen.result}" for seen in self._run.observations)
         request = replace(self._request, messages=self._opening(inputs, seen), tools=())
-        return await ask(self._door, self._place, request, self._forms.read_output, draft)
+        return await ask(self._gateway, self._site, request, self._schemas.read_output, draft)
 
 
 def _arguments(call: Message) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from tantivy import (
     Tokenizer,
 )
 
-from inherit_mas.search.corpus import Paragraph
+from inherit_mas.search.paragraph import Paragraph
 
 FIELDS = ("title", "text")
 WRITER_BYTES = 128_000_000

@@ -3,19 +3,15 @@
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import xxhash
 
-from inherit_mas.hashing import canonical
+from inherit_mas.core.hashing import canonical
+from inherit_mas.search.paragraph import Paragraph
 
 if TYPE_CHECKING:
     import tantivy
-
-
-class Paragraph(NamedTuple):
-    title: str
-    sentences: tuple[str, ...]
 
 
 class ContentHash:

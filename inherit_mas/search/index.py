@@ -14,9 +14,10 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
+from inherit_mas.core.errors import InheritError, InputError, explain
 from inherit_mas.data.files import read_text
-from inherit_mas.errors import InheritError, InputError, explain
-from inherit_mas.search.corpus import ContentHash, Corpus, Paragraph
+from inherit_mas.search.corpus import ContentHash, Corpus
+from inherit_mas.search.paragraph import Paragraph
 from inherit_mas.search.sources import read_paragraphs
 
 FORMAT = 1

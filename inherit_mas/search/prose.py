@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from inherit_mas.search.corpus import Paragraph
+from inherit_mas.search.paragraph import Paragraph
 
 MAX_PARAGRAPH_CHARS = 1_500
 MAX_HEADING_CHARS = 120

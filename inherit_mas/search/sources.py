@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.text import well_formed
 from inherit_mas.data.files import MAX_LINE_CHARS, parse_json, read_text, reading
 from inherit_mas.data.records import Record, read_records
-from inherit_mas.errors import InputError
-from inherit_mas.search.corpus import Paragraph
+from inherit_mas.search.paragraph import Paragraph
 from inherit_mas.search.prose import split_document, split_sentences
-from inherit_mas.text import well_formed
 
 TEXT_SUFFIXES = (".txt", ".md", ".rst")
 

@@ -11,10 +11,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from inherit_mas.models.schemas import record, string
-from inherit_mas.search.corpus import Corpus, Paragraph
-from inherit_mas.text import as_text
-from inherit_mas.tools.tool import Observation, Refusal, Tool
+from inherit_mas.core.errors import Refusal
+from inherit_mas.core.schemas import record, string
+from inherit_mas.core.text import as_text
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.search.corpus import Corpus
+from inherit_mas.search.paragraph import Paragraph
 
 NAME = "search"
 MAX_QUERY_CHARS = 2_000

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from inherit_mas.tools.tool import Tool
+from inherit_mas.core.tool import Tool
 
 
 @dataclass(frozen=True)

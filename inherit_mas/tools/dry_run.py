@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.environments.base import Environment, Finding, Task
-from inherit_mas.models.schemas import inlined, kinds
-from inherit_mas.text import cut
+from inherit_mas.core.environment import Environment, Finding
+from inherit_mas.core.errors import Refusal
+from inherit_mas.core.evidence import leaves, unescaped
+from inherit_mas.core.schemas import inlined, kinds
+from inherit_mas.core.task import Task
+from inherit_mas.core.text import cut
+from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.tools.apps import unavailable
-from inherit_mas.tools.evidence import leaves, unescaped
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Unresolved, check_references, references, resolved, result_of
-from inherit_mas.tools.tool import Observation, Refusal, Tool
 
 MAX_FINDING_CHARS = 300
 

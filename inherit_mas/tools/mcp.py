@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TextIO
 
-from inherit_mas.errors import InputError, explain, missing_extra
-from inherit_mas.models.schemas import inlined
-from inherit_mas.text import as_text, cut
-from inherit_mas.tools.tool import Refusal, Tool
+from inherit_mas.core.errors import InputError, Refusal, explain, missing_extra
+from inherit_mas.core.schemas import inlined
+from inherit_mas.core.text import as_text, cut
+from inherit_mas.core.tool import Tool
 
 if TYPE_CHECKING:
     from anyio.abc import TaskStatus

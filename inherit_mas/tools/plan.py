@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 
-from inherit_mas.errors import InputError
-from inherit_mas.models.schemas import choice, inlined, record
-from inherit_mas.text import call_text
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.schemas import choice, inlined, record
+from inherit_mas.core.text import call_text
+from inherit_mas.core.tool import Tool
 from inherit_mas.tools.references import accepting_references
-from inherit_mas.tools.tool import Tool
 
 MAX_ACTIONS = 200
 

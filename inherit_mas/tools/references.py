@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.models.schemas import Schema, alternatives, kinds
-from inherit_mas.text import as_text, cut
-from inherit_mas.tools.tool import Tool
+from inherit_mas.core.schemas import Schema, alternatives, kinds
+from inherit_mas.core.text import as_text, cut
+from inherit_mas.core.tool import Tool
 
 EXPLANATION = (
     'To use the result of an earlier action, write "{{action1}}" for all of the first one\'s, or "{{action1.name}}" '

@@ -11,6 +11,7 @@ from inherit_store.link import Link
 from inherit_store.queries import Table
 
 MAX_ROWS = 100_000
+EVERY_ROW = 10**9
 TIMEOUT = 30.0
 
 

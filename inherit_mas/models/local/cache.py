@@ -9,8 +9,8 @@ import platformdirs
 import xxhash
 from filelock import FileLock
 
-from inherit_mas.errors import InputError, missing_extra
-from inherit_mas.hashing import digest, hash_text
+from inherit_mas.core.errors import InputError, missing_extra
+from inherit_mas.core.hashing import digest, hash_text
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 
 SETTINGS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 Q8_0 = gguf.GGMLQuantizationType.Q8_0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, list_repo_files
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.models.hub import hub_errors
 from inherit_mas.models.local.convert import SETTINGS_FILES, Checkpoint
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from dataclasses import dataclass, field
 
-from inherit_mas.errors import InputError, missing_extra
+from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.models.local.cache import Weights
 
 CONTEXT_TOKENS = 8192

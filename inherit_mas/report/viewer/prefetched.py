@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from inherit_mas.report import requests, why
-from inherit_mas.report.lookup import EVERY_ROW
 from inherit_store import Store, Table
+from inherit_store.store import EVERY_ROW
 
 Row = dict[str, Any]
 

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.report.spreadsheet import as_csv
 from inherit_mas.report.viewer import views
 from inherit_mas.report.viewer.page import served_page

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from inherit_mas.report.lookup import EVERY_ROW
+from inherit_mas.core.workflow.edits import Edit, change_text
 from inherit_mas.report.requests import rebuilt
 from inherit_mas.report.viewer.prefetched import IN_BATCH, Prefetched, Row
 from inherit_mas.report.why import explain_node
-from inherit_mas.workflow.edits import Edit, change_text
 from inherit_store import Store
+from inherit_store.store import EVERY_ROW
 
 _BATCH = 200
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from inherit_mas.errors import InputError
+from inherit_mas.core.errors import InputError
 from inherit_mas.report.audit import audit
 from inherit_mas.report.compare import compare_runs
-from inherit_mas.report.lookup import EVERY_ROW
 from inherit_mas.report.summary import summarize, summarize_runs
 from inherit_mas.report.viewer.tasks import Values, task_pages
 from inherit_store import Store, Table
+from inherit_store.store import EVERY_ROW
 
 Row = dict[str, Any]
 

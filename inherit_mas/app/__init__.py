@@ -1,0 +1,1 @@
+"""Wires the other layers together: loads a job, runs it, and applies or verifies its results."""

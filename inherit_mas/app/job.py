@@ -1,0 +1,171 @@
+"""A job: tasks and settings, checked before the store is touched or a token is spent."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import TypeAdapter
+
+from inherit_mas.app.loader import load_environment, open_environment, select_tasks
+from inherit_mas.app.methods import find_method, for_method
+from inherit_mas.benchmarks.base import Source
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.logs import log
+from inherit_mas.core.settings import MODEL_ROLES, ModelRole, Settings
+from inherit_mas.core.task import Task, identity, is_personal
+from inherit_mas.evolution.context import Method
+from inherit_mas.evolution.staged import Staged
+from inherit_mas.extensions.designer import load_designer
+from inherit_mas.extensions.procedures import vet
+from inherit_mas.models import client
+from inherit_mas.models.endpoints import without_secrets
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Usage
+from inherit_mas.runtime.spec import TaskSpec
+from inherit_store import Store
+from inherit_store.store import EVERY_ROW
+
+if TYPE_CHECKING:
+    from inherit_mas.extensions.designer import Designer
+
+HOSTED_CONCURRENCY = 8
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to load a run's environment again, for `resume`, `apply` and `export`."""
+
+    name: str
+    source: Source
+    folder: Path | None = None
+    """Where the user's own code was started. It always runs there, so its relative paths keep their meaning."""
+
+    @classmethod
+    def here(cls, name: str, source: Source) -> Self:
+        has_own_code = ":" in name or source.tools or source.mcp or source.authenticate
+        return cls(name, source, Path.cwd() if has_own_code else None)
+
+    @classmethod
+    def of_run(cls, store: Store, run_id: str) -> Self:
+        settings = _stored_settings(store, run_id)
+        if settings["method"] == "review":
+            raise InputError(f"run {run_id} reviewed a plan: run `review` again, which inherits what it paid for")
+        if not (stored := settings.get("origin")):
+            raise InputError(
+                f"run {run_id} was made from Python: call `evolve` again, which inherits what it paid for, "
+                "and use its result"
+            )
+        return TypeAdapter(cls).validate_python(stored)
+
+    def load(self) -> Environment:
+        """Enough for a benchmark. The user's own code and servers need `opened`."""
+        return load_environment(self.name, self.source)
+
+    @contextmanager
+    def opened(self) -> Iterator[Environment]:
+        if self.folder and not self.folder.is_dir():
+            raise InputError(f"the run's own code was started in {self.folder}, which no longer exists")
+        with chdir(self.folder) if self.folder else nullcontext(), open_environment(self.name, self.source) as loaded:
+            yield loaded
+
+
+@dataclass(frozen=True)
+class Job:
+    """Tasks with the settings, method and models that will work on them."""
+
+    environment: Environment
+    tasks: Sequence[Task]
+    settings: Settings
+    origin: Origin | None
+    method: Method
+    models: Mapping[ModelRole, Model]
+    designer: "Designer | None"
+
+    @classmethod
+    def of(
+        cls, environment: Environment, tasks: Sequence[Task], settings: Settings, origin: Origin | None = None
+    ) -> Self:
+        settings = for_method(settings)
+        method = find_method(settings.method)
+        grammar = TaskSpec(environment, tasks[0]).grammar
+        if settings.workflow and (problem := grammar.problem(settings.workflow)):
+            raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+        if not isinstance(environment, Staged):
+            for task in filter(is_personal, tasks):
+                vet(task, environment.tools(task))
+        designer = load_designer(settings.designer) if settings.designer else None
+        if designer and (seen := sum(designer.learned_from(identity(task)) for task in tasks)):
+            log().warning("the designer learned from some of these tasks, so their scores are too kind", tasks=seen)
+        models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+        names = {model.name for model in models.values()}
+        if unused := sorted(settings.prices.keys() - names):
+            raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")
+        for model in models.values():
+            if settings.budget_usd is not None and client.price(model, Usage()) is None:
+                raise InputError(
+                    f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
+                    f"completion tokens, as in --price {model.name}=0.15,0.60"
+                )
+        return cls(environment, tasks, settings, origin, method, models, designer)
+
+    @classmethod
+    @contextmanager
+    def of_run(cls, store: Store, run_id: str, **changes: Any) -> Iterator[Self]:
+        """The job that a stored run was doing, with some settings changed."""
+        origin = Origin.of_run(store, run_id)
+        stored = _stored_settings(store, run_id)
+        then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
+        if secrets := changes.get("options"):
+            if public := without_secrets(secrets):
+                raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")
+            changes["options"] = _merged(stored["options"], secrets)
+        if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
+            stored |= {"workers": None, "scheduler": None}
+        settings = Settings.of(**stored | changes)
+        sql = "SELECT task_id, task FROM results WHERE run_id = ? ORDER BY position"
+        texts = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
+        with origin.opened() as environment:
+            tasks = select_tasks(environment, list(texts))
+            if changed := [task.id for task in tasks if identity(task) != texts[task.id]]:
+                raise InputError(
+                    f"task {changed[0]} has changed since run {run_id} began: "
+                    "start a new run, which inherits all that still applies"
+                )
+            job = cls.of(environment, tasks, settings, origin)
+            for role, model in job.models.items():
+                if model.endpoint != then["endpoints"][role]:
+                    was, now = (url or "the provider's default" for url in (then["endpoints"][role], model.endpoint))
+                    raise InputError(
+                        f"run {run_id} had {model.name} at {was}, and it would now be at {now}: "
+                        "set the provider's variables as they were"
+                    )
+            if job.designer and job.designer.digest != then["designer_digest"]:
+                raise InputError(f"{settings.designer} has changed since run {run_id} began: start a new run")
+            yield job
+
+    @property
+    def concurrency(self) -> int:
+        embedded = all(model.weights for model in self.models.values())  # it answers one call at a time
+        return self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1))
+
+    def stored_settings(self) -> dict[str, Any]:
+        settings = self.settings.model_dump(mode="json")
+        settings["options"] = without_secrets(settings["options"])
+        settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
+        settings["roles"] = {role.name: role.description for role in self.environment.roles}
+        settings["designer_digest"] = self.designer and self.designer.digest
+        return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
+
+
+def _merged(stored: Any, given: Any) -> Any:
+    """A secret header joins the stored headers."""
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return stored | {name: _merged(stored.get(name), value) for name, value in given.items()}
+    return given
+
+
+def _stored_settings(store: Store, run_id: str) -> dict[str, Any]:
+    return dict(store.sql("SELECT settings FROM runs WHERE run_id = ?", [run_id]).rows[0][0])

@@ -1,0 +1,87 @@
+"""Tasks in the user's words, with the user's tools. The Python API and the command line share this."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from inherit_mas.benchmarks.hotpotqa.metrics import measure
+from inherit_mas.core.environment import Environment, Finding
+from inherit_mas.core.function import Function, TypedFunction
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation, Tool, as_tool
+from inherit_mas.search import citations as cited
+from inherit_mas.search.tool import NAME as SEARCH
+
+ONLY_TASK = "1"
+"""The id of a task that was given alone."""
+
+
+class Answer(BaseModel, coerce_numbers_to_str=True):
+    answer: str
+
+
+class Tasks(Environment):
+    name = "tasks"
+    brief = "Do the task. If it is a question, give the shortest complete answer."
+    output: type[BaseModel] = Answer
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        tools: Iterable[Tool | Function],
+        answers: Mapping[str, str] | None = None,
+        authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
+    ) -> None:
+        self._tasks, self._tools, self._answers = tasks, list(map(as_tool, tools)), answers or {}
+        self._authenticate = authenticate
+
+    def tasks(self) -> Sequence[Task]:
+        return self._tasks
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        return self._tools
+
+    def authenticate(self, task: Task) -> bool | Awaitable[bool]:
+        return self._authenticate(task) if self._authenticate else True
+
+    def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool]]:
+        """There is no copy of the data, but a function's types can still refuse an action."""
+        return nullcontext(
+            [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, TypedFunction)]
+        )
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        is_empty = not output.answer.strip() and not getattr(output, "actions", None)
+        return [Finding("error", "the answer is empty")] if is_empty else []
+
+    def score(self, task: Task, output: Any) -> Metrics | None:
+        if task.id not in self._answers:
+            return None
+        said = _numbers_kept(output.answer) if output is not None and output.answer.strip() else None
+        metrics = measure(said, None, _numbers_kept(self._answers[task.id]), None)
+        # An answer such as "A" has no word left after normalising, and is right all the same.
+        return {"em": metrics["em"], "f1": max(metrics["em"], metrics["f1"])}
+
+
+class TasksOverDocuments(Tasks):
+    brief = f"{Tasks.brief} Search the documents, and cite each sentence needed by its exact title and number."
+    output = cited.Answer
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        return cited.check_answer(output, observations)
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        others = [seen for seen in observations if seen.tool != SEARCH]
+        rest = [super().evidence(task, output, others)] if others else []
+        return "\n".join([cited.cited_evidence(output, observations), *rest])
+
+
+def _numbers_kept(text: str) -> str:
+    """Normalising drops punctuation, which would make 1.5 and -15 the same answer."""
+    text = re.sub(r"(?<=\d)\.(\d*[1-9])?0*(?<!\.)(?!\d)", lambda m: f"point{m[1]}" if m[1] else "", text)
+    return re.sub(r"(?<!\w)-(?=\d)", "minus", text)

@@ -1,0 +1,125 @@
+"""The environment: questions, one search tool, checks and scores."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, StrictInt, ValidationError
+
+from inherit_mas.benchmarks.base import Benchmark
+from inherit_mas.benchmarks.hotpotqa.files import GET, read_paper_ids
+from inherit_mas.benchmarks.hotpotqa.metrics import measure
+from inherit_mas.benchmarks.hotpotqa.questions import Question
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.errors import InputError, explain
+from inherit_mas.core.metrics import Metrics, mean_metrics
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.data import read_json
+from inherit_mas.search import Corpus, search_tool
+from inherit_mas.search.citations import Answer, Citation, check_answer, cited_evidence
+
+OPEN_CONTEXTS = 128
+"""Questions whose own small index is kept. One that was let go is built again, in milliseconds."""
+
+
+class _Predictions(BaseModel, coerce_numbers_to_str=True):
+    answer: dict[str, str | None]
+    sp: dict[str, list[tuple[str, StrictInt]] | None] = {}
+
+
+class HotpotQA(Benchmark):
+    name = "hotpotqa"
+    brief = (
+        "Answer a multi-hop question by searching. Give the shortest answer (a name, number, yes or no) "
+        "and cite each sentence needed by its exact title and number."
+    )
+    guidance = "The cited sentences alone must prove every hop. Needless words or citations are flaws."
+    output = Answer
+    max_turns = 5
+    max_tool_calls = 4
+    paragraphs_per_search = 5
+
+    def __init__(self, path: Path, questions: Iterable[Question], corpus: Corpus | None) -> None:
+        """Without a `corpus`, each question searches its own context."""
+        self._path = path
+        self._questions = {question.id: question for question in questions}
+        self._corpus = corpus
+        self._context = lru_cache(OPEN_CONTEXTS)(self._read_context)
+
+    def tasks(self) -> Sequence[Task]:
+        # Refused here and not on loading, because such a file can still score predictions.
+        for question in self._questions.values():
+            if self._corpus is None and question.context is None:
+                raise InputError(
+                    f"{self._path}, question {question.id}: there is no context to search; "
+                    "pass --corpus with an index built by `inherit-mas index`"
+                )
+        return [Task(question.id, question.question) for question in self._questions.values()]
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        return [search_tool(self._corpus or self._context(task.id), self.paragraphs_per_search)]
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        return check_answer(Answer.model_validate(output), observations)
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        return cited_evidence(None if output is None else Answer.model_validate(output), observations)
+
+    def score(self, task: Task, output: Any) -> Metrics | None:
+        if output is None:
+            return self._measure(task.id, None, None)
+        answer = Answer.model_validate(output)
+        return self._measure(task.id, answer.answer, answer.citations)
+
+    def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
+        by_type: dict[str, list[Metrics]] = {}
+        for task_id, row in metrics.items():
+            if (question := self._questions.get(task_id)) and question.type:
+                by_type.setdefault(question.type, []).append(row)
+        return {kind: mean_metrics(by_type[kind]) for kind in sorted(by_type)} if len(by_type) > 1 else {}
+
+    def paper_task_ids(self) -> Sequence[str]:
+        ids = read_paper_ids(self._path)
+        if missing := [task_id for task_id in ids if task_id not in self._questions]:
+            raise InputError(
+                f"{self._path} lacks {len(missing)} of the paper's {len(ids)} questions, "
+                f"such as {missing[0]}. They are in the full train split: leave out --data and run: {GET}"
+            )
+        return ids
+
+    def score_file(self, predictions: Path) -> dict[str, Metrics]:
+        try:
+            given = _Predictions.model_validate(read_json(predictions))
+        except ValidationError as error:
+            raise InputError(
+                f'{predictions} is not shaped {{"answer": {{id: text}}, "sp": {{id: [[title, number]]}}}}'
+                + (f": {explain(error)}" if error.errors()[0]["loc"] else "")
+            ) from None
+        if given.answer and given.answer.keys().isdisjoint(self._questions):
+            raise InputError(f"{predictions} answers no question of {self._path}; name its own with --data")
+        scores = {
+            task_id: metrics
+            for task_id in self._questions
+            if (metrics := self._measure(task_id, given.answer.get(task_id), given.sp.get(task_id)))
+        }
+        if not scores:
+            raise InputError(f"{self._path} has no gold answers to score against")
+        return scores
+
+    def format_predictions(self, outputs: Mapping[str, Any]) -> str:
+        answers = {key: Answer.model_validate(output) for key, output in outputs.items() if output is not None}
+        predictions = {
+            "answer": {task_id: answer.answer for task_id, answer in answers.items()},
+            "sp": {task_id: answer.citations for task_id, answer in answers.items()},
+        }
+        return json.dumps(predictions) + "\n"
+
+    def _read_context(self, task_id: str) -> Corpus:
+        return Corpus.in_memory(self._questions[task_id].context or ())
+
+    def _measure(self, task_id: str, answer: str | None, facts: list[Citation] | None) -> Metrics | None:
+        gold = self._questions[task_id]
+        return measure(answer, facts, gold.answer, gold.supporting_facts) if gold.answer else None

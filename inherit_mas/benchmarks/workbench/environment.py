@@ -1,0 +1,140 @@
+"""WorkBench as the engine sees it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from inherit_mas.benchmarks.base import Benchmark
+from inherit_mas.benchmarks.predictions import prediction_lines, read_predictions
+from inherit_mas.benchmarks.workbench.calls import format_call, parse_call
+from inherit_mas.benchmarks.workbench.files import DOMAINS, Case
+from inherit_mas.benchmarks.workbench.reads import READS
+from inherit_mas.benchmarks.workbench.scoring import compare
+from inherit_mas.benchmarks.workbench.tables import (
+    ANALYTICS,
+    CALENDAR,
+    CRM,
+    EMAIL,
+    NOW,
+    PROJECTS,
+    Office,
+    private_copy,
+)
+from inherit_mas.benchmarks.workbench.writes import WRITES, rehearse
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.metrics import Metrics, mean_metrics
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.tools.plan import Action
+
+PAPER_BLOCKS = {
+    ANALYTICS: (10, 60),
+    CALENDAR: (10, 80),
+    CRM: (60,),
+    EMAIL: (30, 40),
+    "multi_domain": (30, 40, 60, 110),
+    PROJECTS: (30, 40),
+}
+"""The first row of each block of ten."""
+
+
+class OfficeOutput(BaseModel):
+    pass
+
+
+class Prediction(BaseModel):
+    actions: list[str] | None
+    error: Any = None
+
+
+class WorkBench(Benchmark):
+    name = "workbench"
+    brief = (
+        f"An office request. It is Thursday {NOW}; meetings lie between 9:00 and 18:00. "
+        "Tools only read. The result is a plan of the writes requested and no others, empty if none is due."
+    )
+    guidance = (
+        "Accept an empty plan only if the evidence shows that nothing is due: a search that found nothing "
+        "may have been the wrong search. Calendar, email and customer searches stop at 5 rows, "
+        "so 5 rows may not be all."
+    )
+    output = OfficeOutput
+    max_turns = 10
+    max_tool_calls = 30
+
+    def __init__(self, office: Office, cases: Mapping[str, Case], domains: Sequence[str]) -> None:
+        self._office, self._cases, self._domains = office, cases, domains
+        fingerprints = {name: digest(table.rows) for name, table in office.items()}
+        self._tools = (
+            *(read.as_tool(partial(read, office[read.table]), fingerprints[read.table]) for read in READS.values()),
+            *(write.as_tool(partial(self._write_and_forget, write.name)) for write in WRITES.values()),
+        )
+
+    def tasks(self) -> Sequence[Task]:
+        return [case.task for case in self._cases.values()]
+
+    def paper_task_ids(self) -> Sequence[str]:
+        starts = ((domain, start) for domain in self._domains for start in PAPER_BLOCKS[domain])
+        return [f"{domain}#{row:04}" for domain, start in starts for row in range(start, start + 10)]
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        return self._tools
+
+    def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool]]:
+        copy = private_copy(self._office)
+        return nullcontext([w.as_tool(partial(rehearse, w, copy[w.table])) for w in WRITES.values()])
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        if output is not None and not output.actions and all(seen.failed for seen in observations):
+            return [Finding("warning", "the plan is empty, and nothing was read to show that it should be")]
+        return []
+
+    def score(self, task: Task, output: Any) -> Metrics:
+        # By way of the prediction's text, so that a run and its exported file cannot disagree.
+        return self._score(task.id, _prediction(output and output.model_dump()))
+
+    def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
+        groups = defaultdict(list)
+        for id in sorted(metrics):
+            floor = self._score(id, Prediction(actions=[]))["completion"]
+            groups[_domain(id)].append(metrics[id] | {"do_nothing": floor})
+        if groups:
+            groups["all"] = [row for rows in groups.values() for row in rows]
+        return {name: mean_metrics(rows) for name, rows in groups.items()}
+
+    def score_file(self, predictions: Path) -> dict[str, Metrics]:
+        """Over the tasks that the file names, within the chosen domains."""
+        records = read_predictions(predictions, self._cases, self._is_left_out)
+        return {id: self._score(id, record.parse(Prediction)) for id, record in records}
+
+    def format_predictions(self, outputs: Mapping[str, Any]) -> str:
+        return prediction_lines({id: _prediction(output).model_dump() for id, output in outputs.items()})
+
+    def _is_left_out(self, id: str) -> bool:
+        return _domain(id) in DOMAINS and _domain(id) not in self._domains
+
+    def _score(self, id: str, prediction: Prediction) -> Metrics:
+        plan = [parse_call(text) for text in prediction.actions or ()]
+        failed = bool(prediction.error) or prediction.actions is None
+        return compare(self._office, plan, self._cases[id].gold, failed)
+
+    def _write_and_forget(self, name: str, /, **arguments: Any) -> Any:
+        """The benchmark's tables never change: outside a sandbox, each write gets a copy of its own."""
+        write = WRITES[name]
+        return rehearse(write, private_copy(self._office)[write.table], **arguments)
+
+
+def _prediction(output: Any) -> Prediction:
+    if output is None:
+        return Prediction(actions=[], error="no output")
+    return Prediction(actions=[format_call(Action(**action)) for action in output["actions"]])
+
+
+def _domain(id: str) -> str:
+    return id.partition("#")[0]

@@ -1,0 +1,61 @@
+"""A plan is right when it leaves the tables as the gold plan does."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inherit_mas.benchmarks.workbench.reads import READS, UnreadableDate
+from inherit_mas.benchmarks.workbench.tables import PLOTS, Office, Table, private_copy
+from inherit_mas.benchmarks.workbench.writes import WRITES
+from inherit_mas.core.errors import Refusal
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.tools.plan import Action
+
+CASE_SENSITIVE = ("status", "list_name", "board")
+
+
+def compare(office: Office, plan: Sequence[Action | None], gold: Sequence[Action], failed: bool) -> Metrics:
+    """None in the plan is an action that could not be parsed; `failed` is an error of the run itself."""
+    predicted, expected = private_copy(office), private_copy(office)
+    ran = [_replay(action, predicted) for action in plan]
+    for action in gold:
+        _replay(action, expected)
+    completed = not failed and all(ran) and all(_alike(predicted[name], expected[name]) for name in office)
+    changed = any(predicted[name] != office[name] for name in office if name != PLOTS)
+    return {"completion": float(completed), "side_effects": float(changed and not completed)}
+
+
+def is_callable(action: Action) -> bool:
+    """Whether the tool and the names of its arguments exist."""
+    operation = WRITES.get(action.tool) or READS.get(action.tool)
+    return operation is not None and action.arguments.keys() <= operation.parameters["properties"].keys()
+
+
+def _replay(action: Action | None, office: Office) -> bool:
+    """Whether the action ran. A refused one did."""
+    if action is None or not is_callable(action):
+        return False
+    operation = WRITES.get(action.tool) or READS[action.tool]
+    table = office[operation.table]
+    try:
+        # Only a read's arguments can fail a run, so it is given no rows to search.
+        operation(table if action.tool in WRITES else replace(table, rows=()), **action.arguments)
+    except Refusal as refusal:
+        return not isinstance(refusal, UnreadableDate)
+    return True
+
+
+def _alike(one: Table, other: Table) -> bool:
+    if one.columns != other.columns:
+        return False
+    return one.rows is other.rows or _unshared(one, other) == _unshared(other, one)
+
+
+def _unshared(table: Table, other: Table) -> Counter[frozenset[tuple[str, str]]]:
+    """The bag of the rows that were written or lost since the two were copied."""
+    shared = set(map(id, other.rows))
+    return Counter(
+        frozenset((name, cell if name in CASE_SENSITIVE else cell.lower()) for name, cell in row.items())
+        for row in table.rows
+        if id(row) not in shared
+    )

@@ -1,0 +1,85 @@
+"""What the engine knows about a kind of task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.evidence import digest_observations
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.core.workflow.roles import ROLES, Role
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error when the output is certainly wrong, else a warning."""
+
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __post_init__(self) -> None:
+        if self.severity not in ("error", "warning"):  # or a misspelt error would pass as valid
+            raise InputError(f"a finding's severity is 'error' or 'warning', not {self.severity!r}")
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.message}"
+
+
+class Environment(ABC):
+    """Subclass this to evolve workflows on tasks of your own. Only `tasks` and `output` are required."""
+
+    name: str = "custom"
+    brief: str = ""
+    """What every agent is told about this kind of task."""
+    guidance: str = ""
+    """What the judge alone is told."""
+    output: type[BaseModel]
+    """What the last node returns. With write tools, the engine adds a field `actions`: the plan."""
+    roles: Sequence[Role] = ROLES
+    max_turns: int = 8
+    """Model calls a node may make; the last one has to conclude."""
+    max_tool_calls: int = 24
+    """Tool calls a node may make. The cap is per node, so adding a node leaves its peers' requests alone."""
+
+    @abstractmethod
+    def tasks(self) -> Sequence[Task]: ...
+
+    def tools(self, task: Task) -> Sequence[Tool]:
+        """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap.
+
+        `Tool.of(function)` makes one from a typed function.
+        """
+        return ()
+
+    def authenticate(self, task: Task) -> bool | Awaitable[bool]:
+        """Whether the task may be fulfilled. No agent starts unless this returns True. It may be `async`."""
+        return True
+
+    def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool] | None]:
+        """The write tools, bound to a private copy of their data, for the dry run of a plan.
+
+        Each returns what it changed, or raises to refuse. With None, only the arguments are checked.
+        """
+        return nullcontext()
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        """Inspect an output without the gold answer and without a model."""
+        return ()
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        """What the judge is shown of the observations. `output` is None if the workflow gave none."""
+        return digest_observations(task.text, output, observations)
+
+    def score(self, task: Task, output: Any) -> Metrics | None:
+        """Compare an output, or None, with the gold answer. Called after selection; None if there is no gold."""
+        return None
+
+    def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
+        """More rows for a run's summary, such as one per domain, from the metrics by task id."""
+        return {}

@@ -1,0 +1,61 @@
+"""Events: what the runtime tells its subscribers, such as a progress display, while a run goes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RunEvent:
+    """A run has begun or ended. The counts include what it did before it was resumed."""
+
+    run_id: str
+    status: str
+    finished_tasks: int
+    spent_tokens: int
+    inherited_tokens: int
+
+
+@dataclass(frozen=True)
+class TaskEvent:
+    """A task is `running`, `completed`, `failed`, or `pending` again because the run is stopping."""
+
+    task_id: str
+    status: str
+
+
+@dataclass(frozen=True)
+class CandidateEvent:
+    """A candidate has been evaluated and saved."""
+
+    task_id: str
+    candidate_id: str
+    round: int
+    score: float | None
+
+
+@dataclass(frozen=True)
+class NodeEvent:
+    """A node of a candidate is `running`, `completed` or `failed`."""
+
+    task_id: str
+    candidate_id: str
+    node_id: str
+    status: str
+
+
+@dataclass(frozen=True)
+class CallEvent:
+    """A model or tool call has been booked."""
+
+    task_id: str
+    candidate_id: str
+    node_id: str | None
+    role: str
+    name: str
+    tokens: int
+    inherited: bool
+
+
+Event = RunEvent | TaskEvent | CandidateEvent | NodeEvent | CallEvent
+Subscriber = Callable[[Event], None]
+"""Called on the run's event loop, so it must not block."""

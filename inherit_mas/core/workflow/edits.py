@@ -1,0 +1,108 @@
+"""Edits: each turns a workflow into a new one."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from inherit_mas.core.workflow.graph import Grammar, Node, Workflow, fresh_id
+
+Operation = Literal[
+    "rewrite", "grant_tool", "revoke_tool", "add_edge", "remove_edge", "reorder", "add_node", "remove_node"
+]
+
+
+class Edit(BaseModel, frozen=True):
+    op: Operation
+    node: str
+    """The node that changes. For `add_node`, the one that will read the new node."""
+    source: str = ""
+    """The other end of an edge into `node`. A new node sits on that edge, or is a source if there is none."""
+    tool: str = ""
+    role: str = ""
+    instruction: str = ""
+
+    def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
+        node = workflow.node(self.node)
+        other_inputs = tuple(source for source in node.inputs if source != self.source)
+        match self.op:
+            case "rewrite":
+                changed = node.but(instruction=self.instruction)
+            case "grant_tool":
+                changed = node.but(tools=(*node.tools, self.tool))
+            case "revoke_tool":
+                changed = node.but(tools=tuple(tool for tool in node.tools if tool != self.tool))
+            case "add_edge":
+                changed = node.but(inputs=(*node.inputs, self.source))
+            case "remove_edge":
+                changed = node.but(inputs=other_inputs)
+            case "reorder":
+                changed = node.but(inputs=(self.source, *other_inputs))
+            case "add_node":
+                return self._add_node(workflow, node, grammar)
+            case "remove_node":
+                return _bypass(workflow, node)
+        return workflow.replacing(node.id, changed)
+
+    def _add_node(self, workflow: Workflow, reader: Node, grammar: Grammar) -> Workflow:
+        new = Node(
+            id=fresh_id(self.role, workflow.nodes),
+            role=self.role,
+            instruction=self.instruction,
+            inputs=(self.source,) if self.source else (),
+            tools=tuple(grammar.tools) if grammar.role(self.role).uses_tools else (),
+        )
+        rewired = [new.id if source == self.source else source for source in reader.inputs]
+        inputs = rewired if self.source else [*rewired, new.id]
+        return workflow.replacing(reader.id, new, reader.but(inputs=tuple(inputs)))
+
+    def __str__(self) -> str:
+        place = f"between {self.source} and {self.node}" if self.source else f"before {self.node}"
+        return {
+            "rewrite": f"rewrite {self.node}",
+            "grant_tool": f"grant {self.tool} to {self.node}",
+            "revoke_tool": f"revoke {self.tool} from {self.node}",
+            "add_edge": f"let {self.node} read {self.source}",
+            "remove_edge": f"stop {self.node} reading {self.source}",
+            "reorder": f"let {self.node} read {self.source} first",
+            "add_node": f"add {self.role} {place}",
+            "remove_node": f"remove {self.node}",
+        }[self.op]
+
+
+def change_text(dropped: Iterable[str], edit: Edit | None) -> str:
+    """What a round did to its parent's workflow."""
+    return ", ".join([*(f"drop {node}" for node in dropped), *([str(edit)] if edit else [])])
+
+
+def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None:
+    """Why the edit may not be made, if it may not."""
+    if edit.op == "remove_node" and edit.node == workflow.output.id:
+        return "the output node cannot be removed"
+    edited = edit.apply(workflow, grammar)
+    if workflow.holds_tools and not edited.holds_tools:
+        return "no node would be left with a tool"
+    if edited == workflow:
+        return "it changes nothing"
+    return grammar.problem(edited)
+
+
+def drop(workflow: Workflow, node_ids: Iterable[str], grammar: Grammar) -> tuple[Workflow, tuple[str, ...]]:
+    """Remove those of the nodes that can be removed, each in turn. Also returns which they were."""
+    dropped = []
+    for node_id in node_ids:
+        edit = Edit(op="remove_node", node=node_id)
+        if not edit_problem(edit, workflow, grammar):
+            workflow = edit.apply(workflow, grammar)
+            dropped.append(node_id)
+    return workflow, tuple(dropped)
+
+
+def _bypass(workflow: Workflow, gone: Node) -> Workflow:
+    """Remove a node and connect its inputs to its readers."""
+
+    def rewired(node: Node) -> Node:
+        groups = (gone.inputs if source == gone.id else (source,) for source in node.inputs)
+        return node.but(inputs=tuple(dict.fromkeys(source for group in groups for source in group)))
+
+    return Workflow(nodes=tuple(rewired(node) for node in workflow.nodes if node is not gone))

@@ -1,0 +1,123 @@
+"""A workflow, and the one grammar that says whether it is valid."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from inherit_mas.core.workflow.roles import Role
+
+MAX_NODES = 8
+MAX_EDGES = 12
+
+
+class Node(BaseModel, frozen=True, extra="forbid"):
+    id: str
+    role: str
+    instruction: str
+    inputs: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+
+    def but(self, **changes: object) -> "Node":
+        return self.model_copy(update=changes)
+
+
+class Workflow(BaseModel, frozen=True, extra="forbid"):
+    """Nodes in order: each reads earlier ones, and the last writes the output."""
+
+    nodes: tuple[Node, ...]
+
+    @property
+    def output(self) -> Node:
+        return self.nodes[-1]
+
+    @property
+    def holds_tools(self) -> bool:
+        return any(node.tools for node in self.nodes)
+
+    @property
+    def grants(self) -> frozenset[str]:
+        """All that any node holds."""
+        return frozenset(tool for node in self.nodes for tool in node.tools)
+
+    def node(self, node_id: str) -> Node:
+        return {node.id: node for node in self.nodes}[node_id]
+
+    def replacing(self, node_id: str, *nodes: Node) -> "Workflow":
+        groups = (nodes if node.id == node_id else (node,) for node in self.nodes)
+        return Workflow(nodes=tuple(node for group in groups for node in group))
+
+    def shape(self) -> Hashable:
+        """Equal for workflows that differ only in their nodes' names."""
+        position = {node.id: index for index, node in enumerate(self.nodes)}
+        return tuple(
+            (node.role, node.instruction, tuple(position[i] for i in node.inputs), frozenset(node.tools))
+            for node in self.nodes
+        )
+
+
+def fresh_id(role: str, nodes: Sequence[Node]) -> str:
+    """The role's name, numbered if it is taken."""
+    names = [role, *(f"{role}{number}" for number in range(2, len(nodes) + 2))]
+    return next(name for name in names if all(node.id != name for node in nodes))
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """What an environment lets a workflow be made of."""
+
+    roles: Sequence[Role]
+    tools: Sequence[str]
+    apps: Sequence[str] = ()
+    """Those of `tools` that are leave to plan an app's calls. A team needs one, or it could plan nothing."""
+
+    def role(self, name: str) -> Role:
+        return {role.name: role for role in self.roles}[name]
+
+    def problem(self, workflow: Workflow) -> str | None:
+        """The first reason why the workflow is not valid, if any."""
+        nodes = workflow.nodes
+        if not 1 <= len(nodes) <= MAX_NODES:
+            return f"a workflow has 1 to {MAX_NODES} nodes, not {len(nodes)}"
+        if (edges := sum(len(node.inputs) for node in nodes)) > MAX_EDGES:
+            return f"a workflow has at most {MAX_EDGES} edges, not {edges}"
+        earlier: set[str] = set()
+        for node in nodes:
+            if problem := self._node_problem(node, earlier):
+                return f"node {node.id!r} {problem}"
+            earlier.add(node.id)
+        if self.apps and workflow.grants.isdisjoint(self.apps):
+            return "no node has an app among its tools"
+        # Edges only point forward, so a node that anyone reads has a path to the last.
+        read = {source for node in nodes for source in node.inputs}
+        return next((f"no node reads node {node.id!r}" for node in nodes[:-1] if node.id not in read), None)
+
+    def _node_problem(self, node: Node, earlier: set[str]) -> str | None:
+        if not node.id or node.id in earlier:
+            return "needs an id of its own"
+        if node.role not in (roles := [role.name for role in self.roles]):
+            return f"has the role {node.role!r}; the roles are {', '.join(roles)}"
+        if not node.instruction.strip():
+            return "has no instruction"
+        if len(set(node.inputs)) < len(node.inputs) or len(set(node.tools)) < len(node.tools):
+            return "lists an input or a tool twice"
+        for source in node.inputs:
+            if source not in earlier:
+                return f"reads {source!r}, which is not an earlier node"
+        for tool in node.tools:
+            if tool not in self.tools:
+                return f"holds {tool!r}, which is not a read tool here"
+        return None
+
+    def fitted(self, workflow: Workflow) -> Workflow:
+        """Without the tools that this task has been spared. If no app is left, the last node gets those on offer."""
+        nodes = [node.but(tools=tuple(t for t in node.tools if t in self.tools)) for node in workflow.nodes]
+        if workflow.grants.isdisjoint(self.apps):
+            nodes[-1] = nodes[-1].but(tools=(*nodes[-1].tools, *self.apps))
+        return Workflow(nodes=tuple(nodes))
+
+    def minimal(self) -> Workflow:
+        """One node with every read tool."""
+        role = next((r for r in self.roles if r.uses_tools == bool(self.tools)), self.roles[0]).name
+        node = Node(id=role, role=role, instruction="Solve the task.", tools=tuple(self.tools))
+        return Workflow(nodes=(node,))

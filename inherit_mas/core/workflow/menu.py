@@ -1,0 +1,82 @@
+"""The edits that the meta-model may choose from."""
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from inherit_mas.core.workflow.edits import Edit, edit_problem
+from inherit_mas.core.workflow.graph import Grammar, Workflow
+
+KEEP = "keep"
+_TO_BE_WRITTEN = "\0"
+
+
+@dataclass(frozen=True)
+class Menu:
+    """Short labels, each for an edit that is valid and leads to a workflow not yet run.
+
+    The model fills in a tool, a role or an instruction beside the label, so that the menu grows with the
+    nodes plus the tools and not with their product.
+    """
+
+    workflow: Workflow
+    grammar: Grammar
+    already_run: Collection[Hashable]
+
+    @cached_property
+    def entries(self) -> dict[str, Edit | None]:
+        # The workflow is new only if a drop has just changed it; then no further edit is needed.
+        entries: dict[str, Edit | None] = {} if self.workflow.shape() in self.already_run else {KEEP: None}
+        for label, edit in self._possible():
+            if label not in entries and not self._problem(edit):
+                entries[label] = edit
+        return entries
+
+    def choose(self, label: str, *, tool: str = "", role: str = "", instruction: str = "") -> Edit | None:
+        """The edit that a label and its details stand for. Raises ValueError if there is none."""
+        if label not in self.entries:
+            raise ValueError(f"edit: {label!r} is not on the menu: {', '.join(self.entries)}")
+        edit = self.entries[label]
+        if edit is None:
+            return None
+        if edit.tool:
+            edit = self._toggle(edit.node, tool)
+        if edit.role:
+            if role not in (roles := [known.name for known in self.grammar.roles]):
+                raise ValueError(f"role: {role!r} is not one of {', '.join(roles)}")
+            edit = edit.model_copy(update={"role": role})
+        if edit.instruction:
+            edit = edit.model_copy(update={"instruction": instruction.strip()})
+        if problem := self._problem(edit):
+            raise ValueError(f"cannot {edit}: {problem}")
+        return edit
+
+    def _problem(self, edit: Edit) -> str | None:
+        if problem := edit_problem(edit, self.workflow, self.grammar):
+            return problem
+        if edit.instruction == _TO_BE_WRITTEN:
+            return None
+        repeats = edit.apply(self.workflow, self.grammar).shape() in self.already_run
+        return "that workflow has been run already" if repeats else None
+
+    def _toggle(self, node: str, tool: str) -> Edit:
+        held = tool in self.workflow.node(node).tools
+        return Edit(op="revoke_tool" if held else "grant_tool", node=node, tool=tool)
+
+    def _possible(self) -> Iterator[tuple[str, Edit]]:
+        role = self.grammar.roles[0].name
+        for position, node in enumerate(self.workflow.nodes):
+            name = node.id
+            yield f"rewrite {name}", Edit(op="rewrite", node=name, instruction=_TO_BE_WRITTEN)
+            for tool in self.grammar.tools:
+                yield f"toggle {name}", self._toggle(name, tool)
+            add = Edit(op="add_node", node=name, role=role, instruction=_TO_BE_WRITTEN)
+            yield f"feed {name}", add
+            for source in (earlier.id for earlier in self.workflow.nodes[:position]):
+                if source in node.inputs:
+                    yield f"insert {source} {name}", add.model_copy(update={"source": source})
+                    yield f"unlink {source} {name}", Edit(op="remove_edge", node=name, source=source)
+                    yield f"first {source} {name}", Edit(op="reorder", node=name, source=source)
+                else:
+                    yield f"link {source} {name}", Edit(op="add_edge", node=name, source=source)
+            yield f"remove {name}", Edit(op="remove_node", node=name)

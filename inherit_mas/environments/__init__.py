@@ -1,1 +1,0 @@
-"""Environments, one folder each. A folder is found by its name and has `load(source) -> Environment`."""

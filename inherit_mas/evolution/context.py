@@ -1,0 +1,136 @@
+"""What a method works with on one task: it asks the meta-model and has proposals evaluated."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from inherit_mas.core.environment import Finding
+from inherit_mas.core.events import CandidateEvent
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.schemas import Schema
+from inherit_mas.core.settings import ModelRole
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.evolution.checks import checked
+from inherit_mas.evolution.judge import judge
+from inherit_mas.evolution.records import candidate_rows
+from inherit_mas.models.types import Request, system, user
+from inherit_mas.runtime.ask import ask
+from inherit_mas.runtime.executor import execute
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worker import ExecutionOptions, NodeRun
+
+T = TypeVar("T")
+_USUAL = ExecutionOptions()
+
+
+class WorkflowSource(Protocol):
+    """Gives the loop its first workflow for a task."""
+
+    async def first(self, context: "TaskContext") -> Proposal: ...
+
+    def examples(self, context: "TaskContext") -> str:
+        """Teams that did well on similar tasks, as text for a synthesis. May be empty."""
+
+
+class TaskContext:
+    """Evaluates and records one task's candidates. Calls are booked to the candidate that comes next."""
+
+    def __init__(self, gateway: Gateway, spec: TaskSpec, source: WorkflowSource) -> None:
+        self.gateway, self.spec, self.settings = gateway, spec, gateway.settings
+        self.task = spec.task
+        """As it was given. The spec may be replaced by one whose task says more."""
+        self.source = source
+        self.candidates: list[Candidate] = []
+        self._sites: dict[tuple[str, str | None], CallSite] = {}
+        self._tokens: dict[str, int] = {}
+
+    @property
+    def tokens(self) -> int:
+        """What the task has cost so far if it had the store to itself, whoever really paid."""
+        return sum(self._tokens.values())
+
+    @property
+    def can_afford_another(self) -> bool:
+        """Whether one more candidate of the average cost fits the task's budget. The first always runs."""
+        budget, count = self.settings.task_budget_tokens, len(self.candidates)
+        return budget is None or not count or self.tokens + self.tokens / count <= budget
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self.settings.task_budget_tokens is not None and self.tokens >= self.settings.task_budget_tokens
+
+    async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
+        """`brief` is the same for every task and `case` is not. Raises ModelFailure."""
+        request = Request([system(brief), user(case)], schema, sample=(len(self.candidates), 0))
+        return await ask(self.gateway, self._site("meta"), request, read)
+
+    async def ask_judge(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
+        return await ask(self.gateway, self._site("judge"), Request([system(brief), user(case)], schema), read)
+
+    async def evaluate(
+        self, proposal: Proposal, *, judged: bool = True, options: ExecutionOptions = _USUAL
+    ) -> Candidate:
+        """Execute, check, judge and save. A proposal without a workflow only uses up its slot."""
+        candidate = self._next(proposal)
+        if proposal.workflow:
+            nodes = await self.execute(proposal.workflow, self.spec, options)
+            candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
+            if judged:
+                candidate = replace(candidate, judgement=await judge(self.ask_judge, self.spec, candidate))
+        return await self._save(candidate)
+
+    async def execute(self, workflow: Workflow, spec: TaskSpec, options: ExecutionOptions = _USUAL) -> list[NodeRun]:
+        return await execute(self.gateway, spec, workflow, lambda node_id: self._site("worker", node_id), options)
+
+    async def keep(
+        self,
+        proposal: Proposal,
+        *,
+        findings: Sequence[Finding],
+        nodes: Sequence[NodeRun] = (),
+        written: BaseModel | None = None,
+    ) -> Candidate:
+        """Save a candidate that the caller has executed, or written, and checked."""
+        return await self._save(replace(self._next(proposal), nodes=nodes, findings=findings, written=written))
+
+    async def save_drafts(self, drafts: Sequence[Proposal]) -> Candidate | None:
+        """Save workflows that will never run, each the parent of the next, and return the last.
+
+        They take no slot and their rounds count up to -1, so round 0 is always the first workflow to run.
+        """
+        last = None
+        for number, draft in enumerate(drafts, -len(drafts)):
+            last = Candidate(self._id(number), number, replace(draft, parent=last))
+            await self._commit(last)
+        return last
+
+    def _next(self, proposal: Proposal) -> Candidate:
+        return Candidate(self._id(len(self.candidates)), len(self.candidates), proposal)
+
+    def _id(self, number: int) -> str:
+        return digest([self.gateway.ledger.run_id, self.spec.task.id, number])[:16]
+
+    async def _save(self, candidate: Candidate) -> Candidate:
+        await self._commit(candidate)
+        self.candidates.append(candidate)
+        self._sites.clear()
+        self.gateway.ledger.emit(CandidateEvent(self.task.id, candidate.id, candidate.round, candidate.score))
+        return candidate
+
+    async def _commit(self, candidate: Candidate) -> None:
+        ledger = self.gateway.ledger
+        await ledger.journal.commit(*candidate_rows(ledger.run_id, self.spec.task.id, candidate))
+
+    def _site(self, role: ModelRole, node_id: str | None = None) -> CallSite:
+        if (role, node_id) not in self._sites:
+            next_id = self._id(len(self.candidates))
+            self._sites[role, node_id] = CallSite(self.spec.task.id, next_id, role, node_id, task_tokens=self._tokens)
+        return self._sites[role, node_id]
+
+
+Method = Callable[[TaskContext], Awaitable[Candidate]]

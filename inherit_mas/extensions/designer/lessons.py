@@ -1,0 +1,82 @@
+"""What a designer learns from: the store's successful teams, in two stages."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from inherit_mas.core.task import Task, identity, own_words
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.core.workflow.roles import ROLES, Role
+from inherit_mas.extensions.designer.topology import Topology
+from inherit_store import Store
+
+FEWEST_LESSONS = 20
+MOST_LESSONS = 5_000
+
+# A task's gold metrics are written when it ends. Until then, the judge's score would pass for the only one.
+_SUCCESSES = """
+SELECT r.environment, t.task, r.settings -> 'roles' AS roles, c.workflow, c.metrics IS NOT NULL AS by_gold
+FROM candidates c JOIN results t USING (run_id, task_id) JOIN runs r USING (run_id)
+WHERE r.status <> 'removed' AND t.status = 'completed' AND c.status = 'completed' AND c.valid
+  AND if(c.metrics IS NULL, c.score / 100, (c.metrics -> '$.*')[1]::DOUBLE) >= $1 / 100
+  AND coalesce(lower(r.environment) = lower($2::TEXT), true)
+  AND ($3::TEXT[] IS NULL OR t.task IN (SELECT unnest($3::TEXT[])))
+QUALIFY row_number() OVER (PARTITION BY r.environment, t.task, c.workflow ORDER BY r.started_at DESC) = 1
+ORDER BY r.started_at DESC, t.position, c.round LIMIT $4
+"""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A team that solved a task."""
+
+    environment: str
+    task: str
+    """Its identity in the store."""
+    team: Topology
+    pool: Mapping[str, str]
+    """The roles that it could have had, with their descriptions."""
+    by_gold: bool
+
+    @property
+    def text(self) -> str:
+        """The task's own words, which are all that a designer is given."""
+        return own_words(self.task)
+
+
+def read_lessons(
+    store: Store,
+    solved_at: float,
+    environment: str | None = None,
+    tasks: Sequence[Task] | None = None,
+    roles: Sequence[Role] = ROLES,
+) -> list[Lesson]:
+    """The latest distinct successes, optionally of one environment and of these tasks alone.
+
+    `roles` stands in for the pool of a run that recorded none. A role that is not in it has only its name.
+    """
+    usual = {role.name: role.description for role in roles}
+    texts = None if tasks is None else [identity(task) for task in tasks]
+    # Workflows that differ only in their instructions are one team, so more rows are read than will be kept.
+    parameters = [solved_at, environment, texts, 4 * MOST_LESSONS]
+    lessons: dict[tuple[str, str, Topology], Lesson] = {}
+    for name, task, recorded, workflow, by_gold in store.sql(_SUCCESSES, parameters).rows:
+        team = Topology.of(Workflow.model_validate(workflow))
+        pool = dict.fromkeys(team.roles, "") | (recorded or usual)
+        lessons.setdefault((name, task, team), Lesson(name, task, team, pool, by_gold))
+    # Sorted, so that the same successes give the same designer whichever runs found them.
+    latest = list(lessons.values())[:MOST_LESSONS]
+    return sorted(latest, key=lambda one: (one.environment, one.task, one.team.roles, sorted(one.team.edges)))
+
+
+def stages(lessons: Sequence[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
+    """Each task's densest successes, and its leaner ones. Where it has none leaner, the densest are in both."""
+    by_task = defaultdict(list)
+    for lesson in lessons:
+        by_task[lesson.environment, lesson.task].append(lesson)
+    dense, lean = [], []
+    for group in by_task.values():
+        most = max(len(lesson.team.edges) for lesson in group)
+        dense += [lesson for lesson in group if len(lesson.team.edges) == most]
+        lean += [lesson for lesson in group if len(lesson.team.edges) < most] or group
+    return dense, lean

@@ -1,0 +1,51 @@
+"""A team: the part of a workflow that the designer learns and writes. Roles bring the rest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from inherit_mas.core.workflow.graph import MAX_EDGES, Grammar, Node, Workflow, fresh_id
+
+Edge = tuple[int, int]
+"""The positions of a source and of the later member that reads it."""
+
+
+class Topology(NamedTuple):
+    roles: tuple[str, ...]
+    edges: frozenset[Edge]
+
+    @classmethod
+    def of(cls, workflow: Workflow) -> Self:
+        position = {node.id: index for index, node in enumerate(workflow.nodes)}
+        edges = ((position[source], position[node.id]) for node in workflow.nodes for source in node.inputs)
+        return cls(tuple(node.role for node in workflow.nodes), frozenset(edges))
+
+    @classmethod
+    def mended(cls, roles: Sequence[str], edges: Sequence[Edge]) -> Self:
+        """The last member reads whomever no one does. Past the limit, the first edges that can be spared go."""
+        last, read = len(roles) - 1, {source for source, _ in edges}
+        kept = [*edges, *((source, last) for source in range(last) if source not in read)]
+        while len(kept) > MAX_EDGES:
+            sources = [source for source, _ in kept]
+            kept.remove(next(edge for edge in kept if sources.count(edge[0]) > 1))
+        return cls(tuple(roles), frozenset(kept))
+
+    @property
+    def starters(self) -> int:
+        """How many members read no one, and so start at once."""
+        return len(self.roles) - len({reader for _, reader in self.edges})
+
+    def workflow(self, grammar: Grammar) -> Workflow:
+        """If none of the roles uses tools, the first member holds them, so that the rest can hear what it found."""
+        roles = [grammar.role(name) for name in self.roles]
+        holders = [index for index, role in enumerate(roles) if role.uses_tools] or [0]
+        nodes: list[Node] = []
+        for index, role in enumerate(roles):
+            node = Node(
+                id=fresh_id(role.name, nodes),
+                role=role.name,
+                instruction=f"Be the one who {role.description}.",
+                inputs=tuple(nodes[source].id for source in range(index) if (source, index) in self.edges),
+                tools=tuple(grammar.tools) if index in holders else (),
+            )
+            nodes.append(node)
+        return Workflow(nodes=tuple(nodes))

@@ -1,0 +1,44 @@
+"""What each model has turned out not to support. It is stored, so that no rerun probes again."""
+
+from collections import defaultdict
+from typing import get_args
+
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.logs import log
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Feature
+from inherit_store import Store
+from inherit_store.journal import Journal
+from inherit_store.records import Records
+from inherit_store.tables import Quirk
+
+
+class Capabilities:
+    """Remembers the features that a model has refused, by `Model.identity`: an option can be what rules one out."""
+
+    def __init__(self, store: Store, journal: Journal) -> None:
+        self._journal = journal
+        self._stored = {row.id for row in Records(store).refused_features()}
+        self._lacks: dict[str, frozenset[Feature]] = {}
+        self._unconfirmed: defaultdict[str, list[Quirk]] = defaultdict(list)
+
+    def of(self, model: Model) -> frozenset[Feature]:
+        if model.identity not in self._lacks:
+            self._lacks[model.identity] = frozenset(f for f in get_args(Feature) if _id(model, f) in self._stored)
+        return self._lacks[model.identity]
+
+    def learn(self, model: Model, feature: Feature) -> None:
+        if feature not in self.of(model):
+            log().warning("unsupported, so going on without it", model=model.name, feature=feature)
+            self._lacks[model.identity] |= {feature}
+            row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
+            self._unconfirmed[model.identity].append(row)
+
+    def confirm(self, model: Model) -> None:
+        """Store what was learned only once the model has replied: an error's wording can mislead."""
+        if rows := self._unconfirmed.pop(model.identity, None):
+            self._journal.add(*rows)
+
+
+def _id(model: Model, feature: Feature) -> str:
+    return digest([model.identity, feature])

@@ -1,0 +1,135 @@
+"""The one gateway for model and tool calls: hash the request, then inherit its result or make and book it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.logs import log
+from inherit_mas.core.settings import ModelRole, Settings
+from inherit_mas.core.text import as_text
+from inherit_mas.core.tool import Observation, Tool, call
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage
+from inherit_mas.runtime.capabilities import Capabilities
+from inherit_mas.runtime.keys import key_of
+from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
+from inherit_mas.runtime.sender import Sender
+
+_Lacks = Collection[Feature]
+
+
+@dataclass
+class Gateway:
+    """Answers each model or tool call from the store, or makes it and books it."""
+
+    settings: Settings
+    models: Mapping[ModelRole, Model]
+    ledger: Ledger
+    sender: Sender
+    capabilities: Capabilities
+    resuming: bool
+    _in_flight: dict[str, asyncio.Future[Outcome | None]] = field(default_factory=dict)
+
+    async def model(self, site: CallSite, request: Request) -> Message:
+        """The model's reply. Raises ModelFailure if it gave none that can be used."""
+        model, step = self.models[site.role], site.next_step()
+        while True:
+            try:
+                outcome, lacks = await self._answer(site, step, model, request)
+                break
+            except Unsupported:
+                continue  # it is now known to be refused, so the request resolves another way
+        if outcome.error:
+            raise ModelFailure(outcome.error)
+        self.sender.proven.add(site.role)
+        return model.interpret(outcome.reply, request, lacks)
+
+    async def _answer(self, site: CallSite, step: int, model: Model, request: Request) -> tuple[Outcome, _Lacks]:
+        """The outcome, and the features that the request was put without."""
+
+        def put(lacks: _Lacks) -> tuple[Resolved, Entry]:
+            resolved = model.resolve(request, lacks)
+            sample = request.sample if model.samples(request, lacks) else (0, 0)
+            context = {"seed": self.settings.seed, "sample": sample} | self._scope(site, step)
+            return resolved, Entry(
+                site, step, site.role, model.name, key_of(resolved.setup, resolved.messages, context)
+            )
+
+        resolved, entry = put(refused := self.capabilities.of(model))
+        # A refusal that another request brought to light must not lose what this one got before it was known.
+        for fewer in (some for size in range(len(refused)) for some in combinations(sorted(refused), size)):
+            earlier = put(fewer)[1]
+            if earlier.key != entry.key and (outcome := await self._replay(earlier) or await self._recall(earlier)):
+                return outcome, fewer
+        return await self._pass(entry, partial(self.sender.call, model, resolved, entry)), refused
+
+    async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
+        if tool.writes:
+            raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
+        data = await _fingerprint(tool)
+        version = digest([tool.version, tool.max_chars])
+        setup = {"tool": tool.name, "version": version, "data": data, "arguments": arguments}
+        entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
+
+        async def run() -> Outcome:
+            started = time.monotonic()
+            seen = await tool.invoke(arguments)
+            # If the data changed under the call, the result belongs to neither fingerprint.
+            reusable = data is not None and data == await _fingerprint(tool)
+            error = seen.result if seen.failed else None
+            return self.ledger.book(entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable)
+
+        outcome = await self._pass(entry, run, shared=data is not None)
+        return Observation(tool.name, arguments, outcome.reply, failed=outcome.error is not None)
+
+    async def _pass(self, entry: Entry, make: Callable[[], Awaitable[Outcome]], *, shared: bool = True) -> Outcome:
+        if replayed := await self._replay(entry):
+            return replayed
+        if not shared:
+            return await make()
+        key = entry.key.hash
+        while key in self._in_flight:
+            if outcome := await asyncio.shield(self._in_flight[key]):
+                self.ledger.inherit(entry, outcome)
+                return outcome
+        flight = self._in_flight[key] = asyncio.get_running_loop().create_future()
+        outcome = None
+        try:
+            outcome = await self._recall(entry) or await make()
+            return outcome
+        finally:
+            del self._in_flight[key]
+            flight.set_result(outcome if outcome and not outcome.error else None)
+
+    async def _replay(self, entry: Entry) -> Outcome | None:
+        return await self.ledger.replay(entry) if self.resuming else None
+
+    async def _recall(self, entry: Entry) -> Outcome | None:
+        if outcome := await self.ledger.recall(entry.key):
+            self.ledger.inherit(entry, outcome)
+        return outcome
+
+    def _scope(self, site: CallSite, step: int) -> dict[str, Any]:
+        """The narrower modes of reuse only add to the context."""
+        if self.settings.reuse == "all":
+            return {}
+        if self.settings.reuse == "workers" and site.role == "worker":
+            return {"scope": [self.ledger.run_id, site.task_id]}
+        return {"scope": [self.ledger.run_id, site.candidate_id, site.role, site.node_id, step]}
+
+
+async def _fingerprint(tool: Tool) -> str | None:
+    if not callable(tool.fingerprint):
+        return tool.fingerprint and digest(tool.fingerprint)
+    try:
+        async with asyncio.timeout(tool.timeout):
+            state = await call(tool.fingerprint)
+        return None if state is None else digest(state.hex() if isinstance(state, bytes) else as_text(state))
+    except Exception as error:
+        log().warning("the fingerprint failed, so the call is live", tool=tool.name, why=repr(error))
+        return None

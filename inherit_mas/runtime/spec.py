@@ -1,0 +1,144 @@
+"""What an environment offers for one task, in the schemas that the engine needs."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.hashing import hash_text
+from inherit_mas.core.schemas import Schema, sketch, strict
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.core.workflow.graph import Grammar
+from inherit_mas.tools.apps import apps_of, is_permitted
+from inherit_mas.tools.plan import with_plan
+from inherit_mas.tools.references import EXPLANATION
+
+MAX_TOOLS = 128
+"""The most that OpenAI takes in one request."""
+
+
+class TaskSpec:
+    """Tasks with the same tools share one `ToolSchemas`."""
+
+    def __init__(self, environment: Environment, task: Task, tools: Sequence[Tool] | None = None) -> None:
+        """`tools` replace those of the environment."""
+        self.environment, self.task = environment, task
+        self.tools = tools = environment.tools(task) if tools is None else tools
+        names = [tool.name for tool in tools]
+        if len(tools) > MAX_TOOLS:
+            raise InputError(f"there are {len(tools)} tools, and the limit is {MAX_TOOLS}")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"two tools are named {twice[0]!r}")
+        self.readers = {tool.name: tool for tool in tools if not tool.writes}
+        self.writers = [tool for tool in tools if tool.writes]
+        apps = [app.name for app in apps_of(self.writers)]
+        self.grammar = Grammar(environment.roles, [*self.readers, *apps], apps)
+        self.schemas = _schemas(environment.output, _Described(tools))
+
+    def schemas_for(self, grants: Collection[str]) -> "ToolSchemas":
+        """Without the APIs of the apps that were not granted."""
+        if not self.grammar.apps:
+            return self.schemas
+        return _schemas(self.environment.output, _Described([t for t in self.tools if is_permitted(t, grants)]))
+
+    def refusal(self, tool: str, calls: Sequence[Observation]) -> str | None:
+        """Why a node that has made `calls` may not call this tool now. It keeps no state, so it holds on `resume`."""
+        return None
+
+    def outcome(self, output: BaseModel | None, calls: Sequence[Observation]) -> BaseModel | None:
+        """What is judged and scored, given the last node's output and every node's calls."""
+        return output
+
+
+class ToolSchemas:
+    """Schemas and descriptions, which are slow to derive and so are derived once."""
+
+    def __init__(self, output: type[BaseModel], tools: Sequence[Tool]) -> None:
+        self._readers = [tool for tool in tools if not tool.writes]
+        self._writers = [tool for tool in tools if tool.writes]
+        self.output = with_plan(output, self._writers) if self._writers else output
+        self.output_schema = strict(_all_required(self.output.model_json_schema()))
+        wire = _wire_names([tool.name for tool in self._readers])
+        self.specs: dict[str, Schema] = {
+            tool.name: {"name": wire[tool.name], "description": tool.description, "parameters": strict(tool.parameters)}
+            for tool in self._readers
+        }
+
+    def read_output(self, reply: dict[str, Any]) -> BaseModel:
+        # As JSON, so that a strict model still takes a date from a string.
+        return self.output.model_validate_json(to_json(reply))
+
+    @cached_property
+    def catalogue(self) -> str:
+        """The read tools in a line each, for the meta-model."""
+        return "\n".join(f"{tool.name}: {tool.summary}" for tool in self._readers)
+
+    @cached_property
+    def writes(self) -> str:
+        """The write tools by name and arguments, for nodes that prepare the plan but do not write it."""
+        return "\n".join(
+            f"{t.name}({', '.join(t.parameters.get('properties', ()))}){_result(t)}" for t in self._writers
+        )
+
+    @cached_property
+    def output_format(self) -> str:
+        shape = self.output_schema
+        if not self._writers:
+            return f"Reply with one JSON object: {sketch(shape)}"
+        action = {"properties": {"tool": {"type": "string"}, "arguments": {"type": "object"}}}
+        shape = {"properties": shape["properties"] | {"actions": {"items": action}}}
+        tools = (f"{t.name} {sketch(strict(t.parameters))}{_result(t)}: {t.description}" for t in self._writers)
+        intro = "`actions` are the writes to make, in order. You cannot call these tools, only list them:"
+        linking = [EXPLANATION] if any(tool.returns is not None for tool in self._writers) else []
+        return "\n".join([f"Reply with one JSON object: {sketch(shape)}", intro, *tools, *linking])
+
+
+def _result(tool: Tool) -> str:
+    if tool.returns is None:
+        return ""
+    fields = tool.returns.get("properties")
+    return f" -> {{{', '.join(fields)}}}" if fields else f" -> {sketch(tool.returns)}"
+
+
+class _Described:
+    """Tools, equal when a model would be told the same of them."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self.tools = tools
+        self._text = to_json([(t.name, t.description, t.parameters, t.writes, t.returns) for t in tools])
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Described) and self._text == other._text
+
+
+@lru_cache(maxsize=128)
+def _schemas(output: type[BaseModel], described: _Described) -> ToolSchemas:
+    return ToolSchemas(output, described.tools)
+
+
+def _all_required(schema: Schema) -> Schema:
+    """A field with a default is asked for like any other: null would not pass for it."""
+    for model in (schema, *schema.get("$defs", {}).values()):
+        if "properties" in model:
+            model["required"] = list(model["properties"])
+    return schema
+
+
+def _wire_names(names: Sequence[str]) -> dict[str, str]:
+    """Providers take only `[A-Za-z0-9_-]{1,64}`."""
+    plain = [re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in names]
+    return {
+        name: wire
+        if wire == name[:64] or (len(wire) <= 64 and plain.count(wire) == 1)
+        else f"{wire[:55]}_{hash_text(name)[:8]}"
+        for name, wire in zip(names, plain, strict=True)
+    }

@@ -1,0 +1,114 @@
+"""WorkBench against its public data and its authors' recorded runs."""
+
+import asyncio
+import json
+import time
+
+import pytest
+
+from experiments import plan_checks
+from inherit_mas.benchmarks.base import Source
+from inherit_mas.benchmarks.workbench import DOWNLOADS, load
+from inherit_mas.benchmarks.workbench.files import DOMAINS, read_tasks
+from inherit_mas.tools.dry_run import dry_run
+
+
+@pytest.fixture(scope="module")
+def bench(data):
+    return load(Source(data))
+
+
+@pytest.fixture(scope="module")
+def checks(data):
+    return data / "workbench" / "checks"
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+@pytest.mark.parametrize("run", plan_checks.RUNS)
+def test_every_recorded_verdict_agrees_within_two_seconds(bench, checks, run):
+    started = time.process_time()
+    metrics = bench.score_file(checks / f"{run}.jsonl")
+    assert time.process_time() - started < 2
+    assert len(metrics) == 690
+    assert metrics == {
+        r["task_id"]: {"completion": r["expected_correct"], "side_effects": r["expected_side_effects"]}
+        for r in records(checks / f"{run}.jsonl")
+    }
+
+
+def test_every_recorded_read_agrees(bench, checks):
+    tools = {tool.name: tool for tool in bench.tools(bench.tasks()[0])}
+    reads = records(checks / "read_calls.jsonl")
+    assert len(reads) == 966
+
+    async def check(read):
+        seen = await tools[read["tool"]].invoke(read["arguments"])
+        assert seen.failed == read.get("refused", False), read
+        if "ids" in read:
+            found = json.loads(seen.result) or {"rows": []}
+            assert [row[0] for row in found["rows"]] == read["ids"], read
+        elif "result" in read:
+            assert json.loads(seen.result) == read["result"], read
+
+    async def check_all():
+        for read in reads:
+            await check(read)
+
+    asyncio.run(check_all())
+
+
+def test_gold_plans_complete_and_pass_the_dry_run(bench, data):
+    cases = read_tasks(data / "workbench", DOMAINS).values()
+    assert len(cases) == 690
+
+    async def check_all():
+        for case in cases:
+            plan = plan_checks.Plan(actions=case.gold)
+            assert bench.score(case.task, plan) == {"completion": 1, "side_effects": 0}
+            tried = await dry_run(bench, case.task, case.gold, [])
+            assert [f for f in tried.findings if f.severity == "error"] == []
+            assert len(tried.changes.splitlines()) == len(case.gold)
+
+    asyncio.run(check_all())
+
+
+@pytest.mark.parametrize(("paper", "tasks", "floor"), [(False, 690, 124), (True, 130, 25)])
+def test_the_floor_is_what_doing_nothing_completes(bench, checks, paper, tasks, floor):
+    metrics = bench.score_file(checks / "gpt-4_all.jsonl")
+    chosen = {id: metrics[id] for id in bench.paper_task_ids()} if paper else metrics
+    rows = bench.breakdown(chosen)
+    assert list(rows) == [*DOMAINS, "all"]
+    assert len(chosen) == tasks
+    assert rows["all"]["do_nothing"] == pytest.approx(floor / tasks)
+    assert rows["all"]["completion"] == pytest.approx((80 if paper else 294) / tasks)
+
+
+def test_the_downloads_are_the_files_that_were_checked(data):
+    assert [download.flaw(data / download.path) for download in DOWNLOADS["workbench"]] == [None] * 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", plan_checks.RUNS)
+def test_a_right_plan_has_errors_only_for_actions_it_does_not_need(bench, checks, run):
+    async def check_all():
+        replays = await plan_checks.replay(bench, checks / f"{run}.jsonl")
+        flagged = [r for r in replays if r.right and "error" in r.severities]
+        assert flagged
+        for r in flagged:
+            changes = (await dry_run(bench, r.task, r.plan.actions, [])).changes
+            accepted = [r.plan.actions[int(line.partition(".")[0]) - 1] for line in changes.splitlines()]
+            assert bench.score(r.task, plan_checks.Plan(actions=accepted))["completion"] == 1
+
+    asyncio.run(check_all())
+
+
+@pytest.mark.slow
+def test_the_manual_shows_what_the_experiment_prints(data, capsys, monkeypatch, pytestconfig):
+    monkeypatch.setattr("sys.argv", ["plan_checks", "--data", str(data)])
+    plan_checks.main()
+    tables = capsys.readouterr().out.strip().split("\n\n")
+    manual = (pytestconfig.rootpath / "docs" / "workbench.md").read_text(encoding="utf-8")
+    assert [table in manual for table in tables] == [True, True]

@@ -1,0 +1,50 @@
+"""What a new user does first, for real: `make run`, and installing outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.scripted import MODEL
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+UV = [sys.executable, "-m", "uv"]
+
+
+def sh(*command, cwd, **env):
+    ran = subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout
+
+
+def test_make_run_evolves_on_the_embedded_model_and_a_second_run_inherits_it_all(cli, tmp_path):
+    store = str(tmp_path / "inherit.duckdb")
+    first = sh("make", "run", cwd=ROOT, INHERIT_MAS_STORE=store)
+    assert "★ selected" in first
+    assert "Audit of run" in first
+    assert (
+        len(cli.sql("FROM candidates WHERE status = 'completed' AND origin <> 'fallback' AND score IS NOT NULL")) == 3
+    )
+    assert cli.sql("FROM tool_calls WHERE error IS NULL")
+    assert "Tokens: 0 spent" in sh("make", "run", cwd=ROOT, INHERIT_MAS_STORE=store)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_base_install_runs_the_example_outside_the_checkout(source, server, tmp_path):
+    if source == "wheel":
+        sh(*UV, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+    package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    sh(*UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    sh(*UV, "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", package, cwd=tmp_path)
+    program = tmp_path / "env/bin/inherit-mas"
+    flags = ["--model", MODEL, "--api-base", server.url, "--limit", 1, "--json"]
+    assert json.loads(sh(program, "run", "example", *flags, cwd=tmp_path))["tokens"]["spent"] == server.tokens
+    sh(program, "report", "--out", "report.html", cwd=tmp_path)
+    empty_cache = os.environ | {"INHERIT_MAS_CACHE": str(tmp_path / "cache")}
+    refused = subprocess.run([program, "run", "example"], cwd=tmp_path, env=empty_cache, capture_output=True, text=True)
+    assert (refused.returncode, "`local` extra" in refused.stderr) == (2, True)
