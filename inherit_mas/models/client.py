@@ -14,6 +14,7 @@ from inherit_mas.core.schemas import Schema
 from inherit_mas.core.text import well_formed
 from inherit_mas.models import local
 from inherit_mas.models.faults import classify
+from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
 from inherit_mas.models.replies import without_thought
 from inherit_mas.models.types import Message, Reply, Resolved, Usage
@@ -47,7 +48,7 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
         if form := arguments.pop("response_format", None):
             arguments["extra_body"] = {"grammar": _grammar(form["json_schema"]["schema"])}
         return arguments | route | {"timeout": _LOCAL_TIMEOUT}
-    if model.endpoint:
+    if model.endpoint and model.name not in HANDLERS:
         provider = _provider(model.name)
         if provider is None and "api_base" in arguments:
             arguments["custom_llm_provider"] = provider = "openai"
@@ -64,13 +65,16 @@ def _grammar(schema: Schema) -> str:
 
 def warm_up(model: Model) -> None:
     """The slow part of a first call, for a thread to do."""
-    litellm()
+    if model.name not in HANDLERS:
+        litellm()
     if model.weights:
         local.serve(model.weights)
 
 
 async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Reply:
     """One attempt. Raises what `classify` makes of a failure."""
+    if handler := HANDLERS.get(model.name):
+        return await handler(model, request)
     try:
         # litellm edits messages and schemas in place, and retries unseen unless told not to.
         async with asyncio.timeout(arguments["timeout"] + 1):
@@ -94,7 +98,7 @@ def estimate(request: Resolved, reply: Message | None = None, completion_tokens:
 
 def price(model: Model, usage: Usage) -> float | None:
     """Dollars by the user's price or litellm's list; None if the model is in neither."""
-    rates = model.price or _listed_price(model.name)
+    rates = model.price or (None if model.name in HANDLERS else _listed_price(model.name))
     return rates and (usage.prompt_tokens * rates[0] + usage.completion_tokens * rates[1]) / 1e6
 
 

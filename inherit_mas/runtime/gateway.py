@@ -8,17 +8,15 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from inherit_mas.core.hashing import digest
-from inherit_mas.core.logs import log
 from inherit_mas.core.settings import ModelRole, Settings
-from inherit_mas.core.text import as_text
-from inherit_mas.core.tool import Observation, Tool, call
+from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
 from inherit_mas.runtime.sender import Sender
+from inherit_mas.tools.fingerprint import call_setup, fingerprint
 
 _Lacks = Collection[Feature]
 
@@ -71,16 +69,15 @@ class Gateway:
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
-        data = await _fingerprint(tool)
-        version = digest([tool.version, tool.max_chars])
-        setup = {"tool": tool.name, "version": version, "data": data, "arguments": arguments}
+        data = await fingerprint(tool)
+        setup = call_setup(tool, data, arguments)
         entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
 
         async def run() -> Outcome:
             started = time.monotonic()
             seen = await tool.invoke(arguments)
             # If the data changed under the call, the result belongs to neither fingerprint.
-            reusable = data is not None and data == await _fingerprint(tool)
+            reusable = data is not None and data == await fingerprint(tool)
             error = seen.result if seen.failed else None
             return self.ledger.book(entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable)
 
@@ -121,15 +118,3 @@ class Gateway:
         if self.settings.reuse == "workers" and site.role == "worker":
             return {"scope": [self.ledger.run_id, site.task_id]}
         return {"scope": [self.ledger.run_id, site.candidate_id, site.role, site.node_id, step]}
-
-
-async def _fingerprint(tool: Tool) -> str | None:
-    if not callable(tool.fingerprint):
-        return tool.fingerprint and digest(tool.fingerprint)
-    try:
-        async with asyncio.timeout(tool.timeout):
-            state = await call(tool.fingerprint)
-        return None if state is None else digest(state.hex() if isinstance(state, bytes) else as_text(state))
-    except Exception as error:
-        log().warning("the fingerprint failed, so the call is live", tool=tool.name, why=repr(error))
-        return None
