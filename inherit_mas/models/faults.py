@@ -26,6 +26,7 @@ _REFUSALS: dict[Feature, str] = {
     "json_schema": r"schema|response.?format|structured output",
     "json_mode": r"json.(object|mode)|response.?format",
     "tool_choice": r"tool.choice(?<!auto-tool-choice)(?!.*auto-tool-choice)",
+    "tool_required": r"tool.choice(?<!auto-tool-choice)(?!.*auto-tool-choice)|forced? tool",
     "tools": r"support.{0,40}(tool|function)|(tool|function).{0,60}(not.{0,12}support|unsupported)|auto-tool-choice",
 }
 

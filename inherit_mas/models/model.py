@@ -99,9 +99,13 @@ class Model:
             functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
             setup["tools"] = [{"type": "function", "function": function} for function in functions]
             features.add("tools")
-            if request.must_conclude and "tool_choice" not in lacks:
-                setup["tool_choice"] = "none"
-                features.add("tool_choice")
+            if request.must_conclude:
+                if "tool_choice" not in lacks:
+                    setup["tool_choice"] = "none"
+                    features.add("tool_choice")
+            elif request.must_call and "tool_required" not in lacks:
+                setup["tool_choice"] = "required"
+                features.add("tool_required")
         elif request.schema:
             messages[0] = self._ask_for(request.schema, messages[0], setup, features, lacks)
         return Resolved(messages, setup | self._public_options, frozenset(features))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from inherit_mas.core.schemas import Schema
 
 Message = dict[str, Any]
-Feature = Literal["tools", "tool_choice", "json_schema", "json_mode", "temperature", "seed"]
+Feature = Literal["tools", "tool_choice", "tool_required", "json_schema", "json_mode", "temperature", "seed"]
 
 
 def system(text: str) -> Message:
@@ -32,6 +32,8 @@ class Request:
     """A default: the user's own temperature wins, and a model that takes none gets none."""
     sample: tuple[int, int] = (0, 0)
     """Tells apart requests that are meant to be sampled separately: the attempt and the replica."""
+    must_call: bool = False
+    """The reply should be a tool call. A model that cannot be made to is left to choose. `must_conclude` wins."""
 
 
 @dataclass(frozen=True)
