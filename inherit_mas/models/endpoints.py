@@ -13,9 +13,23 @@ _ROUTING = re.compile(r"_(BASE|URL|ENDPOINT|HOST|API_VERSION|REGION(_NAME)?|LOCA
 _ADDRESS = re.compile(r"_(API_BASE|BASE_URL)$")
 _ANY_ROUTE = re.compile(r"_API_(BASE|VERSION)$|^(OPENAI|ANTHROPIC)_BASE_URL$|^(AWS_REGION|VERTEXAI_(LOCATION|PROJECT))")
 """For a model whose provider only litellm knows."""
-_SECRET = re.compile(
-    r"(^|[-_.])(api_?key|key|token|secret|password|authorization|auth|cookie|credentials?|sig)$", re.IGNORECASE
+_SECRET_NAME = re.compile(
+    r"(^|[-_.])(key|auth|sig|pass|pat|bearer|assertion|hmac|access_key_id)$|[-_.]pwd$|(pg|db|ssh)pass$"
+    r"|((api|access|private)_?key|token|authorization|cookie|credentials?|signature|jwt)$"
+    r"|(secret|passw(or)?d|passphrase)(?!.*[-_.](file|path|dir|name)$)",
+    re.IGNORECASE,
 )
+_HARMLESS_NAME = re.compile(r"(cache_key|(eos|bos|pad|stop)_token)$")
+"""Options such as `prompt_cache_key` and `eos_token` are no secrets, and the second shapes the reply."""
+_SECRET_VALUE = re.compile(
+    r"\beyJ[\w-]{8,}\.[\w-]{2,}\.[\w.-]*"  # a JWT
+    r"|(?<=\b[Bb]earer )(?=\S{0,64}\d)[\w.~+/=-]{8,}|(?<=^Basic )[A-Za-z0-9+/]{12,}=*$"
+    r"|(?<=://)[^/\s:@]*:(?!\$[\w{}]+@)[^/\s@]+(?=@)"  # a password in an address, unless it is a $VARIABLE
+    r"|\b(sk-|[sr]k_(live|test)_|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|ASIA|AIza)[\w-]{16,}"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*"
+)
+_PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)(?:=|["']\s*:\s*["'])([^\s&;"']+)""")
+"""A name and its value inside a text, such as a query, a connection string or a quoted dict."""
 # A provider's variables start with the first word of its name, but for these.
 _VARIABLE_PREFIXES = {
     "aiohttp_openai": ("OPENAI", "AIOHTTP"),
@@ -51,37 +65,58 @@ def endpoint_of(model: str, api_base: str | None) -> str:
     return f"{'+'.join(routes)}#{digest(routes)[:16]}" if routes else ""
 
 
+def is_secret(name: str, value: Any) -> bool:
+    """Whether a variable, option or header must not be stored, by its name (PGPASSWORD) or its value (a JWT).
+
+    With an empty name, only the value is judged.
+    """
+    return _is_named_secret(name, value) or (isinstance(value, str) and any(_secrets_in(value)))
+
+
 def without_secrets(value: Any) -> Any:
+    """A JSON value less every secret in it, at any depth."""
     if isinstance(value, list):
-        return list(map(without_secrets, value))
+        return [without_secrets(item) for item in value if not is_secret("", item)]
     if not isinstance(value, dict):
         return value
-    public = {name: without_secrets(item) for name, item in value.items() if not _is_secret(name, item)}
+    public = {name: without_secrets(item) for name, item in value.items() if not is_secret(name, item)}
     return {name: item for name, item in public.items() if item != {} or value[name] == {}}
 
 
 def redact(text: str, options: dict[str, Any]) -> str:
-    """Providers quote the key in their errors."""
-    for secret in sorted(_secrets({"environment": dict(os.environ), "options": options}), key=len, reverse=True):
+    """The text less the secrets of the options and of the environment, and less what has a secret's form.
+
+    Providers quote the key in their errors.
+    """
+    known = {secret for secret in _secrets("", [dict(os.environ), options]) if len(secret) >= 6}
+    for secret in sorted(known, key=len, reverse=True):
         text = text.replace(secret, "[secret]")
-    return text
+    return _SECRET_VALUE.sub("[secret]", text)
 
 
-def _is_secret(name: str, value: Any) -> bool:
-    # Options such as `prompt_cache_key` and `eos_token` are no secrets, and the second shapes the reply.
-    harmless = re.search(r"(cache_key|(eos|bos|pad|stop)_token)$", name)
-    could_be = isinstance(value, str | dict) or name.lower().endswith("key")
-    return could_be and bool(_SECRET.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", name))) and not harmless
+def _is_named_secret(name: str, value: Any) -> bool:
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+    is_number = type(value) is int and bool(re.search("(key|pass(w(or)?d)?|secret)$", name, re.IGNORECASE))
+    could_be = is_number or isinstance(value, str | dict | list)
+    return could_be and bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(name)
 
 
-def _secrets(values: dict[str, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from _secrets(value)
-        elif isinstance(value, list):
-            yield from _secrets({f"{number}.{name}": item for number, item in enumerate(value)})
-        elif _is_secret(name, value) and len(secret := str(value).removeprefix("Bearer ")) >= 6:
-            yield secret
+def _secrets_in(text: str) -> Iterator[str]:
+    yield from (found[0] for found in _SECRET_VALUE.finditer(text))
+    yield from (value for name, value in _PAIR.findall(text) if _is_named_secret(name, value))
+
+
+def _secrets(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _secrets(inner, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(name, item)
+    elif _is_named_secret(name, value):
+        yield str(value).removeprefix("Bearer ")
+    elif isinstance(value, str):
+        yield from _secrets_in(value)
 
 
 def _checked(address: object) -> str:
@@ -94,6 +129,6 @@ def _checked(address: object) -> str:
 
 def _without_credentials(address: str) -> str:
     address = re.sub(r"(?<=://)[^/]*@", "", address)
-    if "?" in address and any(_is_secret(*pair) for pair in parse_qsl(urlsplit(address).query)):
+    if "?" in address and any(is_secret(*pair) for pair in parse_qsl(urlsplit(address).query)):
         address = address.partition("?")[0]
     return address.rstrip("/")
