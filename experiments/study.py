@@ -14,6 +14,7 @@ import typer
 from experiments.study_plan import Cell, Study, plan, read_study
 from inherit_mas.cli import flags
 from inherit_mas.cli.compare import Format, FormatFlag, Metric, as_markdown, escaped, grids, print_grids
+from inherit_mas.cli.help import Sections
 from inherit_mas.cli.options import DEFAULT_STORE, Data, StoreFile
 from inherit_mas.cli.progress import carry_out
 from inherit_mas.cli.terminal import complain, console, dollars, print_json, say, table, write_out
@@ -105,7 +106,7 @@ def report(store: Store, study: Study, cells: list[Cell], form: Format, out: Pat
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-@app.command()
+@app.command(cls=Sections)
 @flags.with_settings(
     *("model", "meta_model", "judge_model", "api_base", "temperature", "option", "task_budget_tokens"),
     *("budget_tokens", "budget_usd", "price", "concurrency", "timeout", "retries", "workers", "scheduler"),

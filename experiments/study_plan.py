@@ -42,9 +42,9 @@ class Bench(BaseModel, extra="forbid"):
             return (data_folder() / Path(path).expanduser()).absolute()
 
         corpus = self.corpus if self.corpus in (None, "context", "pooled") else str(whole(self.corpus or ""))
+        paper = (self.tasks or "").lower() == "paper"
         return Origin(
-            self.name,
-            Source(self.data and whole(self.data), corpus, self.domains, (self.tasks or "").lower() == "paper"),
+            self.name, Source(self.data and whole(self.data), corpus=corpus, domains=self.domains, paper=paper)
         )
 
 
@@ -71,6 +71,8 @@ class Cell:
         runs = "SELECT run_id, settings FROM runs WHERE status <> 'removed' ORDER BY status <> 'completed', started_at"
         its_tasks = "SELECT task_id, task FROM results WHERE run_id = ? ORDER BY position"
         for run_id, stored in store.sql(runs).rows:
+            if origin := stored.get("origin"):  # older runs also stored the options that were not given
+                origin["source"] = Source(**origin["source"]).model_dump(mode="json")
             alike = all((defaults | stored).get(name) == wanted[name] for name in wanted.keys() - _LOGISTICS)
             if alike and tasks == list(map(list, store.sql(its_tasks, [run_id], max_rows=EVERY_ROW).rows)):
                 return str(run_id)

@@ -14,7 +14,7 @@ from inherit_mas.app.apply import WinningPlan
 from inherit_mas.app.job import Job
 from inherit_mas.app.runner import Runner
 from inherit_mas.core.errors import InheritError
-from inherit_mas.core.settings import Settings
+from inherit_mas.core.settings import Settings, naming_keywords
 from inherit_mas.core.task import identity
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.context import TaskContext
@@ -76,12 +76,13 @@ async def evolve_async(
     authenticate: Authenticate = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
     """`evolve`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
-    chosen = Settings.of(**settings)
-    environment = OneTask(only_task(task, procedure, attributes), tools, output, check, sandbox, authenticate)
-    job = await asyncio.to_thread(Job.of, environment, [environment.task], chosen)  # it may fetch weights
-    store = store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb"
-    with nullcontext(store) if isinstance(store, Store) else Store(store, create=True) as opened:
-        return await _carry_out(opened, job, environment)
+    with naming_keywords():
+        chosen = Settings.of(**settings)
+        environment = OneTask(only_task(task, procedure, attributes), tools, output, check, sandbox, authenticate)
+        job = await asyncio.to_thread(Job.of, environment, [environment.task], chosen)  # it may fetch weights
+        store = store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb"
+        with nullcontext(store) if isinstance(store, Store) else Store(store, create=True) as opened:
+            return await _carry_out(opened, job, environment)
 # fmt: on
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
-from inherit_mas.app.loader import load_environment, open_environment, select_tasks
+from inherit_mas.app.loader import load_environment, open_environment, runs_own_code, select_tasks
 from inherit_mas.app.methods import find_method, for_method
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
@@ -45,8 +45,7 @@ class Origin:
 
     @classmethod
     def here(cls, name: str, source: Source) -> Self:
-        has_own_code = ":" in name or source.tools or source.mcp or source.authenticate
-        return cls(name, source, Path.cwd() if has_own_code else None)
+        return cls(name, source, Path.cwd() if runs_own_code(name, source) else None)
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:

@@ -1,7 +1,6 @@
 """Finding an environment by name, and choosing among its tasks."""
 
 import importlib
-import pkgutil
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,8 +10,10 @@ from types import ModuleType
 from pydantic import BaseModel
 
 from inherit_mas import benchmarks
+from inherit_mas.app import tasks as own_tasks
 from inherit_mas.app.own_code import blaming, find
 from inherit_mas.benchmarks.base import Source, as_benchmark
+from inherit_mas.core.declared import Declared, Flag
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.task import Task
@@ -21,47 +22,60 @@ from inherit_mas.data import read_text
 
 
 def built_in() -> list[str]:
-    return sorted(["tasks", *(module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.ispkg)])
+    return sorted(["tasks", *benchmarks.NAMES])
+
+
+def own_flags(name: str) -> list[Flag]:
+    """The flags that a built-in environment declares in its `Options`."""
+    return _options(name).flags()
+
+
+def runs_own_code(name: str, source: Source) -> bool:
+    return ":" in name or any(map(source.options.get, own_tasks.OWN_CODE))
 
 
 @contextmanager
 def open_environment(name: str, source: Source) -> Iterator[Environment]:
-    """With its MCP servers, if it has any, running until the block ends."""
+    """Load an environment, and keep its MCP servers running until the block ends."""
     if name.lower() != "tasks":
         yield load_environment(name, source)
         return
     from inherit_mas.app.tasks.servers import served_tools
 
-    tasks = _package(name, source)
-    with served_tools(source.mcp, source.mcp_read) as served:
-        yield tasks.load(source, served)
+    options = _checked(name, source).read(own_tasks.Options)
+    with served_tools(options.mcp, options.mcp_read) as served:
+        yield own_tasks.load(source, served)
 
 
 def load_environment(name: str, source: Source) -> Environment:
+    """Load a built-in environment by its name, or the user's own by `module:name`."""
     if ":" in name:
         return _own_environment(name, source)
-    environment: Environment = _package(name, source).load(source)
+    environment: Environment = _package(name).load(_checked(name, source))
     return environment
 
 
-def _package(name: str, source: Source) -> ModuleType:
-    """A built-in environment's package, if it takes the flags that were given. It lists them in `FLAGS`."""
+def _package(name: str) -> ModuleType:
     if name.lower() not in built_in():
         raise InputError(f"there is no environment {name!r}: choose from {', '.join(built_in())}, or give module:name")
-    package = importlib.import_module(
-        f"{__package__ if name.lower() == 'tasks' else benchmarks.__name__}.{name.lower()}"
-    )
-    taken = getattr(package, "FLAGS", ())
-    for flag, value in vars(source).items():
-        if value and flag not in (*taken, "data", "paper", "question"):
-            own = ", ".join(f"--{name}" for name in taken) or "none"
-            raise InputError(f"{name} takes no --{flag}; its own flags: {own}".replace("_", "-"))
-    return package
+    return own_tasks if name.lower() == "tasks" else importlib.import_module(f"{benchmarks.__name__}.{name.lower()}")
+
+
+def _options(name: str) -> type[Declared]:
+    return getattr(_package(name), "Options", Declared)
+
+
+def _checked(name: str, source: Source) -> Source:
+    """The source, if it holds no option of another environment."""
+    if foreign := [option for option in source.options if option not in _options(name).model_fields]:
+        own = ", ".join(flag.spelled for flag in own_flags(name)) or "none"
+        raise InputError(f"{name} takes no --{foreign[0].replace('_', '-')}; its own flags: {own}")
+    return source
 
 
 def _own_environment(reference: str, source: Source) -> Environment:
     """An instance, a class or a factory, tried out so that its mistakes show before any token is spent."""
-    if source != Source(paper=source.paper):
+    if source.data or source.options:
         raise InputError(f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like")
     found = find(reference)
     with blaming(reference):

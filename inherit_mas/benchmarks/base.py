@@ -2,33 +2,38 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
+from inherit_mas.core.declared import Declared
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import Metrics
 
+T = TypeVar("T", bound=Declared)
 
-@dataclass(frozen=True)
-class Source:
-    """Where a built-in environment finds its data: the values of the flags of the same names."""
+
+class Source(BaseModel, frozen=True, extra="allow"):
+    """What a built-in environment is loaded from: its data, and the values given for its own options."""
 
     data: Path | None = None
-    corpus: str | None = None
-    domains: tuple[str, ...] = ()
     paper: bool = False
     """Whether `--tasks paper` was given, which may need other files than the default ones."""
-    question: str | None = None
-    docs: Path | None = None
-    tools: tuple[str, ...] = ()
-    mcp: tuple[str, ...] = ()
-    mcp_read: tuple[str, ...] = ()
-    authenticate: str | None = None
-    split: tuple[str, ...] = ()
-    catalogue: str | None = None
-    arm: str | None = None
+
+    def __init__(self, data: Path | None = None, **options: Any) -> None:
+        # An empty option was not given. Older runs stored one for every option of every environment.
+        given = {name: value for name, value in options.items() if value not in (None, "", (), [])}
+        super().__init__(data=data, **given)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    def read(self, options: type[T]) -> T:
+        """The options, checked against an environment's declaration of them."""
+        return options.of({flag.field: flag.spelled for flag in options.flags()}, **self.options)
 
 
 class Benchmark(Environment):

@@ -1,6 +1,5 @@
 """`index` and `data get`."""
 
-import pkgutil
 import shlex
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inherit_mas.cli.options import BENCHMARKS, Json
+from inherit_mas import benchmarks
+from inherit_mas.cli.options import Json
 from inherit_mas.cli.terminal import console, print_json, say
 from inherit_mas.core.errors import InputError
 
@@ -45,7 +45,9 @@ def index(
 
 
 def get(
-    name: Annotated[str, typer.Argument(help=f"{BENCHMARKS} or wikipedia.")],
+    name: Annotated[
+        str, typer.Argument(help=f"{', '.join(n for n in benchmarks.NAMES if n != 'example')} or wikipedia.")
+    ],
     to: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own")
     ] = None,
@@ -83,11 +85,8 @@ def get(
 
 
 def _offered() -> "dict[str, Sequence[Download]]":
-    """What the environments list in their `DOWNLOADS`."""
-    from inherit_mas import benchmarks
-
-    folders = (found.name for found in pkgutil.iter_modules(benchmarks.__path__) if found.ispkg)
-    modules = (import_module(f"{benchmarks.__name__}.{folder}") for folder in folders)
+    """The downloads by name, from each benchmark's `DOWNLOADS`."""
+    modules = (import_module(f"{benchmarks.__name__}.{folder}") for folder in benchmarks.NAMES)
     return {name: files for module in modules for name, files in getattr(module, "DOWNLOADS", {}).items()}
 
 

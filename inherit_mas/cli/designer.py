@@ -25,7 +25,7 @@ app = Typer(help="Learn to write first workflows from a store's successes.", no_
 
 
 @app.command(cls=Sections)
-@flags.with_settings(*(name for name in flags.all_but("The first workflow", "Evolution") if name != "meta_model"))
+@flags.with_settings(but=("The first workflow", "Evolution", "meta_model"))
 def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the designer, as safetensors.")],
     environment: Annotated[
@@ -50,8 +50,7 @@ def train(
     from inherit_mas.core.settings import Settings
     from inherit_mas.extensions.designer.lessons import FEWEST_LESSONS, read_lessons
 
-    given |= {"data": flags.whole(data), "paper": (tasks or "").lower() == "paper"}
-    source = Source(**{field: given.pop(field) for field in vars(Source()) if field in given})
+    source = flags.take_source(given, data, tasks)
     out, settings = out.expanduser(), Settings.of(method="collect", **given)
     picks_tasks = collect or source != Source() or tasks is not None or limit
     if picks_tasks and not environment:

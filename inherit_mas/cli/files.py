@@ -1,16 +1,14 @@
-"""Settings from files: `--config` and `--workflow`."""
+"""`--config`: flags from a TOML file."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import typer
 
-from inherit_mas.core.errors import InputError, explain
-
-if TYPE_CHECKING:
-    from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.cli.flags import declared
+from inherit_mas.core.errors import InputError
 
 
 def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
@@ -20,6 +18,7 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
     import difflib
 
     flags = {p.name or "": p for p in context.command.params if p.opts[0].startswith("--") and p.name != "config"}
+    lists = {"tasks", *(name for name, flag in declared().items() if get_origin(flag.holds) is tuple)}
     defaults: dict[str, Any] = {}
     for key, value in _read_toml(path.expanduser()).items():
         if (name := key.lower().replace("-", "_")) not in flags:
@@ -29,13 +28,14 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
         if name in defaults:
             raise InputError(f"{path}: {name} is set twice")
         flag = flags[name]
-        if not flag.multiple and isinstance(value, dict | list) and name not in ("tasks", "domains", "split"):
+        if not flag.multiple and isinstance(value, dict | list) and name not in lists:
             raise InputError(f"{path}: {key} takes one value")
         defaults[name] = list(_words(name, value)) if flag.multiple else ",".join(_words(name, value))
         try:
             flag.process_value(context, defaults[name])
         except typer.BadParameter as error:
             raise InputError(f"{path}: {key}: {error.message}") from None
+        context.meta.setdefault("keys", {})[name] = f"{path}: {key}"
         flag.envvar = None  # a file that was named outranks a variable
     context.default_map = defaults
 
@@ -43,19 +43,9 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
 Config = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. TypedFunction ones win."
+        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
     ),
 ]
-
-
-def read_workflow(path: Path) -> "Workflow":
-    from inherit_mas.core.workflow.graph import Workflow
-    from inherit_mas.data import read_json
-
-    try:
-        return Workflow.model_validate(read_json(path.expanduser()))
-    except ValueError as error:
-        raise InputError(f"{path} is not a workflow as `export workflow` writes it: {explain(error)}") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

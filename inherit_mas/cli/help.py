@@ -3,11 +3,22 @@
 from collections import defaultdict
 from typing import Any
 
+from typer import Typer
 from typer.core import TyperCommand, TyperGroup
+from typer.main import get_command
 
 
 class Sections(TyperCommand):
-    """A flag's section is its `rich_help_panel`."""
+    """A command whose help lists its flags in sections, by their `rich_help_panel`."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        # The flags of `with_settings` need pydantic, so they are made only for the command that is used.
+        if with_flags := getattr(self.callback, "with_flags", None):
+            app = Typer(add_completion=False)
+            app.command()(with_flags())
+            complete = get_command(app)
+            self.params, self.callback = complete.params, complete.callback
+        return super().get_params(ctx)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = defaultdict(list)
@@ -19,7 +30,7 @@ class Sections(TyperCommand):
 
 
 class CommandSections(TyperGroup):
-    """With the whole first sentence of each command."""
+    """A group whose help lists its commands in sections, each with its whole first sentence."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         sections = defaultdict(list)

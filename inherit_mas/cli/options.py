@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from inherit_store import Store
 
 DEFAULT_STORE = Path("inherit.duckdb")
-BENCHMARKS = "hotpotqa, workbench, appbench, warpp, gsm8k"
 
 StoreFile = Annotated[
     Path, Option("--store", envvar="INHERIT_MAS_STORE", metavar="FILE", help="The DuckDB file of runs.")

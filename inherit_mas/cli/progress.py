@@ -140,7 +140,7 @@ def _plans(runner: Runner) -> list[WinningPlan]:
 
 def _answer(runner: Runner) -> dict[str, Any]:
     """For `solve`: the output, whether it is valid, and the findings."""
-    if not (runner.job.origin and runner.job.origin.source.question):
+    if not (runner.job.origin and "question" in runner.job.origin.source.options):
         return {}
     sql = "SELECT output, valid, findings FROM candidates WHERE run_id = ? AND selected"
     return next(iter(runner.store.sql(sql, [runner.run_id])), {})

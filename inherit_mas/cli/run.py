@@ -5,16 +5,17 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from inherit_mas import benchmarks
 from inherit_mas.cli import flags
 from inherit_mas.cli.files import Config
-from inherit_mas.cli.options import BENCHMARKS, DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
 from inherit_mas.core.errors import InputError
 
 
-@flags.with_settings(*flags.all_but())
+@flags.with_settings()
 def run(
     environment: Annotated[
-        str, Argument(metavar="ENV", help=f"example, {BENCHMARKS}, tasks (your file) or module:name.")
+        str, Argument(metavar="ENV", help=f"{', '.join(benchmarks.NAMES)}, tasks (your file) or module:name.")
     ],
     data: Data = None,
     tasks: flags.Tasks = None,
@@ -25,11 +26,10 @@ def run(
     **given: Any,
 ) -> None:
     """Evolve a workflow for each task of an environment."""
-    given |= {"data": flags.whole(data), "paper": (tasks or "").lower() == "paper"}
-    _start(environment, given, store, json, tasks, limit)
+    _start(environment, given, store, json, data, tasks, limit)
 
 
-@flags.with_settings(*flags.all_but("Benchmarks"))
+@flags.with_settings(but=("Benchmarks",))
 def solve(
     question: Annotated[str, Argument(metavar="QUESTION", help="A question or a task, in quotes.")],
     config: Config = None,
@@ -61,18 +61,22 @@ def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = F
 
 
 def _start(
-    name: str, given: dict[str, Any], store: Path, json: bool, tasks: str | None = None, limit: int | None = None
+    name: str,
+    given: dict[str, Any],
+    store: Path,
+    json: bool,
+    data: Path | None = None,
+    tasks: str | None = None,
+    limit: int | None = None,
 ) -> None:
     from inherit_mas.app.job import Job, Origin
     from inherit_mas.app.loader import select_tasks, wanted_ids
-    from inherit_mas.benchmarks.base import Source
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
 
-    source = Source(**{field: given.pop(field) for field in vars(Source()) if field in given})
-    settings, origin = Settings.of(**given), Origin.here(name, source)
+    origin = Origin.here(name, flags.take_source(given, data, tasks))
     with origin.opened() as environment:
         chosen = select_tasks(environment, None if tasks is None else wanted_ids(environment, tasks), limit)
-        job = Job.of(environment, chosen, settings, origin)
+        job = Job.of(environment, chosen, Settings.of(**given), origin)
         with open_store(store, create=True) as opened:
             carry_out(opened, store, job, json=json)

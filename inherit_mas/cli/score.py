@@ -5,12 +5,13 @@ from typing import Annotated
 
 from typer import Argument
 
-from inherit_mas.cli.options import BENCHMARKS, Data, Json
+from inherit_mas import benchmarks
+from inherit_mas.cli.options import Data, Json
 from inherit_mas.cli.terminal import print_json, print_metrics, say
 
 
 def score(
-    environment: Annotated[str, Argument(metavar="ENV", help=f"One of {BENCHMARKS}.")],
+    environment: Annotated[str, Argument(metavar="ENV", help=f"One of {', '.join(benchmarks.NAMES)}.")],
     predictions: Annotated[Path, Argument(help="A file in the benchmark's own format.")],
     data: Data = None,
     json: Json = False,

@@ -9,7 +9,8 @@ import pytest
 from experiments.appbench_gold import flags
 from inherit_mas.benchmarks.appbench import DOWNLOADS
 from inherit_mas.benchmarks.appbench.catalogue import catalogue
-from inherit_mas.benchmarks.appbench.files import SPLITS, find_files, read_cases, split_of
+from inherit_mas.benchmarks.appbench.downloads import SPLITS
+from inherit_mas.benchmarks.appbench.files import find_files, read_cases, split_of
 from inherit_mas.benchmarks.appbench.scoring import compare
 from inherit_mas.tools.references import Reference, references
 from tests.benchmarks.test_appbench import act, as_reply, reordered

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 from inherit_mas.benchmarks.appbench.calls import Spelled
 from inherit_mas.benchmarks.appbench.catalogue import catalogue
 from inherit_mas.benchmarks.appbench.checks import check_plan
-from inherit_mas.benchmarks.appbench.files import SPLITS, Case, split_of
+from inherit_mas.benchmarks.appbench.downloads import SPLITS
+from inherit_mas.benchmarks.appbench.files import Case, split_of
 from inherit_mas.benchmarks.appbench.pick import pick_apis
 from inherit_mas.benchmarks.appbench.scoring import compare, depth_and_width
 from inherit_mas.benchmarks.base import Benchmark

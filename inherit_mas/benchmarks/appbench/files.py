@@ -1,4 +1,4 @@
-"""Fetching, finding and reading the benchmark's four files."""
+"""Finding and reading the benchmark's four files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,23 +8,12 @@ from pydantic import BaseModel
 
 from inherit_mas.benchmarks.appbench.calls import Spelled, parse_call
 from inherit_mas.benchmarks.appbench.catalogue import catalogue
+from inherit_mas.benchmarks.appbench.downloads import SPLITS
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import cut
-from inherit_mas.data import Download, Record, data_folder, read_records
+from inherit_mas.data import Record, data_folder, read_records
 from inherit_mas.tools.plan import Action
-
-_ORIGIN = "https://raw.githubusercontent.com/ruleGreen/AppBench/81539eec8c46cb03e63f3e30f979fd03998057fb/data/test"
-_SHA256 = {
-    "ss": "5814ab23ab895250d13631a667b7bf472585b56ef2647aac94701503f4619ff4",
-    "sm": "93c6304a9e9fff469189e77649421a287094fe425ebf6c1e78e973533ffe4158",
-    "ms": "62ddc243bbc2f35a206c667d9d9b1c8c1948ffa348c58aa125d3a8c82fa8e09a",
-    "mm": "09db0654a5376bb2f41a96c584b33521ab934c22526c793d0d8f45521528b996",
-}
-SPLITS = {split: f"test_{split}.json" for split in _SHA256}
-DOWNLOADS = {
-    "appbench": [Download(f"{_ORIGIN}/{name}", f"appbench/{name}", _SHA256[split]) for split, name in SPLITS.items()]
-}
 
 
 @dataclass(frozen=True)

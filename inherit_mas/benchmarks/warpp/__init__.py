@@ -2,16 +2,23 @@
 
 from inherit_mas.benchmarks.base import Benchmark, Source
 from inherit_mas.benchmarks.warpp.downloads import DOWNLOADS
+from inherit_mas.core.declared import Declared, setting
 
-__all__ = ["DOWNLOADS", "load"]
+__all__ = ["DOWNLOADS", "Options", "load"]
 
-FLAGS = ("domains", "arm")
+
+class Options(Declared, frozen=True):
+    """WARPP's own flags."""
+
+    domains: tuple[str, ...] = setting((), "Only these domains, with commas.", "NAMES")
+    arm: str = setting("personalised", "The team that serves a customer: single, split or personalised.")
 
 
 def load(source: Source) -> Benchmark:
     from inherit_mas.benchmarks.warpp.environment import Warpp
     from inherit_mas.benchmarks.warpp.files import read_customers
-    from inherit_mas.benchmarks.warpp.trajectory import DEFAULT_ARM, read_arm
+    from inherit_mas.benchmarks.warpp.trajectory import read_arm
 
-    arm = read_arm(source.arm or DEFAULT_ARM)
-    return Warpp(read_customers(source.data, source.domains), arm)
+    options = source.read(Options)
+    arm = read_arm(options.arm)
+    return Warpp(read_customers(source.data, options.domains), arm)

@@ -13,7 +13,6 @@ from inherit_mas.extensions.procedures.structured.fields import ANSWERS
 
 Arm = Literal["single", "split", "personalised"]
 ARMS: tuple[Arm, ...] = get_args(Arm)
-DEFAULT_ARM: Arm = "personalised"
 
 SINGLE, ORCHESTRATOR, AUTHENTICATOR = "agent: ReActAgent", "agent: OrchestratorAgent", "agent: AuthenticatorAgent"
 
