@@ -8,9 +8,10 @@ import pytest
 from hypothesis import settings
 
 from inherit_mas.cli import main
+from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.runtime import sender
 from inherit_store import Store
-from tests.scripted import MODEL, Scripted
+from tests.scripted import MODEL, NAMES, Scripted, answer_in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -33,6 +34,14 @@ def isolated(monkeypatch):
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in ("INHERIT_MAS_MODEL", "INHERIT_MAS_STORE"):
             monkeypatch.delenv(name)
     monkeypatch.setattr(sender, "FIRST_WAIT", 0.01)
+
+
+@pytest.fixture(autouse=True)
+def wire(request, monkeypatch):
+    """A test that is marked `wire` reaches scripted servers through litellm and a socket."""
+    if request.node.get_closest_marker("wire"):
+        for name in NAMES:
+            monkeypatch.delitem(HANDLERS, name)
 
 
 @pytest.fixture
@@ -92,6 +101,7 @@ def cli(server, capsys, tmp_path, monkeypatch):
 
 
 def pytest_configure():
+    HANDLERS.update(dict.fromkeys(NAMES, answer_in_process))
     # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

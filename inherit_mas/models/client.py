@@ -86,7 +86,8 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     usage = _usage(response, request, message)
     if choice and choice.finish_reason == "length" and not usage.completion_tokens:
         usage = estimate(request, completion_tokens=model.output_cap)  # litellm made this reply out of an error
-    return Reply(message, replace(usage, cost_usd=_cost(model, usage, response)), _defect(model, choice))
+    error_text = defect(model, message, choice and choice.finish_reason)
+    return Reply(message, replace(usage, cost_usd=_cost(model, usage, response)), error_text)
 
 
 def estimate(request: Resolved, reply: Message | None = None, completion_tokens: int = 0) -> Usage:
@@ -138,14 +139,15 @@ def _message(received: Any) -> Message:
     return message
 
 
-def _defect(model: Model, choice: Any) -> str | None:
-    if choice is None:
+def defect(model: Model, message: Message | None, finish_reason: str | None) -> str | None:
+    """Why a reply cannot be used, if it cannot."""
+    if message is None:
         return "empty reply: the provider returned no choices"
-    if choice.finish_reason == "length":
+    if finish_reason == "length":
         return f"truncated at {model.output_cap} tokens: raise --option {model.role}.max_tokens"
-    if choice.finish_reason == "content_filter":
+    if finish_reason == "content_filter":
         return "stopped by the provider's content filter"
-    if not choice.message.tool_calls and not without_thought(choice.message.content or ""):
+    if not message.get("tool_calls") and not without_thought(message["content"] or ""):
         return "empty reply: no text and no tool call"
     return None
 

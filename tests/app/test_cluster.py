@@ -27,6 +27,8 @@ from inherit_mas.models import client
 from inherit_mas.models.types import ModelFailure, Request, Transient, Unsupported, system, user
 from tests.scripted import MODEL, Fail, Scripted
 
+pytestmark = pytest.mark.wire
+
 KEY = "sk-of-the-worker"
 FOUR_TASKS = ("--limit", 4, "--candidates", 3)
 

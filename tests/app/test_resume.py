@@ -80,6 +80,7 @@ def test_resume_does_not_follow_a_changed_variable_to_another_server(cli, server
     assert not server.requests
 
 
+@pytest.mark.wire
 def test_resume_takes_secret_options_again_and_no_others(cli, server):
     cli.run("--option", 'extra_headers={"X-Team": "a", "X-Token": "old"}', "--budget-tokens", 1, status=3)
     assert "only secrets" in cli("resume", "--option", "top_p=1", status=2).err

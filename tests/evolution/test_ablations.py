@@ -4,8 +4,6 @@ import pytest
 
 from tests.scripted import verdict
 
-pytestmark = pytest.mark.slow
-
 
 def judging(*scores, **verdicts):
     left = iter(scores)

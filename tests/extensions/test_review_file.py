@@ -1,4 +1,4 @@
-"""`review FILE`, through real litellm against the scripted server."""
+"""`review FILE`, against the scripted server."""
 
 import json
 from pathlib import Path

@@ -9,8 +9,6 @@ from inherit_mas.core.workflow.roles import Role
 from tests.scripted import Say, agent, usual, verdict
 from tests.support import SOLO, Quiz, run
 
-pytestmark = pytest.mark.slow
-
 BASELINES = ["react", "best-of-n", "evoagent", "evomas", "tacomas"]
 
 

@@ -13,7 +13,7 @@ from inherit_mas.models.types import ModelFailure, Transient, Unsupported
 from tests.scripted import HANG_UP, MODEL, Fail, Say
 from tests.support import PAIR, SOLO, Quiz, first, run
 
-pytestmark = pytest.mark.usefixtures("cli")
+pytestmark = [pytest.mark.wire, pytest.mark.usefixtures("cli")]
 
 
 def refusing(feature, message):

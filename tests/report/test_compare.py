@@ -10,8 +10,6 @@ from inherit_store import Store
 from tests.scripted import Say, verdict
 from tests.support import Quiz, run, write_questions
 
-pytestmark = pytest.mark.slow
-
 
 class Marked(Quiz):
     """The answer is a number, which is also its mark."""

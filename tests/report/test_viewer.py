@@ -25,8 +25,6 @@ from inherit_mas.report.why import explain_node
 from inherit_store import Store
 from tests.scripted import MODEL, Say, Scripted, agent, verdict
 
-pytestmark = pytest.mark.slow
-
 MARKUP = "</script><img src=x onerror='window.struck=1'><b id=struck>bold</b>"
 QUESTIONS = [
     ("hostile/1 & #2?", f"Where was polonium found? {MARKUP}"),

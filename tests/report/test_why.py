@@ -7,8 +7,6 @@ from inherit_store import Store
 from tests.scripted import MODEL, Say, Scripted, agent, verdict
 from tests.support import PAIR, Quiz, run
 
-pytestmark = pytest.mark.slow
-
 
 def team(first="Find the first fact."):
     def script(asked):

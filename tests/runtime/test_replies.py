@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.scripted import Say, usual
+from tests.scripted import NO_CHOICES, Say, usual
 from tests.support import PAIR, SOLO, Quiz, first, run
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -52,9 +52,10 @@ def test_a_long_critique_is_no_error(cli, server):
         (Say(None), "empty reply"),
         (Say(" \n"), "empty reply"),
         (Say("<think>Hm.</think>"), "empty reply"),
-        (Say(choices=False), "no choices"),
+        (NO_CHOICES, "no choices"),
     ],
 )
+@pytest.mark.wire
 def test_an_unusable_reply_is_named_booked_and_never_inherited(cli, server, reply, name):
     server.script = first(1, reply)
     assert run(server, workflow=PAIR).ledger.spent_tokens == server.tokens
@@ -68,6 +69,7 @@ def test_an_unusable_reply_is_named_booked_and_never_inherited(cli, server, repl
     assert server.requests[0].body == failed
 
 
+@pytest.mark.wire
 def test_null_content_with_tool_calls_runs_them_all_and_sends_no_empty_text(server):
     quiz = Quiz()
     server.script = first(1, Say("", [("atlas_lookup", {"query": "a"}), ("atlas_lookup", {"query": "b"})]))
@@ -122,6 +124,7 @@ def test_an_output_that_never_parses_makes_the_candidate_invalid(cli, server):
     assert (only["valid"], only["output"], only["findings"][0]["severity"]) == (False, None, "error")
 
 
+@pytest.mark.wire
 def test_missing_usage_is_estimated_marked_and_still_budgeted(cli, server):
     server.script = lambda asked: Say('{"answer": "x"}', usage=False)
     runner = run(
@@ -133,6 +136,7 @@ def test_missing_usage_is_estimated_marked_and_still_budgeted(cli, server):
     assert 0 < server.tokens <= runner.ledger.spent_tokens <= 1000
 
 
+@pytest.mark.wire
 def test_cached_and_reasoning_tokens_are_booked(cli, server):
     details = {"prompt_tokens_details": {"cached_tokens": 7}, "completion_tokens_details": {"reasoning_tokens": 3}}
     server.script = lambda asked: Say('{"answer": "x"}', usage=details)
@@ -140,6 +144,7 @@ def test_cached_and_reasoning_tokens_are_booked(cli, server):
     assert cli.sql("SELECT cached_tokens, reasoning_tokens FROM calls") == [{"cached_tokens": 7, "reasoning_tokens": 3}]
 
 
+@pytest.mark.wire
 def test_lone_surrogates_nul_and_markup_are_stored_and_shown_as_text(cli, server):
     nasty = "a\ud800b\x00c\x1b[31m[bold]"
 

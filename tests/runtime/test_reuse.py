@@ -1,4 +1,4 @@
-"""When a call is inherited, and when it must not be. All against the scripted server, through litellm."""
+"""When a call is inherited, and when it must not be."""
 
 import os
 import secrets
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("cli")
 PAID = "SELECT sum(prompt_tokens + completion_tokens) AS n FROM calls WHERE run_id = ? AND NOT inherited"
 
 
+@pytest.mark.wire
 def test_the_ledger_agrees_with_the_server_to_the_token(cli, server, data):
     def rough(asked):
         luck = asked.random().random()
@@ -81,6 +82,7 @@ def test_one_model_name_on_two_endpoints_shares_nothing(server, monkeypatch, by_
 
 
 @pytest.mark.parametrize("as_option", [False, True])
+@pytest.mark.wire
 def test_a_new_key_inherits_and_no_key_is_stored_or_logged(cli, server, monkeypatch, as_option):
     keys, printed = [f"sk-{secrets.token_hex(12)}" for _ in range(2)], ""
     faults = [Fail(500, f"the key {keys[0]} upset us")]

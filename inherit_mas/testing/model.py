@@ -1,0 +1,113 @@
+"""A model that answers from a script, inside this process."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import httpx
+
+from inherit_mas.core.errors import InputError, ProviderError
+from inherit_mas.core.tool import call
+from inherit_mas.models import client
+from inherit_mas.models.faults import classify
+from inherit_mas.models.in_process import HANDLERS
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Message, Reply, Resolved, Usage
+from inherit_mas.testing.prompts import ModelRequest, usual
+from inherit_mas.testing.replies import Fail, Say, ScriptedReply
+
+Script = Callable[[ModelRequest], ScriptedReply | None]
+
+
+class ScriptedModel:
+    """A model for tests. Within its `with` block, it answers this process's requests to the model `name`.
+
+    `script(request)` returns text, a dict for a JSON reply, a `Say`, a `Fail`, or None for a default reply that fits
+    the request. It is called in a thread for each request. An error in it ends the run with a `ProviderError`.
+    The default `name` is new for each instance, so that no test inherits another script's replies from a store.
+    Entering raises `InputError` if the name is in use.
+
+        with ScriptedModel(lambda request: {"answer": "Vienna"} if request.kind == "worker" else None) as model:
+            result = evolve("Which is larger, Vienna or Budapest?", model=model.name, store=tmp_path / "s.duckdb")
+        assert result.ledger["spent_tokens"] == model.tokens
+    """
+
+    def __init__(self, script: Script | None = None, *, name: str | None = None) -> None:
+        self.script = script
+        self.name = name or f"scripted/{secrets.token_hex(4)}"
+        self.requests: list[ModelRequest] = []
+        """Every request that reached it, in order. An inherited call makes none."""
+        self.tokens = 0
+        """The tokens it has billed, at about four characters each."""
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        if self.name in HANDLERS:
+            raise InputError(f"a scripted model named {self.name} is already in use")
+        HANDLERS[self.name] = self._send
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        del HANDLERS[self.name]
+
+    async def _send(self, model: Model, request: Resolved) -> Reply:
+        options = {name: value for name, value in request.setup.items() if name != "endpoint"}
+        body = options | {"model": model.name.split("/", 1)[-1], "messages": request.messages}
+        asked = ModelRequest(json.loads(json.dumps(body)))  # a copy, which a script may keep or change
+        try:
+            reply = await call(self._answer, asked)
+        except Exception as error:
+            raise ProviderError(f"the script of {model.name} raised {error!r}") from error
+        if isinstance(reply, Fail):
+            raise classify(_HttpError(reply), model, request.features)
+        message, counts = self._complete(asked, reply)
+        usage = Usage(counts["prompt_tokens"], counts["completion_tokens"])
+        usage = usage if reply.usage else client.estimate(request, message)
+        usage = replace(usage, cost_usd=client.price(model, usage))
+        return Reply(message, usage, client.defect(model, message, reply.finish))
+
+    def _answer(self, asked: ModelRequest) -> Say | Fail:
+        self.requests.append(asked)
+        return self._reply(asked)
+
+    def _reply(self, asked: ModelRequest) -> Say | Fail:
+        scripted = self.script(asked) if self.script else None
+        asked.reply = reply = usual(asked) if scripted is None else scripted
+        if isinstance(reply, Say | Fail):
+            return reply
+        return Say(reply if isinstance(reply, str) else json.dumps(reply))
+
+    def _complete(self, asked: ModelRequest, reply: Say) -> tuple[Message, dict[str, Any]]:
+        """The reply as OpenAI's message and usage. Bills it."""
+        functions = [{"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)} for name, a in reply.calls]
+        message: Message = {"role": "assistant", "content": reply.content or None}
+        if functions:
+            message["tool_calls"] = [
+                {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": f} for f in functions
+            ]
+        schemas = [asked.body[part] for part in ("tools", "response_format") if part in asked.body]
+        spelled = "".join(json.dumps(schema, separators=(",", ":")) for schema in schemas)
+        usage = {
+            "prompt_tokens": self._count(asked.text + spelled) + 4 * len(asked.messages),
+            "completion_tokens": self._count((reply.content or "") + (json.dumps(functions) if functions else "")),
+            **(reply.usage if isinstance(reply.usage, Mapping) else {}),
+        }
+        asked.tokens = usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
+        with self._lock:
+            self.tokens += asked.tokens
+        return message, usage
+
+    def _count(self, text: str) -> int:
+        return len(text) // 4 + 1
+
+
+class _HttpError(Exception):
+    """A `Fail` with the attributes of litellm's errors."""
+
+    def __init__(self, failure: Fail) -> None:
+        super().__init__(failure.message)
+        self.status_code, self.code = failure.status, failure.code
+        self.response = httpx.Response(failure.status, headers=failure.headers)
