@@ -23,7 +23,7 @@ from inherit_mas.extensions.designer import file, load_designer
 from inherit_mas.extensions.designer.decoding import decode
 from inherit_mas.extensions.designer.designer import Designer
 from inherit_mas.extensions.designer.encoder import Encoder, Vector
-from inherit_mas.extensions.designer.lessons import Lesson, read_lessons
+from inherit_mas.extensions.designer.successes import Success, read_successes
 from inherit_mas.extensions.designer.topology import Topology
 from inherit_mas.extensions.designer.training import BATCH, REPLAYED_SHARE, Stage, Training
 from inherit_store import Store
@@ -52,13 +52,13 @@ def measure(folder: Path, seeds: int = 1, *, paper_schedule: bool = False) -> li
     """A row of figures for each seed. Leaves the store and the last `designer.safetensors` in the folder."""
     fill(folder / "inherit.duckdb")
     with Store(folder / "inherit.duckdb") as store:
-        lessons = read_lessons(store, 90, roles=POOL)
+        successes = read_successes(store, 90, roles=POOL)
     rows = []
     for seed in range(seeds):
-        row = _trained(lessons, seed, folder / "designer.safetensors")
-        row["without the task embedding"] = _variant(Training(lessons, blind := TaskBlind(), seed), blind)
+        row = _trained(successes, seed, folder / "designer.safetensors")
+        row["without the task embedding"] = _variant(Training(successes, blind := TaskBlind(), seed), blind)
         if paper_schedule:
-            training = Training(lessons, encoder := Encoder(), seed)
+            training = Training(successes, encoder := Encoder(), seed)
             first, second = len(training.dense), len(training.lean) + REPLAYED_SHARE * len(training.dense)
             training.schedule = (
                 Stage(100 * ceil(first / BATCH), 1e-4, 1e-4),
@@ -69,9 +69,9 @@ def measure(folder: Path, seeds: int = 1, *, paper_schedule: bool = False) -> li
     return rows
 
 
-def _trained(lessons: Sequence[Lesson], seed: int, path: Path) -> dict[str, Any]:
+def _trained(successes: Sequence[Success], seed: int, path: Path) -> dict[str, Any]:
     started, started_cpu = time.perf_counter(), time.process_time()
-    training = Training(lessons, encoder := Encoder(), seed)
+    training = Training(successes, encoder := Encoder(), seed)
     first, second = training.first_stage(), training.second_stage()
     file.write(second, path)
     seconds = {"wall": time.perf_counter() - started, "CPU": time.process_time() - started_cpu}
@@ -84,7 +84,7 @@ def _trained(lessons: Sequence[Lesson], seed: int, path: Path) -> dict[str, Any]
             times.append(1000 * (time.perf_counter() - started))
 
     return {
-        "workflows learned from": len(lessons),
+        "workflows learned from": len(successes),
         "seconds to train": seconds,
         "ms a design": {"first": times[0], "median": median(times), "95th percentile": np.percentile(times, 95)},
         "samples": len(workflows),

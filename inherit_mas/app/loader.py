@@ -74,7 +74,7 @@ def _checked(name: str, source: Source) -> Source:
 
 
 def _own_environment(reference: str, source: Source) -> Environment:
-    """An instance, a class or a factory, tried out so that its mistakes show before any token is spent."""
+    """The user's environment, from an instance, a class or a factory, tried out before any token is spent."""
     if source.data or source.options:
         raise InputError(f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like")
     found = find(reference)
@@ -106,6 +106,7 @@ def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
 
 
 def select_tasks(environment: Environment, ids: Sequence[str] | None, limit: int | None = None) -> list[Task]:
+    """The tasks with these ids, or else all, up to the limit. Raises `InputError` for an unknown id."""
     by_id: dict[str, Task] = {}
     for task in environment.tasks():
         if by_id.setdefault(task.id, task) is not task:

@@ -17,7 +17,7 @@ def find_method(name: str) -> Method:
 
 
 def for_method(settings: Settings) -> Settings:
-    """With the method's own number of candidates, if it has one and none was asked for."""
+    """The settings, checked against their method, and with its own number of candidates if none was asked for."""
     module = _module(settings.method)
     for name in ("workflow", "designer", "examples", "review"):
         if getattr(settings, name) and module is not loop:

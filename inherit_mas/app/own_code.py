@@ -19,7 +19,7 @@ _PLUMBING = (f"{Path(__file__).parent.parent}/", "<frozen ", importlib.__file__)
 
 @contextmanager
 def blaming(what: str) -> Iterator[None]:
-    """Whatever the user's code raises becomes one line, with the place in that code."""
+    """Turn whatever the user's code raises into an `InputError` of one line, with the place in that code."""
     try:
         yield
     except InputError:
@@ -34,6 +34,7 @@ def blaming(what: str) -> Iterator[None]:
 
 
 def find(reference: str) -> Any:
+    """Import the object that a reference names. Raises `InputError`."""
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise InputError(f"{reference!r} must have the form module:name or path/file.py:name")

@@ -15,6 +15,8 @@ from inherit_mas.report.plain import plain
 
 
 class Format(StrEnum):
+    """A form in which a comparison is printed."""
+
     TABLE = "table"
     MARKDOWN = "markdown"
     JSON = "json"
@@ -26,6 +28,8 @@ Metric = Annotated[str | None, Option(metavar="NAME", help="What to compare. Def
 
 @dataclass
 class Grid:
+    """One titled table of a comparison, with its cells as text."""
+
     title: str
     columns: list[str]
     rows: list[list[str]]

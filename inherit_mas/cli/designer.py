@@ -19,7 +19,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.extensions.designer import needing_extra
 
 if TYPE_CHECKING:
-    from inherit_mas.extensions.designer.lessons import Lesson
+    from inherit_mas.extensions.designer.successes import Success
 
 app = Typer(help="Learn to write first workflows from a store's successes.", no_args_is_help=True)
 
@@ -48,7 +48,7 @@ def train(
     from inherit_mas.benchmarks.base import Source
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
-    from inherit_mas.extensions.designer.lessons import FEWEST_LESSONS, read_lessons
+    from inherit_mas.extensions.designer.successes import FEWEST_SUCCESSES, read_successes
 
     source = flags.take_source(given, data, tasks)
     out, settings = out.expanduser(), Settings.of(method="collect", **given)
@@ -74,54 +74,54 @@ def train(
         job = Job.of(loaded, chosen, settings, origin) if collect else None
         opened, encoder = stack.enter_context(open_store(store, create=collect)), Encoder()
         if job:
-            have = len(read_lessons(opened, solved_at, **scope))
-            if (most := job.settings.candidates * len(job.tasks)) + have < FEWEST_LESSONS:
+            have = len(read_successes(opened, solved_at, **scope))
+            if (most := job.settings.candidates * len(job.tasks)) + have < FEWEST_SUCCESSES:
                 raise InputError(
-                    f"training needs {FEWEST_LESSONS} successful workflows; these tasks have {have}, and collecting "
+                    f"training needs {FEWEST_SUCCESSES} successful workflows; these tasks have {have}, and collecting "
                     f"would try at most {most}: choose more tasks"
                 )
             with redirect_stdout(sys.stderr):  # the run's summary is progress here, not the result
                 carry_out(opened, store, job, json=False)
-        lessons = read_lessons(opened, solved_at, **scope)
-    if len(lessons) < FEWEST_LESSONS:
+        successes = read_successes(opened, solved_at, **scope)
+    if len(successes) < FEWEST_SUCCESSES:
         where = f" for {'these tasks of ' if picks_tasks else ''}{environment}" if environment else ""
         lower = f", or lower --solved-at from {solved_at:g}" if solved_at else ""
         raise InputError(
-            f"training needs {FEWEST_LESSONS} successful workflows, and {store} has {len(lessons)}{where}: "
+            f"training needs {FEWEST_SUCCESSES} successful workflows, and {store} has {len(successes)}{where}: "
             f"get more with `designer train ENV --collect --limit 60`{lower}"
         )
 
-    complain(f"Training on {len(lessons):,} workflows")
-    training = Training(lessons, encoder, settings.seed or 0)
+    complain(f"Training on {len(successes):,} workflows")
+    training = Training(successes, encoder, settings.seed or 0)
     training.first_stage()
     file.write(training.second_stage(), out)
-    summary = _summary(lessons, {"dense": training.dense, "lean": training.lean})
+    summary = _summary(successes, {"dense": training.dense, "lean": training.lean})
     if json:
         return print_json({"path": str(out)} | summary)
     _print_summary(summary)
     say(f"\nWrote {out}. Next, on other tasks than these:")
-    name = environment or lessons[0].environment
+    name = environment or successes[0].environment
     return say(f"  inherit-mas run {shlex.quote(name)} --designer {shlex.quote(str(out))}{store_flag(store)}")
 
 
 def _check_target(out: Path) -> None:
-    """Before anything is paid for. The suffix keeps a slip from replacing another store or a file of tasks."""
+    """Refuse a bad `--out` before anything is paid for. The suffix keeps a slip from replacing another file."""
     if out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
         raise InputError(f"cannot write {out}: name a file in a folder that exists and is writable")
     if out.exists() and out.suffix.lower() != ".safetensors":
         raise InputError(f"{out} exists, and only a .safetensors file is replaced: name another")
 
 
-def _summary(lessons: Sequence["Lesson"], stages: dict[str, list["Lesson"]]) -> dict[str, Any]:
+def _summary(successes: Sequence["Success"], stages: dict[str, list["Success"]]) -> dict[str, Any]:
     return {
-        "workflows": len(lessons),
-        "by_gold": sum(lesson.by_gold for lesson in lessons),
-        "tasks": Counter(environment for environment, _ in sorted({(one.environment, one.task) for one in lessons})),
+        "workflows": len(successes),
+        "by_gold": sum(success.by_gold for success in successes),
+        "tasks": Counter(environment for environment, _ in sorted({(one.environment, one.task) for one in successes})),
         "stages": {
             name: {
                 "workflows": len(stage),
-                "mean_nodes": sum(len(lesson.team.roles) for lesson in stage) / len(stage),
-                "mean_edges": sum(len(lesson.team.edges) for lesson in stage) / len(stage),
+                "mean_nodes": sum(len(success.team.roles) for success in stage) / len(stage),
+                "mean_edges": sum(len(success.team.edges) for success in stage) / len(stage),
             }
             for name, stage in stages.items()
         },

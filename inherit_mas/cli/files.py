@@ -12,7 +12,7 @@ from inherit_mas.core.errors import InputError
 
 
 def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
-    """The file's values become the flags' defaults, so they are read like flags, and typed flags win."""
+    """Make the file's values the flags' defaults, so that they are read like flags and typed flags win."""
     if path is None:
         return
     import difflib

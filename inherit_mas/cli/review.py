@@ -112,7 +112,7 @@ def _print_review(result: dict[str, Any]) -> None:
 
 
 def _print_scores(scores: dict[str, Any]) -> None:
-    """In points: a metric's are out of its weight, and the others' out of 100."""
+    """Print the scores in points: a metric's are out of its weight, and the others' out of 100."""
     from inherit_mas.extensions.review.metrics import WEIGHTS
 
     def points(scored: dict[str, Any] | None, name: str) -> str | None:

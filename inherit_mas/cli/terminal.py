@@ -42,7 +42,7 @@ def print_json(value: Any) -> None:
 
 
 def write_out(text: str, out: Path | None) -> None:
-    """To the file, or else to stdout."""
+    """Write the text to the file, or else to stdout."""
     if out is None:
         sys.stdout.write(plain(text) if sys.stdout.isatty() else text)
         return
@@ -73,7 +73,7 @@ def dollars(usd: float | None) -> str:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
-    """Columns of numbers are aligned right."""
+    """A table for the terminal, with columns of numbers aligned right."""
     from rich import box
     from rich.table import Table
 

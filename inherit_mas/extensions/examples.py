@@ -55,7 +55,7 @@ class Examples:
         )
 
     def like(self, task: Task, spec: TaskSpec) -> str:
-        """The most similar tasks whose teams could run here. A task is never its own example."""
+        """The lineages of the most similar tasks whose teams could run here, as text. A task is never its own."""
         found = (self._lineages[self._ids[hit.title]] for hit in self._corpus.search(task.text, CONSIDERED))
         others = (lineage for lineage in found if lineage[0]["task"] != identity(task))
         fitting = [lineage for lineage in others if not spec.grammar.problem(Workflow(**lineage[-1]["workflow"]))]

@@ -1,4 +1,4 @@
-"""All that touches tantivy. A change to what is indexed needs a new `index.FORMAT` and tool version."""
+"""BM25 search, through tantivy. A change to what is indexed needs a new `index.FORMAT` and tool version."""
 
 import math
 import unicodedata
@@ -93,5 +93,5 @@ def _analyzer() -> TextAnalyzer:
 
 
 def _composed(text: str) -> str:
-    """The tokenizer would break a word at an accent that is a character of its own."""
+    """The text with its accents composed, since the tokenizer breaks a word at one that stands alone."""
     return unicodedata.normalize("NFC", text)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ContentHash:
-    """Over paragraphs in order, since their order breaks ties."""
+    """A running hash of paragraphs. Their order counts, since it breaks ties in a search."""
 
     def __init__(self) -> None:
         self._state = xxhash.xxh3_128()
@@ -28,7 +28,7 @@ class ContentHash:
 
 
 class Corpus:
-    """Safe to search from several threads. Its index is made at the first search, if there is one."""
+    """Paragraphs that any thread can search. Their index is made at the first search, if there is one."""
 
     def __init__(self, content_hash: str, make_index: Callable[[], "tantivy.Index"]) -> None:
         self.content_hash = content_hash

@@ -27,6 +27,8 @@ _BUILD = r"^build-[0-9a-f]{32}$"
 
 
 class IndexSummary(BaseModel, frozen=True):
+    """The size and the content hash of an index on disk."""
+
     paragraphs: int
     content_hash: str
 

@@ -17,7 +17,7 @@ _ITEM = re.compile(r"[-*+] |\d{1,2}[.)] |\|")
 
 
 def split_sentences(text: str) -> list[str]:
-    """By rule, for English. Every word is kept, and no sentence is longer than a paragraph may be."""
+    """Split English text by rule. Every word is kept, and no sentence is longer than a paragraph may be."""
     text = " ".join(text.split())
     ends = [
         end.end()
@@ -31,7 +31,7 @@ def split_sentences(text: str) -> list[str]:
 
 
 def split_document(name: str, text: str) -> Iterator[Paragraph]:
-    """Titles such as "guide.md #3: Setup" are unique and lead a reader back to the place."""
+    """A document's paragraphs, with unique titles such as "guide.md #3: Setup" that lead back to the place."""
     number = 0
     for heading, items in _blocks(text):
         for sentences in _packed(sentence for item in items for sentence in split_sentences(item)):

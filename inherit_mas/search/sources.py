@@ -25,7 +25,7 @@ class _Entry(BaseModel, coerce_numbers_to_str=True):
 
 
 def read_paragraphs(source: Path) -> Iterator[Paragraph]:
-    """At least one paragraph, and none that is blank."""
+    """The paragraphs of a file or folder: at least one, and none that is blank."""
     empty = True
     for paragraph in _read(source):
         if any(map(str.strip, paragraph.sentences)):
@@ -55,7 +55,7 @@ def _paragraph(record: Record) -> Paragraph:
 
 
 def _text_files(folder: Path) -> list[Path]:
-    """Without hidden ones, in an order that is the same on every system."""
+    """The folder's text files but for hidden ones, in an order that is the same on every system."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}")

@@ -17,7 +17,7 @@ from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar
 from inherit_mas.core.workflow.roles import ROLES, Role
 from inherit_mas.extensions.designer import load_designer
 from inherit_mas.extensions.designer.collect import trial_teams
-from inherit_mas.extensions.designer.lessons import Lesson, read_lessons, stages
+from inherit_mas.extensions.designer.successes import Success, read_successes, stages
 from inherit_mas.extensions.designer.topology import Topology
 from inherit_store import Store
 from tests.scripted import Fail, verdict
@@ -49,7 +49,7 @@ def judging(score):
 
 def learned(solved_at=90, **scope):
     with Store("inherit.duckdb") as store:
-        return read_lessons(store, solved_at, **scope)
+        return read_successes(store, solved_at, **scope)
 
 
 @given(grammars, st.integers(1, MAX_NODES), st.floats(0, 1), st.randoms(use_true_random=True))
@@ -90,7 +90,7 @@ def test_a_stopped_collection_resumes_and_a_rerun_is_free(cli, server):
 def test_without_gold_the_judge_says_what_succeeded(cli, server):
     server.script = judging(90)
     run(server, method="collect", candidates=2)
-    assert [(lesson.by_gold, lesson.pool["critic"]) for lesson in learned()] == [(False, ROLES[2].description)] * 2
+    assert [(success.by_gold, success.pool["critic"]) for success in learned()] == [(False, ROLES[2].description)] * 2
     assert learned(91) == []
 
 
@@ -98,8 +98,8 @@ def test_gold_outranks_the_judge_and_a_rerun_adds_nothing(cli, server):
     for score in 100, 0:
         server.script = judging(score)
         run(server, Graded(["0", "0.9", "1"]), workflow=SOLO, candidates=2, stop_at=0, seed=score)
-    assert [(lesson.task, lesson.by_gold) for lesson in learned()] == [("0.9", True), ("1", True)]
-    assert [lesson.task for lesson in learned(environment="Custom", tasks=[Task("any", "1")])] == ["1"]
+    assert [(success.task, success.by_gold) for success in learned()] == [("0.9", True), ("1", True)]
+    assert [success.task for success in learned(environment="Custom", tasks=[Task("any", "1")])] == ["1"]
     assert learned(environment="gsm8k") == []
 
 
@@ -115,17 +115,17 @@ def test_roles_are_described_as_their_run_recorded_them(cli, server):
     environment = Graded(["1"])
     environment.roles = [Role("researcher", "reads maps")]
     run(server, environment, workflow=SOLO)
-    assert [lesson.pool for lesson in learned()] == [{"researcher": "reads maps"}]
+    assert [success.pool for success in learned()] == [{"researcher": "reads maps"}]
 
 
 def test_a_personal_task_is_learned_by_its_words():
     task = Task("1", "Change my\nflight.", attributes={"tier": "gold"})
-    assert Lesson("any", identity(task), Topology.of(SOLO), {}, True).text == task.text != identity(task)
+    assert Success("any", identity(task), Topology.of(SOLO), {}, True).text == task.text != identity(task)
 
 
 def test_a_tasks_densest_success_comes_first_and_its_leaner_ones_second():
     pair, solo, only = (
-        Lesson("any", task, Topology.of(w), {}, True) for task, w in [("a", PAIR), ("a", SOLO), ("b", PAIR)]
+        Success("any", task, Topology.of(w), {}, True) for task, w in [("a", PAIR), ("a", SOLO), ("b", PAIR)]
     )
     assert stages([pair, solo, only]) == ([pair, only], [solo, only])
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from inherit_mas.core.errors import InputError
 from inherit_mas.extensions.review.file import MAX_BYTES, PlanFile, read_plan
 from inherit_mas.extensions.review.loop import Step
-from inherit_mas.extensions.review.plan import MAX_STEPS, Plan
+from inherit_mas.extensions.review.plan import MAX_STEPS, StepPlan
 from tests.extensions.test_review_metrics import judge
 from tests.scripted import MODEL
 
@@ -196,14 +196,16 @@ def test_the_revised_plan_is_written_in_the_files_own_form(tmp_path):
     document = {"Question": "How long?", "Tools": TOOLS, "version": 3, "Plan": {"step_1": first}}
     read = PlanFile.read(save(document, tmp_path / "plan.json"))
     added = {"Tool": "search", "Instruction": "Read.", "Deps": []}
-    revised = Plan(steps=[Step("search", "Read."), Step("sql", "List.")])
+    revised = StepPlan(steps=[Step("search", "Read."), Step("sql", "List.")])
     assert read.holding(revised) == document | {"Plan": {"step_1": added, "step_2": first}}
     numbered = PlanFile.read(EXAMPLE).holding(revised)["steps"]
     assert numbered[1] == {"step": 2, "tool": "sql", "prompt": "List.", "depends_on": []}
 
 
 def test_a_year_or_a_large_number_in_brackets_is_text():
-    plan = Plan(steps=[Step("sql", "The top thirty (30) of (2024)."), Step("sql", "Sum (1), (3) and (12).", (1, 12))])
+    plan = StepPlan(
+        steps=[Step("sql", "The top thirty (30) of (2024)."), Step("sql", "Sum (1), (3) and (12).", (1, 12))]
+    )
     assert (plan.placeholders(1), plan.placeholders(2)) == (set(), {1, 3, 12})
 
 

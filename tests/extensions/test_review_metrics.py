@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from inherit_mas.extensions.review.loop import Step
 from inherit_mas.extensions.review.metrics import WEIGHTS, rating, scores
 from inherit_mas.extensions.review.opinion import opinion
-from inherit_mas.extensions.review.plan import Plan
+from inherit_mas.extensions.review.plan import StepPlan
 
 TOOLS = ("sql", "search", "write")
 TOPICS = ("ids", "duration", "why", "Report")
@@ -57,7 +57,7 @@ def scored(steps, reference=REFERENCE, answer=judge):
     async def ask(brief, case, schema, read):
         return read(answer(case, schema))
 
-    plan, reference = Plan(steps=steps), Plan(steps=reference)
+    plan, reference = StepPlan(steps=steps), StepPlan(steps=reference)
     return scores(plan, reference, TOOLS, asyncio.run(opinion(ask, "Why?", "", plan, reference)))
 
 

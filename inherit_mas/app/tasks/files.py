@@ -45,7 +45,10 @@ def read_tasks(path: Path) -> tuple[list[Task], dict[str, str]]:
 
 
 def _is_personal(path: Path, columns: set[str]) -> bool:
-    """Alone, such a column may well be the user's own, and hold something that no agent should see."""
+    """Whether the file has both procedures and attributes.
+
+    Alone, such a column may well be the user's own, and hold something that no agent should see.
+    """
     procedure, attributes = columns & {"procedure", "procedure_file"}, columns & {"attributes"}
     if bool(procedure) != bool(attributes):
         needs = "attributes" if procedure else "procedure"

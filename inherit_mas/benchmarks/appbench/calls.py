@@ -15,11 +15,13 @@ _NEXT_ARGUMENT = re.compile(r"(?:^|,)\s*+#(\w++)\s*+=")
 
 
 class Spelled(BaseModel):
+    """A plan as the benchmark writes it: the apps used, and the text of each call."""
+
     used_app: list[str] = Field(max_length=MAX_ACTIONS)
     api_results: list[str] = Field(max_length=MAX_ACTIONS)
 
     def actions(self) -> list[Action]:
-        """A text that is no call becomes an action of no known tool. Nothing is evaluated."""
+        """The calls as actions. A text that is no call becomes an action of no known tool. Nothing is evaluated."""
         actions = []
         producers: dict[str, int] = {}
         for number, text in enumerate(self.api_results, 1):
@@ -49,7 +51,7 @@ def parse_call(text: str) -> tuple[str, dict[str, str]] | None:
 
 
 def _value(text: str, producers: dict[str, int], number: int) -> str:
-    """A bare name is read as a variable: the latest call that returns it is meant.
+    """An argument's value: a literal or, for a bare name, a reference to the latest call that returns it.
 
     If none does, the call is left referring to itself, which the checks then report.
     """

@@ -16,6 +16,8 @@ _TEXT = {"type": "string"}
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of an API: its description, and the values that it takes."""
+
     note: str | None
     values: tuple[str, ...]
     """The only ones allowed, unless there are none."""
@@ -31,6 +33,8 @@ class Argument:
 
 @dataclass(frozen=True, kw_only=True)
 class Api(AppTool):
+    """One API of an app, as a tool that a plan can name."""
+
     arguments: Mapping[str, Argument]
     fields: tuple[str, ...]
     """Of its result."""
@@ -43,7 +47,7 @@ class Api(AppTool):
 
 @cache
 def catalogue() -> Mapping[str, Api]:
-    """By name in lower case, such as `buses.findbus`."""
+    """Every API by its name in lower case, such as `buses.findbus`."""
     return {api.name.lower(): api for api in _apis(tomllib.loads((files(__package__) / "catalogue.toml").read_text()))}
 
 

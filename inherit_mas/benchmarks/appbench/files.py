@@ -18,6 +18,8 @@ from inherit_mas.tools.plan import Action
 
 @dataclass(frozen=True)
 class Case:
+    """An AppBench task with its gold plan."""
+
     task: Task
     gold: Sequence[Action]
 

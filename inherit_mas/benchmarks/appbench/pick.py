@@ -20,7 +20,7 @@ class _Pick(BaseModel):
 
 
 async def pick_apis(context: TaskContext) -> Sequence[Api]:
-    """Those of the apps that the meta-model picks. If it cannot, all of them: that costs tokens, not the task."""
+    """The APIs of the apps that the meta-model picks. If it cannot, all: that costs tokens, not the task."""
     apis, task = list(catalogue().values()), context.spec.task
     apps = {api.app.name.lower(): api.app for api in apis}
 

@@ -1,4 +1,4 @@
-"""A plan is right when it is the gold plan's graph of calls, in whatever order it lists them."""
+"""Scoring a plan. It is right when it is the gold plan's graph of calls, in whatever order it lists them."""
 
 import re
 from collections import Counter
@@ -30,7 +30,10 @@ class _Call:
 
 
 def compare(plan: Sequence[Action], gold: Sequence[Action]) -> Metrics:
-    """Weighted by the calls on both sides, the mean of the tasks' F1 is the F1 of all their calls pooled."""
+    """A plan's metrics against the gold plan.
+
+    Weighted by the calls on both sides, the mean of the tasks' F1 is the F1 of all their calls pooled.
+    """
     predicted, expected = _traced(plan), _traced(gold)
     known: dict[Hashable, int] = {}
     metrics = {"success": float(_identities(predicted, known) == _identities(expected, known))}
@@ -42,7 +45,7 @@ def compare(plan: Sequence[Action], gold: Sequence[Action]) -> Metrics:
 
 
 def depth_and_width(plan: Sequence[Action]) -> tuple[int, int]:
-    """If each call ran as soon as it could: the number of steps, and the most calls in one."""
+    """The number of steps, and the most calls in one step, if each call ran as soon as it could."""
     steps: list[int] = []
     for call in _traced(plan):
         links = (value for value in call.arguments.values() if isinstance(value, _Link))
@@ -77,7 +80,7 @@ def _traced(plan: Sequence[Action]) -> list[_Call]:
 
 
 def _identities(calls: Sequence[_Call], known: dict[Hashable, int]) -> Counter[int]:
-    """Calls share a number when they ask the same of the same API, with links to calls that share one too.
+    """A number for each call, shared by those that ask the same of the same API and link to calls that share one.
 
     That matches graphs in one pass, with no search among the calls of a repeated API.
     """

@@ -46,7 +46,7 @@ def find_questions(data: Path | None, *, train: bool) -> list[Path]:
 
 
 def read_paper_ids(questions: Path) -> list[str]:
-    """From beside the file of questions, or from the data folder."""
+    """The ids of the paper's questions, from beside the file of questions or from the data folder."""
     beside = questions.parent.parent if questions.parent.name == "distractor" else questions.parent
     usual = data_folder() / "hotpotqa" / PAPER_IDS
     for path in beside / PAPER_IDS, beside / "hotpotqa" / PAPER_IDS, usual:

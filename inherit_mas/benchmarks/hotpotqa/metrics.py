@@ -30,7 +30,7 @@ class _Match(NamedTuple):
 def measure(
     answer: str | None, facts: Iterable[Citation] | None, gold_answer: str, gold_facts: Iterable[Citation] | None
 ) -> Metrics:
-    """A part that is None scores 0. Without gold facts there are only the answer's four metrics."""
+    """The metrics of one prediction. A part that is None scores 0. Without gold facts there are only four."""
     said = _Match() if answer is None else _match_answer(_normalise(answer), _normalise(gold_answer))
     if not gold_facts:
         return said.named("")

@@ -13,6 +13,8 @@ _COLUMNS = {"supporting_facts": ("title", "sent_id"), "context": ("title", "sent
 
 
 class Question(BaseModel, coerce_numbers_to_str=True):
+    """One HotpotQA question, with its gold answer and paragraphs if the file has them."""
+
     id: str = Field("", validation_alias=AliasChoices("_id", "id"))
     question: str
     answer: str | None = None
@@ -30,7 +32,7 @@ class Question(BaseModel, coerce_numbers_to_str=True):
     @field_validator(*_COLUMNS, mode="before")
     @classmethod
     def _columns_to_pairs(cls, value: Any, info: ValidationInfo) -> Any:
-        """Hugging Face keeps two lists side by side where the official files have one list of pairs."""
+        """Turn Hugging Face's two lists side by side into the official files' one list of pairs."""
         if not isinstance(value, dict):
             return value
         names = _COLUMNS[str(info.field_name)]
@@ -41,7 +43,7 @@ class Question(BaseModel, coerce_numbers_to_str=True):
 
 
 def read_questions(files: Sequence[Path]) -> Iterator[Question]:
-    """A question without an id gets its number, counting from 1."""
+    """The questions in these files. One without an id gets its number, counting from 1."""
     places: dict[str, str] = {}
     for path in files:
         for record in read_records(path):

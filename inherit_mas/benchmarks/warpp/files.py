@@ -22,6 +22,8 @@ DOMAINS = {
 
 @dataclass(frozen=True)
 class Intent:
+    """A kind of request, with the procedure that serves it, both as written and as read."""
+
     name: str
     written: Mapping[str, Any]
     procedure: Procedure
@@ -29,6 +31,8 @@ class Intent:
 
 @dataclass(frozen=True)
 class Customer:
+    """One WARPP task: a customer's request, profile and answers, and the recorded outcomes of tools."""
+
     id: int
     domain: str
     offered: Mapping[str, Intent]
@@ -70,7 +74,7 @@ class _Record(BaseModel, extra="allow"):
 
 
 def read_customers(data: Path | None, domains: Sequence[str]) -> dict[str, Customer]:
-    """By task id, which is the customer's id."""
+    """The customers of these domains by task id, which is the customer's id."""
     wanted = {name.strip().lower() for name in domains} or set(DOMAINS)
     if unknown := sorted(wanted.difference(DOMAINS)):
         raise InputError(f"warpp has no domain {unknown[0]!r}; choose from {', '.join(DOMAINS)}")
@@ -128,7 +132,7 @@ def _customer(record: Record, domain: str, offered: Mapping[str, Intent]) -> Cus
 
 
 def _real(outcomes: Mapping[str, Any]) -> dict[str, Any]:
-    """Without placeholders, and without authentication's, which hold a dump of the recording's own agent."""
+    """The recorded outcomes, but for placeholders and authentication's, which hold a dump of the recording agent."""
     return {
         tool: {key: v for key, v in outcome.items() if key != "tool_called"} if isinstance(outcome, dict) else outcome
         for tool, outcome in outcomes.items()

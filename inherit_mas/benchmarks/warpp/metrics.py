@@ -62,7 +62,7 @@ def _longest_common(names: Sequence[str], gold: Sequence[str]) -> int:
 
 
 def _parameter_match(lines: Sequence[_Line], gold: Sequence[_Line]) -> float:
-    """Each gold call is held against the best call of its name, which may serve more than once."""
+    """How well the calls' parameters match. Each gold call takes the best call of its name, even one taken before."""
 
     def matched(wanted: _Line) -> int:
         rivals = (dict(line.arguments) for line in lines if line[:2] == wanted[:2])

@@ -15,18 +15,21 @@ _NOT_YET = "the customer is not authenticated, so this was not run"
 _LOCKED = f"{TRIES} codes were wrong, so nothing more can be done for this customer"
 
 
+# What the last agent writes. A docstring would be sent with its schema, and change the request's key.
 class Reply(BaseModel):
     reply: str
 
 
 class Handled(Trajectory):
-    """A case's output. Only `reply` is the model's word."""
+    """The output for one customer: the trajectory and the reply. Only `reply` is the model's word."""
 
     reply: str | None = None
     authenticated: bool = False
 
 
 class CaseSpec(TaskSpec):
+    """A customer's `TaskSpec`, which refuses calls until the customer is authenticated and records those made."""
+
     def __init__(
         self, environment: Environment, task: Task, tools: Sequence[Tool], arm: Arm, so_far: Sequence[str]
     ) -> None:

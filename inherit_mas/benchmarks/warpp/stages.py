@@ -47,7 +47,7 @@ def opening(customer: Customer) -> Task:
 
 
 async def serve_alone(context: TaskContext, method: Method, customer: Customer) -> Candidate:
-    """One agent is given every procedure and tool of the domain."""
+    """The arm `single`: one agent is given every procedure and tool of the domain."""
     task, intents = opening(customer), customer.offered.values()
     parts = [
         f"{_AUTHENTICATE} Then follow the one procedure that fits the request.",
@@ -60,7 +60,7 @@ async def serve_alone(context: TaskContext, method: Method, customer: Customer) 
 
 
 async def serve_in_turn(context: TaskContext, method: Method, customer: Customer, arm: Arm) -> Candidate:
-    """An orchestrator, then an authenticator, and only then the method."""
+    """The other arms: an orchestrator, then an authenticator, and only then the method."""
     task = opening(customer)
     node = Node(id="desk.orchestrator", role="orchestrator", instruction="Name the customer's intent.")
     runs = await context.execute(Workflow(nodes=(node,)), TaskSpec(_Desk(_choice(*customer.offered)), task))
@@ -95,7 +95,7 @@ async def serve_in_turn(context: TaskContext, method: Method, customer: Customer
 
 
 async def _turn_away(context: TaskContext, runs: Sequence[NodeRun], handled: Handled, why: Finding) -> Candidate:
-    """What ran so far becomes the task's one candidate, to be scored and exported like any other."""
+    """End a task early. What ran so far becomes its one candidate, scored and exported like any other."""
     *earlier, last = runs
     last = replace(last, node=last.node.but(inputs=tuple(run.node.id for run in earlier)), output=handled)
     workflow = Workflow(nodes=tuple(run.node for run in (*earlier, last)))

@@ -48,7 +48,7 @@ def tries(calls: Sequence[Observation]) -> list[Observation]:
 
 
 def authenticated(calls: Sequence[Observation]) -> bool:
-    """By the calls alone. One turn may hold many guesses, and those past the limit count for nothing."""
+    """Whether the calls show a passed code check. Guesses past the limit count for nothing, even within one turn."""
     return any(not call.failed for call in tries(calls)[:TRIES])
 
 

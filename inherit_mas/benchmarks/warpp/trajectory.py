@@ -29,6 +29,8 @@ def read_arm(name: str) -> Arm:
 
 
 class Trajectory(BaseModel):
+    """The agents and tool calls that served a customer, a line each, and the arm that they belong to."""
+
     arm: Annotated[Arm, BeforeValidator(_respelled)]
     """Each has its own gold."""
     trajectory: list[str]
@@ -44,7 +46,7 @@ def intent_line(intent: str, domain: str) -> str:
 
 
 def gold(customer: Customer, arm: Arm) -> list[str]:
-    """The full procedure, interpreted. It owes nothing to pruning, so a fault there shows as a lower score."""
+    """The right trajectory, from the full procedure. It owes nothing to pruning, so a fault there lowers the score."""
     intent = customer.intent
     calls = intent.procedure.calls({**customer.profile, ANSWERS: customer.answers}, customer.outcomes)
     left_out = [step.tool for step in intent.procedure.steps if step.is_information and arm == "personalised"]

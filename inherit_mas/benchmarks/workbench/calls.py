@@ -17,7 +17,7 @@ def format_call(action: Action) -> str:
 
 
 def parse_call(text: str) -> Action | None:
-    """None unless it is one call with constants for named arguments. Nothing is evaluated."""
+    """The action in a text, or None unless it is one call with constants for named arguments. Nothing is evaluated."""
     match _expression(text):
         case ast.Call(ast.Attribute(ast.Attribute(ast.Name(domain), name), "func"), [], keywords):
             arguments = {
@@ -33,7 +33,7 @@ def parse_call(text: str) -> Action | None:
 
 
 def parse_calls(text: str) -> list[Action] | None:
-    """A gold answer: a Python list of such strings."""
+    """The actions of a gold answer, which is a Python list of such strings."""
     listed = _expression(text)
     if not isinstance(listed, ast.List):
         return None

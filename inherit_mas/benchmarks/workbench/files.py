@@ -43,6 +43,8 @@ _GET_IT = "Run `inherit-mas data get workbench`, or name the folder with --data"
 
 @dataclass(frozen=True)
 class Case:
+    """A WorkBench task with its gold plan."""
+
     task: Task
     gold: Sequence[Action]
 
@@ -97,7 +99,7 @@ def read_tasks(folder: Path, domains: Sequence[str]) -> dict[str, Case]:
 
 
 def _row(record: Record, columns: Sequence[str]) -> Row:
-    """Dates and ids are compared as text, so one that a spreadsheet respelled would match nothing."""
+    """A checked row. Dates and ids are compared as text, so one that a spreadsheet respelled would match nothing."""
     # The published notes end in a space, which is theirs to keep.
     row = {column: record[column] if column == "notes" else record[column].strip() for column in columns}
     for column, cell in row.items():

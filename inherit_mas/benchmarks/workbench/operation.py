@@ -19,6 +19,8 @@ MAX_RESULT_CHARS = 60_000
 
 @dataclass(frozen=True)
 class Operation:
+    """A WorkBench tool as a function of a table and of text arguments."""
+
     name: str
     table: str
     function: Callable[..., Any]
@@ -32,7 +34,7 @@ class Operation:
         return self.function(table, **given)
 
     def as_tool(self, function: Callable[..., Any], fingerprint: str | None = None) -> Tool:
-        """A read tool has the fingerprint of its table; one without writes."""
+        """This operation as a `Tool`. A read tool has the fingerprint of its table; one without writes."""
         return Tool(
             name=self.name,
             description=inspect.getdoc(self.function) or "",
@@ -46,6 +48,8 @@ class Operation:
 
 
 class Operations(dict[str, Operation]):
+    """A set of operations by name, filled by the decorator `add`."""
+
     def add(
         self, domain: str, table: str | None = None, **choices: Sequence[str]
     ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -69,5 +73,5 @@ class Operations(dict[str, Operation]):
 
 
 def as_given(arguments: Mapping[str, Any]) -> dict[str, str]:
-    """Every argument is text, and an empty one is absent."""
+    """The arguments as the benchmark takes them: all as text, and without the empty ones."""
     return {name: as_text(value) for name, value in arguments.items() if value not in (None, "")}

@@ -1,4 +1,4 @@
-"""A plan is right when it leaves the tables as the gold plan does."""
+"""Scoring a plan. It is right when it leaves the tables as the gold plan does."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ CASE_SENSITIVE = ("status", "list_name", "board")
 
 
 def compare(office: Office, plan: Sequence[Action | None], gold: Sequence[Action], failed: bool) -> Metrics:
-    """None in the plan is an action that could not be parsed; `failed` is an error of the run itself."""
+    """A plan's metrics. None in it is an action that could not be parsed; `failed` is an error of the run itself."""
     predicted, expected = private_copy(office), private_copy(office)
     ran = [_replay(action, predicted) for action in plan]
     for action in gold:

@@ -70,7 +70,7 @@ def moment(text: str) -> datetime | None:
 
 @dataclass
 class Table:
-    """The first column is the id. Each write returns a line that says what it changed."""
+    """One of the office's tables, whose first column is the id. Each write returns a line on what it changed."""
 
     name: str
     columns: tuple[str, ...]

@@ -18,7 +18,7 @@ __all__ = ["Designer", "load_designer"]
 
 
 def load_designer(path: Path) -> "Designer":
-    """With its encoder, so that whatever is wrong shows before a token is spent."""
+    """Load a designer with its encoder, so that whatever is wrong shows before a token is spent."""
     with needing_extra():
         from inherit_mas.extensions.designer.designer import Designer
 
@@ -27,7 +27,7 @@ def load_designer(path: Path) -> "Designer":
 
 @contextmanager
 def needing_extra() -> Iterator[None]:
-    """For imports of the modules that use JAX or ONNX Runtime."""
+    """Wrap imports that need JAX or ONNX Runtime, so that a missing one says how to install it."""
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     try:
         yield

@@ -17,7 +17,7 @@ _project, _next_node, _input_odds = jax.jit(Network.project), jax.jit(Network.ne
 
 
 class Bounds(BaseModel, frozen=True):
-    """What the training teams were like. Designs keep within it."""
+    """The range of sizes and shapes among the training teams, which designs keep within."""
 
     smallest: _Size
     largest: _Size
@@ -39,7 +39,7 @@ class Bounds(BaseModel, frozen=True):
 def decode(
     network: Network, bounds: Bounds, task: Vector, pool: dict[str, Vector], random: np.random.Generator | None
 ) -> Topology:
-    """A sample, or without `random` the likeliest choice at each step."""
+    """Design a team: a sample or, without `random`, the likeliest choice at each step."""
 
     def choose(odds: Vector) -> int:
         return int(np.argmax(odds + random.gumbel(size=len(odds)) if random else odds))

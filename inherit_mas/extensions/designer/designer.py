@@ -1,4 +1,4 @@
-"""A trained designer at work."""
+"""Designing workflows with a trained network."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from inherit_mas.extensions.designer.encoder import VARIABLE, Encoder
 
 
 class Designer:
-    """Any thread may use it. `digest` is the hash of its file."""
+    """A trained network that writes a task's first workflow. Any thread may use it. `digest` is its file's hash."""
 
     def __init__(self, path: Path) -> None:
         (self._card, self._network), self.digest = file.read(path)

@@ -30,7 +30,7 @@ Vector = NDArray[np.float32]
 
 
 class Encoder:
-    """From the folder that INHERIT_MAS_ENCODER names, or else from the hub. Any thread may call it."""
+    """Turns text into a vector, from any thread. Its files are in INHERIT_MAS_ENCODER, or else come from the hub."""
 
     def __init__(self) -> None:
         folder = os.environ.get(VARIABLE)
@@ -68,6 +68,6 @@ def _find(folder: Path) -> list[Path]:
 
 
 def _download() -> list[Path]:
-    """A pinned revision that is already here is found without a request."""
+    """Fetch the encoder's files. A pinned revision that is already here is found without a request."""
     with hub_errors(REPO, f"set {VARIABLE} to a folder that holds {' and '.join(FILES)}"):
         return [Path(hf_hub_download(REPO, file, revision=REVISION, cache_dir=models_folder())) for file in FILES]

@@ -26,7 +26,7 @@ _KEY = "inherit-mas designer"
 
 
 class Card(BaseModel, frozen=True):
-    """The file's metadata."""
+    """The metadata in a designer's file: its encoder, its bounds and the tasks that it learned from."""
 
     format: int = FORMAT
     encoder: str
@@ -43,6 +43,8 @@ class Card(BaseModel, frozen=True):
 
 
 class Trained(NamedTuple):
+    """A trained network with its metadata, which is all that a designer's file holds."""
+
     card: Card
     network: Network
 
@@ -52,7 +54,7 @@ def mark(task: str) -> str:
 
 
 def write(trained: Trained, path: Path) -> None:
-    """Whole or not at all."""
+    """Save a designer, whole or not at all."""
     tensors = {name: np.asarray(tensor) for name, tensor in _named(trained.network).items()}
     partial = path.with_name(f".{uuid4().hex[:8]}.partial")
     try:
@@ -65,7 +67,7 @@ def write(trained: Trained, path: Path) -> None:
 
 
 def read(path: Path) -> tuple[Trained, str]:
-    """With the file's hash."""
+    """The designer in a file, and the file's hash. Raises `InputError`."""
     with reading(path):
         try:
             if path.stat().st_size > MAX_BYTES:

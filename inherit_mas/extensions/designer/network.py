@@ -18,12 +18,14 @@ NODE_SHARE_OF_LOSS = 0.2
 
 
 class State(NamedTuple):
+    """The hidden states that the network carries from one member of a team to the next."""
+
     history: Array
     node: Array
 
 
 class Example(NamedTuple):
-    """A team, padded to the length of the longest and one more place, for END."""
+    """A training team as arrays, padded to the length of the longest and one more place, for END."""
 
     task: Array
     size: Array
@@ -35,7 +37,10 @@ class Example(NamedTuple):
 
 
 class Network(eqx.Module):
-    """Tasks and roles come as the encoder's unit vectors. No weight belongs to a role, so new ones need none."""
+    """The designer's network, which gives the odds of a team's next role and of each of its inputs.
+
+    Tasks and roles come as the encoder's unit vectors. No weight belongs to a role, so new ones need none.
+    """
 
     read_task: eqx.nn.Linear
     read_role: eqx.nn.Linear

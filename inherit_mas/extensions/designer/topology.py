@@ -10,6 +10,8 @@ Edge = tuple[int, int]
 
 
 class Topology(NamedTuple):
+    """A team's roles in order, and who reads whom."""
+
     roles: tuple[str, ...]
     edges: frozenset[Edge]
 
@@ -21,7 +23,7 @@ class Topology(NamedTuple):
 
     @classmethod
     def mended(cls, roles: Sequence[str], edges: Sequence[Edge]) -> Self:
-        """The last member reads whomever no one does. Past the limit, the first edges that can be spared go."""
+        """A valid team: the last member reads whomever no one does, and edges past the limit go where they can."""
         last, read = len(roles) - 1, {source for source, _ in edges}
         kept = [*edges, *((source, last) for source in range(last) if source not in read)]
         while len(kept) > MAX_EDGES:
@@ -35,7 +37,7 @@ class Topology(NamedTuple):
         return len(self.roles) - len({reader for _, reader in self.edges})
 
     def workflow(self, grammar: Grammar) -> Workflow:
-        """If none of the roles uses tools, the first member holds them, so that the rest can hear what it found."""
+        """The team as a workflow. If no role uses tools, the first member holds them, so the rest hear its finds."""
         roles = [grammar.role(name) for name in self.roles]
         holders = [index for index, role in enumerate(roles) if role.uses_tools] or [0]
         nodes: list[Node] = []

@@ -35,7 +35,7 @@ class _Pruned(BaseModel):
 
 
 def as_written(task: Task) -> Task:
-    """With all of its procedure, and none of its attributes."""
+    """The task with all of its procedure in its text, and none of its attributes."""
     procedure = task.procedure or ""
     return _following(task, procedure if isinstance(procedure, str) else str(Procedure.read(procedure)))
 
@@ -55,7 +55,7 @@ async def personalised(ask: Ask, task: Task, tools: Sequence[Tool]) -> tuple[Tas
 
 
 async def _by_model(ask: Ask, task: Task, prose: str, tools: Sequence[Tool]) -> tuple[Task, Sequence[Tool]]:
-    """The request leaves out the task's words, so all tasks with the same attributes share one call."""
+    """Have a model prune a prose procedure. It is not shown the task, so equal attributes share one call."""
     names = [tool.name for tool in tools]
 
     def read(reply: dict[str, Any]) -> _Pruned:

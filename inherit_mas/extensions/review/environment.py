@@ -14,7 +14,7 @@ from inherit_mas.extensions.review.file import PlanFile, read_plan
 from inherit_mas.extensions.review.loop import Review, Subject, review
 from inherit_mas.extensions.review.metrics import Scores, scores
 from inherit_mas.extensions.review.opinion import opinion
-from inherit_mas.extensions.review.plan import MAX_STEPS, Plan
+from inherit_mas.extensions.review.plan import MAX_STEPS, StepPlan
 from inherit_mas.models.types import ModelFailure
 
 RULES = """\
@@ -25,19 +25,21 @@ ERRORS_QUOTED = 5
 
 
 class PlanReview(Environment):
-    name = "plan"
-    output = Plan
+    """The environment of `review FILE`. Its one task reviews and scores a plan, and it keeps the results."""
 
-    def __init__(self, file: PlanFile, reference: Plan | None, *, revise: bool) -> None:
+    name = "plan"
+    output = StepPlan
+
+    def __init__(self, file: PlanFile, reference: StepPlan | None, *, revise: bool) -> None:
         self.file, self._reference, self.revise = file, reference, revise
         self._tools = "\n".join(["Tools:", *(f"{name}: {text}" for name, text in file.tools.items())])
-        self.review: Review[Plan] = Review()
-        self.scores: dict[Plan, Scores] = {}
-        self.unscored: dict[Plan, str] = {}
+        self.review: Review[StepPlan] = Review()
+        self.scores: dict[StepPlan, Scores] = {}
+        self.unscored: dict[StepPlan, str] = {}
         """Why the judge's opinion of a plan could not be had."""
 
     @property
-    def final(self) -> Plan:
+    def final(self) -> StepPlan:
         return self.review.revisions[-1].plan if self.review.revisions else self.file.plan
 
     def tasks(self) -> Sequence[Task]:
@@ -59,19 +61,19 @@ class PlanReview(Environment):
             last = await self._keep(context, Proposal("review", None, last, rationale=change.reason), change.plan)
         return last
 
-    def _subject(self) -> Subject[Plan]:
+    def _subject(self) -> Subject[StepPlan]:
         earlier = {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": MAX_STEPS - 1}}
         step = record(tool=choice(self.file.tools), prompt=string(160), depends_on=earlier)
         schema = record(steps={"type": "array", "items": step, "minItems": 1, "maxItems": MAX_STEPS})
         return Subject(self.file.query, f"{RULES}\n{self._tools}", lambda plan: plan.steps, schema, self._read)
 
-    def _read(self, reply: dict[str, Any]) -> Plan:
+    def _read(self, reply: dict[str, Any]) -> StepPlan:
         plan = read_plan(reply.get("steps"), self.file.tools)
         if errors := list(plan.errors(self.file.tools)):
             raise ValueError("; ".join(errors[:ERRORS_QUOTED]))
         return plan
 
-    async def _score(self, context: TaskContext, plan: Plan, reference: Plan) -> None:
+    async def _score(self, context: TaskContext, plan: StepPlan, reference: StepPlan) -> None:
         try:
             said = await opinion(context.ask_judge, self.file.query, self._tools, plan, reference)
             self.scores[plan] = scores(plan, reference, self.file.tools, said)
@@ -79,7 +81,7 @@ class PlanReview(Environment):
             self.unscored[plan] = f"the judge failed: {failure}"
 
     async def _keep(
-        self, context: TaskContext, proposal: Proposal, plan: Plan, failures: Sequence[str] = ()
+        self, context: TaskContext, proposal: Proposal, plan: StepPlan, failures: Sequence[str] = ()
     ) -> Candidate:
         error = "; ".join(filter(None, dict.fromkeys([*failures, self.unscored.get(plan)]))) or None
         return await context.keep(replace(proposal, error=error), findings=plan.findings(self.file.tools), written=plan)

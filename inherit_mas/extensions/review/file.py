@@ -13,7 +13,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import cut
 from inherit_mas.data.files import read_json, read_text, reading
 from inherit_mas.extensions.review.loop import Step
-from inherit_mas.extensions.review.plan import MAX_STEPS, Plan
+from inherit_mas.extensions.review.plan import MAX_STEPS, StepPlan
 from inherit_mas.runtime.spec import MAX_TOOLS
 
 MAX_BYTES = 2**18
@@ -37,10 +37,12 @@ _NUMBER = re.compile(r"(?:step)?[\s_#(]*(-?[0-9]{1,6})(?:\.0?)?[\s)]*", re.IGNOR
 
 @dataclass(frozen=True)
 class PlanFile:
+    """A plan with its query and tools, and the JSON document that they were read from."""
+
     query: str
     tools: dict[str, str]
     """Descriptions by name."""
-    plan: Plan
+    plan: StepPlan
     document: dict[str, Any]
 
     @classmethod
@@ -51,8 +53,8 @@ class PlanFile:
                 raise ValueError("the query is empty")
             return cls(query, tools, read_plan(_field(document, "steps"), tools), document)
 
-    def read_reference(self, path: Path) -> Plan:
-        """A whole plan file, or its steps alone. It is the measure of other plans, so it must be sound."""
+    def read_reference(self, path: Path) -> StepPlan:
+        """The reference in a plan file, or in one of steps alone. It measures other plans, so must be sound."""
         with _document(path) as document:
             if _key(document, "query") and _text(document, "query").casefold().split() != self.query.casefold().split():
                 raise ValueError("its query is not the plan's; if they mean the same, leave it out")
@@ -61,7 +63,7 @@ class PlanFile:
                 raise ValueError(f"a reference must be sound, but {findings[0].message}")
             return reference
 
-    def holding(self, plan: Plan) -> dict[str, Any]:
+    def holding(self, plan: StepPlan) -> dict[str, Any]:
         """The document with these steps, spelled like its own. A step keeps its other fields if it keeps its prompt."""
         if plan == self.plan:
             return self.document
@@ -83,8 +85,8 @@ class PlanFile:
         return self.document | {_key(self.document, "steps") or "steps": new}
 
 
-def read_plan(steps: Any, tools: Collection[str]) -> Plan:
-    """From a file or from the optimizer. Raises ValueError only for what cannot be read as steps."""
+def read_plan(steps: Any, tools: Collection[str]) -> StepPlan:
+    """A plan from a file's or the optimizer's steps. Raises ValueError only for what cannot be read as steps."""
     names, read = {name.casefold(): name for name in tools}, []
     for number, fields in enumerate(_in_order(steps), 1):
         try:
@@ -93,7 +95,7 @@ def read_plan(steps: Any, tools: Collection[str]) -> Plan:
             read.append(Step(names.get(tool.casefold(), tool), _text(fields, "prompt"), needs))
         except ValueError as error:
             raise ValueError(f"step {number}: {error}") from None
-    return Plan(steps=tuple(read))
+    return StepPlan(steps=tuple(read))
 
 
 @contextmanager

@@ -44,6 +44,8 @@ The reviewer could not see the task: if the feedback would harm the plan, send i
 
 @dataclass(frozen=True)
 class Step:
+    """One step of a plan: a prompt for a tool, and the steps whose results it needs."""
+
     tool: str
     prompt: str
     depends_on: tuple[int, ...] = ()
@@ -65,12 +67,16 @@ class Subject(Generic[P]):
 
 @dataclass(frozen=True)
 class Revision(Generic[P]):
+    """A plan after one repair, and the reason for the repair."""
+
     plan: P
     reason: str
 
 
 @dataclass
 class Review(Generic[P]):
+    """The outcome of a review: its revisions, its failures and how it ended."""
+
     revisions: list[Revision[P]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """A step whose evaluation or repair failed is left as it was."""
@@ -91,6 +97,7 @@ class _Feedback(BaseModel):
 
 
 async def review(context: TaskContext, subject: Subject[P], plan: P) -> Review[P]:
+    """Review a plan's steps in order and repair them, pass after pass, until one changes nothing or a cap is met."""
     done: Review[P] = Review()
     for _ in range(MAX_PASSES):
         revised, failed, number, rescans = len(done.revisions), len(done.failures), 1, 0

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.extensions.review.opinion import Opinion
-from inherit_mas.extensions.review.plan import Plan
+from inherit_mas.extensions.review.plan import StepPlan
 
 WEIGHTS = {
     "alignment": 20,
@@ -22,6 +22,8 @@ _RATINGS = {95: "extremely good", 85: "very good", 75: "good", 60: "acceptable",
 
 @dataclass(frozen=True)
 class Scores:
+    """How a plan measures against its reference."""
+
     metrics: Metrics
     """From 0 to 1, where 1 is best, with the total first."""
     rating: str
@@ -29,7 +31,7 @@ class Scores:
     """The steps that lowered each metric."""
 
 
-def scores(plan: Plan, reference: Plan, tools: Collection[str], opinion: Opinion) -> Scores:
+def scores(plan: StepPlan, reference: StepPlan, tools: Collection[str], opinion: Opinion) -> Scores:
     said, count = opinion.steps, len(plan.steps)
     does = {number: verdict.does for number, verdict in said.items()}
     hits = len({k for n in does for k in does[n] if len(does[n]) == 1 and plan.step(n).tool == reference.step(k).tool})
@@ -57,7 +59,7 @@ def rating(f1: Fraction) -> str:
     return next((name for floor, name in _RATINGS.items() if 100 * f1 > floor), "extremely bad")
 
 
-def _miswired(plan: Plan, reference: Plan, does: Mapping[int, set[int]]) -> Iterator[int]:
+def _miswired(plan: StepPlan, reference: StepPlan, does: Mapping[int, set[int]]) -> Iterator[int]:
     """Steps that lack an edge of their counterparts in the reference, or have one that those do without.
 
     An edge may pass through a step that only one of the plans has, which is a fault of another kind.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, StrictInt, TypeAdapter
 from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.core.text import sections
 from inherit_mas.extensions.review.loop import Step, listing
-from inherit_mas.extensions.review.plan import BRACKETED, Plan
+from inherit_mas.extensions.review.plan import BRACKETED, StepPlan
 from inherit_mas.runtime.ask import Ask
 
 PROMPT = """\
@@ -30,6 +30,8 @@ ADHERENCE = {"fully": 1.0, "partly": 0.5, "not": 0.0}
 
 
 class Verdict(BaseModel):
+    """The judge's answers about one step of a plan."""
+
     does: set[StrictInt]
     tool_can: bool
     atomic: bool
@@ -38,13 +40,15 @@ class Verdict(BaseModel):
 
 @dataclass(frozen=True)
 class Opinion:
+    """The judge's answers about a plan and each of its steps."""
+
     steps: dict[int, Verdict]
     lacking_a_tool: set[int]
     adherence: float
 
 
-async def opinion(ask: Ask, query: str, tools: str, plan: Plan, reference: Plan) -> Opinion:
-    """A step copied from the reference is right by definition, so it is not asked about. Raises ModelFailure."""
+async def opinion(ask: Ask, query: str, tools: str, plan: StepPlan, reference: StepPlan) -> Opinion:
+    """Ask the judge about a plan, but for steps copied from the reference, which are right. Raises ModelFailure."""
     copies = _copies(plan, reference)
     known = {n: Verdict(does={k}, tool_can=True, atomic=True, repeats_filter=False) for n, k in copies.items()}
     if len(known) == len(plan.steps) == len(reference.steps):
@@ -57,7 +61,7 @@ async def opinion(ask: Ask, query: str, tools: str, plan: Plan, reference: Plan)
     return await ask(f"{PROMPT}\n{tools}", case, schema, partial(_read, plan, reference, known))
 
 
-def _copies(plan: Plan, reference: Plan) -> dict[int, int]:
+def _copies(plan: StepPlan, reference: StepPlan) -> dict[int, int]:
     """Steps that are a reference step but for numbering, case and spacing, as is all that they depend on."""
 
     def plain(step: Step, numbers: dict[int, int]) -> Step:
@@ -75,12 +79,12 @@ def _copies(plan: Plan, reference: Plan) -> dict[int, int]:
     return copies
 
 
-def _some_of(plan: Plan) -> Schema:
+def _some_of(plan: StepPlan) -> Schema:
     return {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": len(plan.steps)}}
 
 
-def _read(plan: Plan, reference: Plan, known: dict[int, Verdict], reply: dict[str, Any]) -> Opinion:
-    """Nothing has a default: an answer that is left out must not count as a pass."""
+def _read(plan: StepPlan, reference: StepPlan, known: dict[int, Verdict], reply: dict[str, Any]) -> Opinion:
+    """The opinion in a reply. Nothing has a default: an answer that is left out must not count as a pass."""
     asked = {f"step_{number}": reply.get(f"step_{number}") for number in plan.numbers if number not in known}
     verdicts = TypeAdapter(dict[str, Verdict]).validate_python(asked)
     if any(not verdict.does.issubset(reference.numbers) for verdict in verdicts.values()):

@@ -12,8 +12,8 @@ MAX_STEPS = 50
 BRACKETED = re.compile(r"\((0|[1-9][0-9]{0,5})\)")
 
 
-class Plan(BaseModel, frozen=True):
-    """It may break every rule: such plans are what a review is for."""
+class StepPlan(BaseModel, frozen=True):
+    """A user's plan, as numbered steps. It may break every rule: such plans are what a review is for."""
 
     steps: tuple[Step, ...]
 
@@ -24,12 +24,12 @@ class Plan(BaseModel, frozen=True):
     def step(self, number: int) -> Step:
         return self.steps[number - 1]
 
-    def lines_not_in(self, other: "Plan") -> list[str]:
+    def lines_not_in(self, other: "StepPlan") -> list[str]:
         differing = (n for n in self.numbers if n not in other.numbers or other.step(n) != self.step(n))
         return [listing(self.steps, [number]) for number in differing]
 
     def placeholders(self, number: int) -> set[int]:
-        """`(2024)` is text, as is any number above 9 that names neither a step nor a dependency."""
+        """The steps that a prompt cites as (k). A number above 9 that names no step or dependency is text."""
         step = self.step(number)
         found = map(int, BRACKETED.findall(step.prompt))
         return {k for k in found if k <= max(9, len(self.steps)) or k in step.depends_on}

@@ -17,7 +17,7 @@ The last one writes the result."""
 
 
 async def reviewed(context: TaskContext, first: Proposal) -> Proposal:
-    """The last revision, with those before it saved as its ancestors."""
+    """Review a first workflow. Returns the last revision, with those before it saved as its ancestors."""
     assert first.workflow, "a first proposal always has a workflow"
     spec = context.spec
     setting = f"{RULES}\n{describe.setting(spec)}"

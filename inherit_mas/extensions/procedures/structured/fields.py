@@ -14,6 +14,8 @@ UNKNOWN: Any = object()
 
 @dataclass(frozen=True)
 class Field:
+    """A path to one value in a customer's attributes or in a tool's outcome."""
+
     keys: tuple[str | int, ...]
     tool: str | None = None
     """Whose outcome the keys lead into. Without one they lead into the attributes."""

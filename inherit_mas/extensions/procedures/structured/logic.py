@@ -21,6 +21,8 @@ Condition: TypeAlias = "bool | Test | Group"
 
 @dataclass(frozen=True)
 class Test:
+    """A condition on one field: a comparison with some values."""
+
     field: Field
     operator: str
     """An ordering, or `in`, which with one value is equality."""
@@ -49,7 +51,7 @@ class Test:
 
 @dataclass(frozen=True)
 class Group:
-    """Made by `all_of` and `any_of`, so it holds no constant and no group of its own kind."""
+    """Conditions of which all, or any, must hold. Made by `all_of` and `any_of`, it holds no constant or like group."""
 
     needs_all: bool
     parts: tuple["Test | Group", ...]
@@ -100,13 +102,13 @@ def rewritten(condition: Condition, rewrite: Callable[[Test], Condition]) -> Con
 
 
 def resolved(condition: Condition, value_of: Callable[[Field], Any]) -> Condition:
-    """Three-valued logic: true, false, or what remains to be tested of the fields that are UNKNOWN."""
+    """The condition with known fields filled in: true, false, or what remains to test of the UNKNOWN ones."""
     return rewritten(condition, lambda test: test if (found := value_of(test.field)) is UNKNOWN else test.passes(found))
 
 
 @lru_cache(maxsize=1024)
 def simplified(condition: Condition, given: Condition = True) -> Condition:
-    """Without the tests that cannot change the result where `given` holds."""
+    """The condition without the tests that cannot change its result where `given` holds."""
     distinct = dict.fromkeys(replace(test, negated=False) for test in (*tests_in(condition), *tests_in(given)))
     if len(distinct) > MAX_TABULATED:
         return condition
@@ -126,7 +128,7 @@ def _exclusions(tests: Sequence[Test]) -> Iterator[Condition]:
 
 
 class _TruthTable:
-    """A row for each way that the tests may come out. A set of rows is the bits of an integer."""
+    """A truth table, with a row for each way the tests may come out. A set of rows is the bits of an integer."""
 
     def __init__(self, tests: Iterable[Test]) -> None:
         self._passing: dict[Test, int] = {}

@@ -13,20 +13,22 @@ from inherit_mas.tools.plan import Action
 
 @dataclass(frozen=True)
 class Procedure:
+    """A list of steps, each of which calls a tool under its own condition."""
+
     steps: tuple[Step, ...]
 
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> "Procedure":
-        """From its JSON form. An `InputError` names the step or the conditional at fault."""
+        """Read a procedure from its JSON form. An `InputError` names the step or the conditional at fault."""
         return cls(read_steps(data))
 
     @property
     def tools(self) -> list[str]:
-        """Those that it may call."""
+        """The tools that it may call."""
         return [step.tool for step in self.steps]
 
     def calls(self, attributes: Mapping[str, Any], outcomes: Mapping[str, Any]) -> list[Action]:
-        """What following it comes to, if each tool returns its outcome. A field that is absent is null."""
+        """The calls that it makes if each tool returns its outcome. A field that is absent is null."""
         calls: dict[str | None, Action] = {}
 
         def value_of(field: Field) -> Any:
@@ -40,7 +42,7 @@ class Procedure:
         return list(calls.values())
 
     def pruned(self, attributes: Mapping[str, Any]) -> "Procedure":
-        """For one customer. A field that is absent is unknown, as every outcome is, and keeps all its branches."""
+        """The procedure for one customer. An absent field is unknown, as every outcome is, and keeps its branches."""
         left: dict[str, Step] = {}
 
         def value_of(field: Field) -> Any:

@@ -147,7 +147,7 @@ def _constant(value: Any) -> Any:
 
 
 def _keyword(word: Any, choices: Sequence[str], kind: str) -> str:
-    """In any case and spacing, unlike a tool's name."""
+    """The choice that a word names, in any case and spacing, unlike a tool's name."""
     return _one_of(" ".join(word.lower().split()) if isinstance(word, str) else word, choices, kind)
 
 
@@ -159,7 +159,7 @@ def _one_of(name: Any, choices: Sequence[str], kind: str) -> str:
 
 
 def _list(data: Mapping[str, Any], key: str, limit: int = MAX_ITEMS) -> Sequence[Any]:
-    """One item may stand without brackets."""
+    """The list under a key. One item may stand without brackets."""
     value = data.get(key)
     items = value if isinstance(value, list | tuple) else [] if value is None else [value]
     if len(items) > limit:

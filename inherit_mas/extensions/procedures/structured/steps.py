@@ -20,6 +20,8 @@ Arguments = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Step:
+    """One call of a procedure: its tool, its arguments and the condition under which it is made."""
+
     tool: str
     arguments: Arguments
     when: Condition = True

@@ -10,8 +10,8 @@ from inherit_mas.core.workflow.roles import ROLES, Role
 from inherit_mas.extensions.designer.topology import Topology
 from inherit_store import Store
 
-FEWEST_LESSONS = 20
-MOST_LESSONS = 5_000
+FEWEST_SUCCESSES = 20
+MOST_SUCCESSES = 5_000
 
 # A task's gold metrics are written when it ends. Until then, the judge's score would pass for the only one.
 _SUCCESSES = """
@@ -27,7 +27,7 @@ ORDER BY r.started_at DESC, t.position, c.round LIMIT $4
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Success:
     """A team that solved a task."""
 
     environment: str
@@ -44,13 +44,13 @@ class Lesson:
         return own_words(self.task)
 
 
-def read_lessons(
+def read_successes(
     store: Store,
     solved_at: float,
     environment: str | None = None,
     tasks: Sequence[Task] | None = None,
     roles: Sequence[Role] = ROLES,
-) -> list[Lesson]:
+) -> list[Success]:
     """The latest distinct successes, optionally of one environment and of these tasks alone.
 
     `roles` stands in for the pool of a run that recorded none. A role that is not in it has only its name.
@@ -58,25 +58,25 @@ def read_lessons(
     usual = {role.name: role.description for role in roles}
     texts = None if tasks is None else [identity(task) for task in tasks]
     # Workflows that differ only in their instructions are one team, so more rows are read than will be kept.
-    parameters = [solved_at, environment, texts, 4 * MOST_LESSONS]
-    lessons: dict[tuple[str, str, Topology], Lesson] = {}
+    parameters = [solved_at, environment, texts, 4 * MOST_SUCCESSES]
+    successes: dict[tuple[str, str, Topology], Success] = {}
     for name, task, recorded, workflow, by_gold in store.sql(_SUCCESSES, parameters).rows:
         team = Topology.of(Workflow.model_validate(workflow))
         pool = dict.fromkeys(team.roles, "") | (recorded or usual)
-        lessons.setdefault((name, task, team), Lesson(name, task, team, pool, by_gold))
+        successes.setdefault((name, task, team), Success(name, task, team, pool, by_gold))
     # Sorted, so that the same successes give the same designer whichever runs found them.
-    latest = list(lessons.values())[:MOST_LESSONS]
+    latest = list(successes.values())[:MOST_SUCCESSES]
     return sorted(latest, key=lambda one: (one.environment, one.task, one.team.roles, sorted(one.team.edges)))
 
 
-def stages(lessons: Sequence[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
+def stages(successes: Sequence[Success]) -> tuple[list[Success], list[Success]]:
     """Each task's densest successes, and its leaner ones. Where it has none leaner, the densest are in both."""
     by_task = defaultdict(list)
-    for lesson in lessons:
-        by_task[lesson.environment, lesson.task].append(lesson)
+    for success in successes:
+        by_task[success.environment, success.task].append(success)
     dense, lean = [], []
     for group in by_task.values():
-        most = max(len(lesson.team.edges) for lesson in group)
-        dense += [lesson for lesson in group if len(lesson.team.edges) == most]
-        lean += [lesson for lesson in group if len(lesson.team.edges) < most] or group
+        most = max(len(success.team.edges) for success in group)
+        dense += [success for success in group if len(success.team.edges) == most]
+        lean += [success for success in group if len(success.team.edges) < most] or group
     return dense, lean
