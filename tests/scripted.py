@@ -64,26 +64,25 @@ def broken_rule(body):
                 json.loads(call["function"]["arguments"])
             except ValueError:
                 return "broken arguments in the history"
-    schemas = [tool["parameters"] for tool in tools] + (
-        [form["json_schema"]["schema"]] if "json_schema" in form else []
-    )
-    if any(schema.get("type") != "object" for schema in schemas):
+    schemas = [(tool["parameters"], False) for tool in tools]
+    schemas += [(form["json_schema"]["schema"], True)] if "json_schema" in form else []
+    if any(schema.get("type") != "object" for schema, _ in schemas):
         return "a schema without an object root"
-    return next(filter(None, map(_broken_schema, schemas)), None)
+    return next(filter(None, (_broken_schema(*schema) for schema in schemas)), None)
 
 
-def _broken_schema(schema):
+def _broken_schema(schema, strict):
     if banned := {"oneOf", "maxLength", "minLength", "$ref"} & schema.keys():
         return f"{banned} in a schema"
     if schema.get("enum") == []:
         return "an empty enum"
     fields = schema.get("properties", {})
     if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False or schema.get("required") != list(fields)
+        schema.get("additionalProperties") is not False or (strict and schema.get("required") != list(fields))
     ):
         return "an object that is open or has optional fields"
     children = [*fields.values(), *schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]
-    return next(filter(None, map(_broken_schema, children)), None)
+    return next(filter(None, (_broken_schema(child, strict) for child in children)), None)
 
 
 class Scripted(ScriptedModel):

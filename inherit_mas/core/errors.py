@@ -2,29 +2,39 @@
 
 
 class InheritError(Exception):
-    """The work could not be done."""
+    """The base of the errors that Inherit-MAS raises. By itself, it means that the work could not be done."""
 
     exit_status = 1
 
 
 class InputError(InheritError):
-    """An argument or a file is wrong."""
+    """An error in an argument, a setting or a file. The message says what to change."""
 
     exit_status = 2
 
 
 class ProviderError(InheritError):
-    """The provider will refuse every call until a setting changes."""
+    """A refusal by a model's provider that will hold for every call, such as a bad key or an unknown model."""
 
 
 class Stopped(InheritError):
-    """The run stopped early with everything saved, and can be resumed."""
+    """An early stop with everything saved, as when a budget runs out. Run again, and what was paid for is inherited.
+
+    `apply` raises it when the outcome of a write is unknown.
+    """
 
     exit_status = 3
 
 
 class Refusal(Exception):
-    """Raised by a tool to turn a call down with a message for the model."""
+    """An exception that a tool raises to turn a call down. The model reads its message, and can try again.
+
+    Example:
+        >>> def population(city: str) -> int:
+        ...     if city != "Vienna":
+        ...         raise Refusal("only Vienna is known")
+        ...     return 2_000_000
+    """
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:

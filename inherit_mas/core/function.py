@@ -12,11 +12,9 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
-from inherit_mas.core.content import content_hash
 from inherit_mas.core.errors import InputError, Refusal, explain
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import inlined
-from inherit_mas.core.version import code_version
 
 Function = Callable[..., Any]
 Fingerprint = str | Path | Callable[[], object] | None
@@ -51,11 +49,30 @@ def tool(
     max_chars: int = ...,
 ) -> Callable[[F], F]: ...
 def tool(function: Function | None = None, /, **declared: Any) -> Any:
-    """Declare more about a function than its signature says. It stays callable as before.
+    """Declare more about a tool than its function's signature says. Use it as a decorator, or call it.
 
-    `writes`: if true, it is only ever planned, and runs on `apply`. `fingerprint`: text, a file or a function
-    whose value changes whenever the data does; without one, no result is reused. `version`: change it to
-    discard stored results. `timeout` is in seconds, and `max_chars` cuts a result.
+    Args:
+        function: A typed function, method or `functools.partial`.
+        **declared: Any of these.
+            `writes`: if true, agents can only plan it, and it runs on `apply`.
+            `fingerprint`: text, a `Path` or a function, whose value changes whenever the data behind the tool does.
+            Without one, no result is reused.
+            `version`: change it to discard the stored results.
+            `timeout`: in seconds, 60 by default.
+            `max_chars`: a longer result is cut, at 20,000 by default.
+
+    Returns:
+        A function that is called as before or, without `function`, a decorator.
+
+    Raises:
+        InputError: A keyword is unknown, or `function` cannot be called.
+
+    Example:
+        >>> @tool(writes=True)
+        ... def refund(order: int) -> str:
+        ...     return f"refunded order {order}"
+        >>> refund(7)
+        'refunded order 7'
     """
     if unknown := sorted(declared.keys() - {"writes", "fingerprint", "version", "timeout", "max_chars"}):
         raise InputError(f"@tool has no {unknown[0]}; it takes writes, fingerprint, version, timeout, max_chars")
@@ -94,10 +111,9 @@ def tool_fields(function: Function, **overrides: Any) -> dict[str, Any]:
     if isinstance(file := fields.get("fingerprint"), Path):
         if not (file := file.expanduser().resolve()).is_file():
             raise InputError(f"the fingerprint of {name} is {file}, which is not a file")
-        fields["fingerprint"] = functools.partial(content_hash, file)
+        fields["fingerprint"] = file
     if fields.get("fingerprint") is not None:  # no other tool's results are reused
-        code = code_version(function, (getattr(inner, "__module__", None) or "").partition(".")[0])
-        fields["version"] = digest([str(fields.get("version", "")), code, typed.schema])
+        fields["version"] = digest([str(fields.get("version", "")), typed.schema])
     if fields["writes"]:
         fields["returns"] = typed.returns()
     description = inspect.getdoc(inner) or name.replace("_", " ")
@@ -112,16 +128,22 @@ class TypedFunction:
         layers = list(_layers(function))
         fixed = {key for layer in layers if isinstance(layer, functools.partial) for key in layer.keywords}
         self._scope = getattr(layers[-1], "__globals__", None) or getattr(layers[-1].__call__, "__globals__", {})
+        self.package = (getattr(layers[-1], "__module__", None) or "").partition(".")[0]
         try:
             self._signature = inspect.signature(function)
-            offered = (p for p in self._signature.parameters.values() if p.name not in fixed)
-            self._parameters = [p for p in offered if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+            self._parameters = _offered(self._signature, fixed)
+            self.types = [_type(parameter, self._scope) for parameter in self._parameters]
             # Fields are numbered, because a parameter may be named like a member of BaseModel.
-            fields: dict[str, Any] = {f"p{n}": _field(p, self._scope) for n, p in enumerate(self._parameters)}
+            fields: dict[str, Any] = {f"p{n}": _field(p, self.types[n]) for n, p in enumerate(self._parameters)}
             config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
             self._model = create_model(name, __config__=config, **fields)
             self.schema = inlined(self._model.model_json_schema())
-        except PydanticUserError:
+        except PydanticUserError as error:
+            if error.code == "typed-dict-version":
+                raise InputError(
+                    f"the tool {name} takes a typing.TypedDict, which pydantic cannot read before Python 3.12: "
+                    "import TypedDict from typing_extensions"
+                ) from None
             raise InputError(
                 f"the tool {name} has a parameter that JSON cannot fill: fix it with functools.partial"
             ) from None
@@ -161,12 +183,32 @@ class TypedFunction:
         return self.function(*bound.args, **bound.kwargs)
 
 
-def _field(parameter: inspect.Parameter, scope: dict[str, Any]) -> tuple[Any, Any]:
+def _offered(signature: inspect.Signature, fixed: set[str]) -> list[inspect.Parameter]:
+    """A model gives arguments by name, so it cannot fill `*args` or `**kwargs`."""
+    free = [p for p in signature.parameters.values() if p.name not in fixed]
+    named = [p for p in free if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if free and not named:
+        name = free[0].name
+        if free[0].kind is free[0].VAR_POSITIONAL:
+            raise ValueError(f"it takes only *{name}; take a list, as in `{name}: list[float]`")
+        if not fixed:
+            raise ValueError(f"it takes only **{name}; name its parameters, or take `{name}: dict[str, str]`")
+    return named
+
+
+def _type(parameter: inspect.Parameter, scope: dict[str, Any]) -> Any:
     if parameter.annotation is parameter.empty:
         raise ValueError(f"give its parameter {parameter.name} a type")
+    return _hint(parameter.annotation, scope)
+
+
+def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
     default = parameter.default
-    stand_in = default if isinstance(default, FieldInfo) else ... if default is parameter.empty else None
-    return Annotated[_hint(parameter.annotation, scope), Field(alias=parameter.name)], stand_in
+    if default is parameter.empty:
+        default = ...
+    elif default is not None and not isinstance(default, FieldInfo):
+        default = Field(default_factory=lambda: None)  # the real one stays out of the schema: it may be a secret
+    return Annotated[kind, Field(alias=parameter.name)], default
 
 
 def _hint(annotation: Any, scope: dict[str, Any]) -> Any:

@@ -12,6 +12,10 @@ from inherit_mas.core.text import well_formed
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 
 
+class Verbatim(dict[str, Any]):
+    """JSON data that `canonical` spells as it is, with its own order of keys and its whole floats."""
+
+
 def canonical(value: Any) -> str:
     """One spelling for each JSON value. The standard encoder is used because its output never changes."""
     return well_formed(_ENCODER.encode(_normal(value)))
@@ -26,7 +30,7 @@ def digest(value: Any) -> str:
 
 
 def _normal(value: Any, *, keep_order: bool = False) -> Any:
-    if value is None or isinstance(value, (str, int)):
+    if value is None or isinstance(value, (str, int, Verbatim)):
         return value
     if isinstance(value, (dict, Mapping)):  # the first is far quicker to test for
         # The order of a schema's properties decides what a model writes first, so it is content.

@@ -2,7 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from inherit_mas.core.errors import InputError
 
@@ -10,9 +13,12 @@ Schema = dict[str, Any]
 
 MAX_DEPTH = 32
 MAX_PARTS = 20_000
+LEFT_OUT = "(default)"
+"""In strict mode, what a model writes to leave out a field for which null is a value."""
 _LENGTH_LIMITS = ("maxLength", "minLength")
 _EVERY_KIND = ("string", "integer", "number", "boolean", "array", "object", "null")
 _NOISE = ("title", "default", "discriminator", "examples", "$schema")
+_ONLY_NOTES = {"description", *_NOISE}
 
 
 def record(**properties: Schema) -> Schema:
@@ -47,36 +53,42 @@ def inlined(root: Schema) -> Schema:
 
 
 def strict(schema: Schema) -> Schema:
-    """Every field required (an optional one may be null), no other fields, no `oneOf`, no references."""
+    """For a reply: every field required, no other fields, no `oneOf`, no references.
 
-    def tighten(node: Schema) -> Schema:
-        node = {("anyOf" if key == "oneOf" else key): v for key, v in node.items() if key not in _NOISE}
-        node = _map_children(node, tighten)
-        if "const" in node:
-            node["enum"] = [node.pop("const")]
-        free_form = not node.get("properties") and node.get("additionalProperties") not in (None, False)
-        if not free_form and ("properties" in node or "additionalProperties" in node):
-            required = node.get("required", ())
-            fields = node.get("properties", {}).items()
-            node |= record(**{name: field if name in required else _nullable(field) for name, field in fields})
-        return node
-
-    return tighten(inlined(schema))
+    An optional field is left out by writing null or, where null is a value of its own, `LEFT_OUT`.
+    """
+    return _tightened(inlined(schema), all_required=True)
 
 
-def without_omitted(value: Any, schema: Any) -> Any:
-    """Undo what `strict` does to optional fields: a null in one means that it was left out."""
+def tool_parameters(schema: Schema) -> Schema:
+    """For a native tool call: as `strict`, but optional fields stay so. Groq refuses a call without a required one."""
+    return _tightened(inlined(schema), all_required=False)
+
+
+def as_meant(value: Any, schema: Any) -> Any:
+    """What a model wrote, without the fields that it left out, and with lists and objects that came as text decoded."""
     if not isinstance(schema, dict):
         return value
-    shapes = [schema, *(option for key in ("anyOf", "oneOf", "allOf") for option in schema.get(key, ()))]
+    if isinstance(value, str) and "string" not in (allowed := kinds(schema)):
+        with suppress(ValueError):
+            decoded = from_json(value, allow_inf_nan=False)
+            value = decoded if {list: "array", dict: "object"}.get(type(decoded)) in allowed else value
+    shapes = [schema, *alternatives(schema), *schema.get("allOf", ())]
     if isinstance(value, list):
         items = next((shape["items"] for shape in shapes if "items" in shape), None)
-        return [without_omitted(item, items) for item in value]
-    if isinstance(value, dict) and (shapes := [shape for shape in shapes if shape.get("properties")]):
-        shape = min(shapes, key=lambda shape: len(shape["properties"].keys() ^ value.keys()))
-        kept = (name for name, item in value.items() if item is not None or name in shape.get("required", ()))
-        return {name: without_omitted(value[name], shape["properties"].get(name)) for name in kept}
-    return value
+        return [as_meant(item, items) for item in value]
+    if not isinstance(value, dict):
+        return value
+    objects = (shape for shape in shapes if shape.get("properties") or shape.get("additionalProperties"))
+    shape = min(objects, key=lambda shape: len(shape.get("properties", {}).keys() ^ value.keys()), default={})
+    fields, others = shape.get("properties", {}), shape.get("additionalProperties")
+
+    def is_left_out(name: str) -> bool:
+        if name in shape.get("required", ()) or (name not in fields and (others or not fields)):
+            return False
+        return value[name] == LEFT_OUT or (value[name] is None and not _null_is_a_value(fields.get(name)))
+
+    return {name: as_meant(item, fields.get(name, others)) for name, item in value.items() if not is_left_out(name)}
 
 
 def is_closed(schema: Schema) -> bool:
@@ -148,6 +160,37 @@ def _noted(field: Schema) -> str:
 def _types(schema: Schema) -> list[str]:
     kind = schema.get("type", [])
     return [kind] if isinstance(kind, str) else kind
+
+
+def _tightened(schema: Schema, *, all_required: bool) -> Schema:
+    node = {("anyOf" if key == "oneOf" else key): v for key, v in schema.items() if key not in _NOISE}
+    node = _map_children(node, lambda child: _tightened(child, all_required=all_required))
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    free_form = not node.get("properties") and node.get("additionalProperties") not in (None, False)
+    if free_form or not ("properties" in node or "additionalProperties" in node):
+        return node
+    fields = dict(node.get("properties", {}))
+    optional = [name for name in fields if name not in node.get("required", ())]
+    for name in optional:
+        field, declared = fields[name], schema["properties"][name]
+        if all_required and _null_is_a_value(declared):
+            fields[name] = (field if "anyOf" in field else {}) | {"anyOf": [*alternatives(field), choice([LEFT_OUT])]}
+        elif all_required:
+            fields[name] = _nullable(field)
+        elif declared.get("default", ...) is None and "null" in kinds(field):
+            fields[name] = field | {"default": None}  # which `strict` needs, if the call must be made by a reply
+    return node | record(**fields) | {"required": [name for name in fields if all_required or name not in optional]}
+
+
+def _null_is_a_value(field: Schema | None) -> bool:
+    """Whether an optional field takes null, and means something else by it than by being left out."""
+    if field is None or field.get("default", ...) is None:
+        return False
+    return any(
+        None in option["enum"] if "enum" in option else "null" in _types(option) or option.keys() <= _ONLY_NOTES
+        for option in alternatives(field)
+    )
 
 
 def _nullable(schema: Schema) -> Schema:

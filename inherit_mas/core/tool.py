@@ -4,20 +4,31 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from inherit_mas.core.errors import InputError, Refusal, explain
 from inherit_mas.core.function import Function, tool_fields
-from inherit_mas.core.schemas import inlined, without_omitted
-from inherit_mas.core.text import as_text, call_text, cut
+from inherit_mas.core.schemas import as_meant, inlined
+from inherit_mas.core.text import call_text
+from inherit_mas.core.values import result_text
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observation:
-    """What one tool call returned."""
+    """One call of a tool, with its result.
+
+    Two are equal only if their arguments are spelled alike: `1` is not `1.0`, and the order of a dict counts.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: What it was called with.
+        result: What it returned, as text or JSON, or why it failed.
+        failed: Whether it raised, refused the call or ran out of time.
+    """
 
     tool: str
     arguments: dict[str, Any]
@@ -26,23 +37,45 @@ class Observation:
 
     @property
     def call(self) -> str:
+        """The call in one line, such as `population(city="Vienna")`."""
         return call_text(self.tool, self.arguments)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Observation) and self.result == other.result and repr(self) == repr(other)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
+    """A function that agents can use, with what a model is told about it and when its results may be reused.
+
+    A typed function will do wherever a tool is asked for. Build one yourself to give it a JSON schema of your own.
+    Its function is then not looked into, so change `version` whenever the code changes.
+
+    Raises:
+        InputError: `timeout` or `max_chars` is not above 0.
+
+    Example:
+        >>> schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+        >>> shout = Tool(name="shout", description="Shout.", parameters=schema, function=lambda text: text.upper())
+    """
+
     name: str
     description: str
+    """What the model reads. Its first line should stand alone."""
     parameters: dict[str, Any]
     """A JSON schema with an object root."""
     function: Callable[..., Any]
     """Sync or async; takes the arguments by keyword."""
     writes: bool = False
-    fingerprint: str | Callable[[], object] | None = None
+    """If true, agents can only plan it, and it runs on `apply`."""
+    fingerprint: str | Path | Callable[[], object] | None = None
     """Changes whenever the data behind the tool does. Without one, results are never reused."""
     version: str = ""
+    """Change it to discard the stored results."""
     timeout: float = 60.0
+    """In seconds."""
     max_chars: int = 20_000
+    """A longer result is cut."""
     returns: dict[str, Any] | None = None
     """The JSON schema of a write's result, without `$ref`. With one, later actions of a plan can use the result."""
 
@@ -52,16 +85,33 @@ class Tool:
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "Tool":
-        """A typed function, with or without `@tool`, as a tool."""
+        """Make a tool of a typed function.
+
+        Args:
+            function: A function, method or `functools.partial`, with or without `@tool`.
+
+        Returns:
+            A tool with the function's name, docstring and parameters. Pydantic checks its arguments.
+
+        Raises:
+            InputError: A model could not fill its parameters, or it looks as if it writes and does not say.
+
+        Example:
+            >>> def double(number: int) -> int:
+            ...     return 2 * number
+            >>> Tool.of(double).parameters["required"]
+            ['number']
+        """
         return as_tool(function)
 
     @property
     def summary(self) -> str:
+        """The first line of the description."""
         return self.description.strip().partition("\n")[0]
 
     def given(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Without the nulls that stand for omitted arguments: on the wire every field is required."""
-        return dict(without_omitted(arguments, inlined(self.parameters)))
+        """The arguments that a model meant by those that it wrote."""
+        return dict(as_meant(arguments, inlined(self.parameters)))
 
     def misuse(self, arguments: dict[str, Any]) -> str | None:
         """Why these argument names cannot be right, if they cannot."""
@@ -81,15 +131,25 @@ class Tool:
             if problem := self.misuse(arguments):
                 raise Refusal(problem)
             async with asyncio.timeout(self.timeout) as deadline:
-                result = as_text(await call(self.function, **arguments))
+                result = await call(self._run, arguments)
         except Refusal as refusal:
             problem = str(refusal)
         except Exception as error:
             late = isinstance(error, TimeoutError) and deadline.expired()
             problem = f"no result in {self.timeout:g} s" if late else f"{type(error).__name__}: {explain(error)}"
         else:
-            return Observation(self.name, arguments, cut(result, self.max_chars))
-        return Observation(self.name, arguments, cut(as_text(f"Error: {problem}"), self.max_chars), True)
+            return Observation(self.name, arguments, result)
+        return Observation(self.name, arguments, result_text(f"Error: {problem}", self.max_chars), True)
+
+    def _run(self, arguments: dict[str, Any]) -> str | Awaitable[str]:
+        """The result is read on the function's own thread, as a database's cursor must be."""
+        result = self.function(**arguments)
+        is_pending = inspect.isawaitable(result) or inspect.isasyncgen(result)
+        return self._finish(result) if is_pending else result_text(result, self.max_chars)
+
+    async def _finish(self, pending: Any) -> str:
+        result = await pending if inspect.isawaitable(pending) else pending
+        return result_text([item async for item in result] if inspect.isasyncgen(result) else result, self.max_chars)
 
 
 def as_tool(function: Tool | Function, **overrides: Any) -> Tool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.data.files import read_text
+from inherit_mas.data.files import MAX_FILE_BYTES, read_text
 from inherit_mas.data.records import Record
 
 SEPARATORS = ",;\t|"
@@ -30,6 +30,8 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     names of a column to the one wanted. A header with nothing under it is a table of no rows.
     """
     text = read_text(path)
+    # The module's limit on a cell is 131,072 characters, and can only be raised for the whole process.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     header = _find_header(path, text, required, aliases or {})
     names = header.names
     if twice := next((name for name in names if name and names.count(name) > 1), None):

@@ -6,7 +6,7 @@ The worker loop only ever sees native tool calls. This translates there and back
 import json
 from collections.abc import Sequence
 
-from inherit_mas.core.schemas import choice, record, sketch, string
+from inherit_mas.core.schemas import choice, record, sketch, strict, string
 from inherit_mas.core.text import as_text
 from inherit_mas.models.replies import final_object
 from inherit_mas.models.types import Message, Request, system, user
@@ -17,7 +17,7 @@ _REPLY = string(240)
 def as_step(request: Request, max_calls: int | None) -> Request:
     made = sum(message["role"] == "tool" for message in request.messages)
     reply = record(reply=request.schema or _REPLY)
-    calls = [record(tool=choice([tool["name"]]), arguments=tool["parameters"]) for tool in request.tools]
+    calls = [record(tool=choice([tool["name"]]), arguments=strict(tool["parameters"])) for tool in request.tools]
     if request.must_conclude or not calls or made == max_calls:
         options = [reply]
     elif made:
@@ -49,7 +49,7 @@ def from_step(message: Message) -> Message:
 def _manual(request: Request) -> str:
     if not request.tools:
         return ""
-    tools = (f"{tool['name']} {sketch(tool['parameters'])}: {tool['description']}" for tool in request.tools)
+    tools = (f"{tool['name']} {sketch(strict(tool['parameters']))}: {tool['description']}" for tool in request.tools)
     how = 'Each turn, write {"step": {"tool": name, "arguments": {...}}} or, when done, {"step": {"reply": ...}}.'
     return "\n".join(["", "", how, *tools])
 

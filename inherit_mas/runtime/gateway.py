@@ -16,7 +16,7 @@ from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
 from inherit_mas.runtime.sender import Sender
-from inherit_mas.tools.fingerprint import call_setup, fingerprint
+from inherit_mas.tools.fingerprint import ToolKeys, fingerprint
 
 _Lacks = Collection[Feature]
 
@@ -31,6 +31,7 @@ class Gateway:
     sender: Sender
     capabilities: Capabilities
     resuming: bool
+    _tool_keys: ToolKeys = field(default_factory=ToolKeys)
     _in_flight: dict[str, asyncio.Future[Outcome | None]] = field(default_factory=dict)
 
     async def model(self, site: CallSite, request: Request) -> Message:
@@ -69,8 +70,8 @@ class Gateway:
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
-        data = await fingerprint(tool)
-        setup = call_setup(tool, data, arguments)
+        setup = await self._tool_keys.setup(tool, arguments)
+        data = setup["data"]
         entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
 
         async def run() -> Outcome:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import hash_text
-from inherit_mas.core.schemas import Schema, sketch, strict
+from inherit_mas.core.schemas import Schema, sketch, strict, tool_parameters
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Grammar
@@ -66,7 +66,11 @@ class ToolSchemas:
         self.output_schema = strict(_all_required(self.output.model_json_schema()))
         wire = _wire_names([tool.name for tool in self._readers])
         self.specs: dict[str, Schema] = {
-            tool.name: {"name": wire[tool.name], "description": tool.description, "parameters": strict(tool.parameters)}
+            tool.name: {
+                "name": wire[tool.name],
+                "description": tool.description,
+                "parameters": tool_parameters(tool.parameters),
+            }
             for tool in self._readers
         }
 

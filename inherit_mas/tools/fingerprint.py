@@ -1,27 +1,63 @@
 """What a tool call's key is made of."""
 
 import asyncio
+from functools import partial
+from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from inherit_mas.core.hashing import digest
+from inherit_mas.core.errors import explain
+from inherit_mas.core.function import TypedFunction
+from inherit_mas.core.hashing import Verbatim, digest
 from inherit_mas.core.logs import log
-from inherit_mas.core.text import as_text
 from inherit_mas.core.tool import Tool, call
+from inherit_mas.tools.content import content_hash
+from inherit_mas.tools.version import code_version, value_hash
 
 
-def call_setup(tool: Tool, data: str | None, arguments: dict[str, Any]) -> dict[str, Any]:
-    """All that decides a call's result, given the tool's `fingerprint`."""
-    return {"tool": tool.name, "version": digest([tool.version, tool.max_chars]), "data": data, "arguments": arguments}
+class ToolKeys:
+    """Describes the tool calls of one run. A function's code is looked at once, before its first call."""
+
+    def __init__(self) -> None:
+        self._code: WeakKeyDictionary[TypedFunction, str | None] = WeakKeyDictionary()
+
+    async def setup(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+        """All that decides a call's result. Its `data` is None if the result cannot be reused."""
+        version: list[object] = [tool.version, tool.max_chars]
+        if tool.fingerprint is not None and isinstance(tool.function, TypedFunction):
+            version.append(await self._code_version(tool, tool.function))
+        data = None if None in version else await fingerprint(tool)
+        setup = {"tool": tool.name, "version": digest(version), "data": data, "arguments": arguments}
+        named = tool.parameters.get("properties", ())
+        if all(name in named and isinstance(value, str) for name, value in arguments.items()):
+            return setup
+        # A function can tell 1 from 1.0, and one order of a dict from another. The mark keeps these keys apart
+        # from those in older stores, which could not.
+        return setup | {"arguments": Verbatim(arguments), "verbatim": True}
+
+    async def _code_version(self, tool: Tool, typed: TypedFunction) -> str | None:
+        if typed not in self._code:
+            try:
+                async with asyncio.timeout(tool.timeout):
+                    version = await call(code_version, (typed.function, typed.types), typed.package)
+            except Exception as error:
+                version = None
+                if typed not in self._code:
+                    log().warning("the tool cannot be described, so it runs live", tool=tool.name, why=explain(error))
+            self._code.setdefault(typed, version)
+        return self._code[typed]
 
 
 async def fingerprint(tool: Tool) -> str | None:
     """A hash of the data behind the tool, or None if its results cannot be reused."""
-    if not callable(tool.fingerprint):
-        return tool.fingerprint and digest(tool.fingerprint)
+    source = partial(content_hash, tool.fingerprint) if isinstance(tool.fingerprint, Path) else tool.fingerprint
     try:
         async with asyncio.timeout(tool.timeout):
-            state = await call(tool.fingerprint)
-        return None if state is None else digest(state.hex() if isinstance(state, bytes) else as_text(state))
+            state = await call(source) if callable(source) else source or None
+        if state is None:
+            return None
+        # Never by a value's text, which for an array or a data frame leaves rows out.
+        return digest(state) if isinstance(state, str) else value_hash(state)
     except Exception as error:
         log().warning("the fingerprint failed, so the call is live", tool=tool.name, why=repr(error))
         return None

@@ -1,12 +1,13 @@
 """The tools of a Model Context Protocol server."""
 
 import asyncio
+import json
 import logging
 import math
 import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -32,11 +33,40 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 def mcp_tools(
     command: str | Sequence[str], *, read_only: Collection[str] = (), env: Mapping[str, str] | None = None
 ) -> Iterator[list[Tool]]:
-    """Start an MCP server, or connect to one at an http(s) address, and give its tools until the block ends.
+    """Start a Model Context Protocol server, or connect to one, and give its tools until the `with` block ends.
 
-    A tool counts as writing unless the server marks it read-only or `read_only` names it. No shell is used.
-    The server gets the variables in `env` and a few harmless ones, such as PATH, but none of your keys.
+    Args:
+        command: A list of words, a string that is split at spaces and quotes, or an http(s) address. No shell is used.
+        read_only: The names of tools that only read. Any other counts as writing, unless the server marks it read-only.
+        env: Variables for the server. It also gets a few harmless ones, such as PATH, but none of your keys.
+
+    Yields:
+        The server's tools. They work from any thread or event loop.
+
+    Raises:
+        InputError: The `mcp` extra is missing, the server does not start, or it lacks a tool in `read_only`.
+
+    Example:
+        ```python
+        with mcp_tools("python stockroom.py") as tools:
+            evolve("Bring the stock of bolts up to ten.", tools=tools).apply()
+        ```
     """
+    trusted = {read_only} if isinstance(read_only, str) else set(read_only)
+    with server_tools(command, trusted, env) as tools:
+        names = [tool.name for tool in tools]
+        if unknown := sorted(trusted.difference(names)):
+            raise InputError(
+                f"the MCP server has no tool {unknown[0]!r} to treat as read-only; it has {', '.join(names) or 'none'}"
+            )
+        yield tools
+
+
+@contextmanager
+def server_tools(
+    command: str | Sequence[str], trusted: Collection[str], env: Mapping[str, str] | None
+) -> Iterator[list[Tool]]:
+    """As `mcp_tools`, but `trusted` may also name the tools of other servers."""
     try:
         import mcp  # noqa: F401
         from anyio.from_thread import start_blocking_portal
@@ -44,7 +74,6 @@ def mcp_tools(
         raise missing_extra("mcp", "an MCP server") from None
 
     words = _words(command)
-    trusted = {read_only} if isinstance(read_only, str) else set(read_only)
     # The portal is an event loop on a thread of its own, so the tools can be called from any other.
     with TemporaryFile("w+", errors="replace") as stderr, start_blocking_portal() as portal:
         try:
@@ -52,12 +81,6 @@ def mcp_tools(
         except Exception as error:
             raise _failed_start(words[0], error, stderr) from None
         try:
-            names = [tool.name for tool in listed]
-            if unknown := sorted(trusted.difference(names)):
-                raise InputError(
-                    f"the MCP server has no tool {unknown[0]!r} to treat as read-only; "
-                    f"it has {', '.join(names) or 'none'}"
-                )
             yield [_as_tool(tool, portal, client, trusted=tool.name in trusted) for tool in listed]
         finally:
             session.cancel()
@@ -90,7 +113,10 @@ async def _hold_open(server: Any, *, task_status: "TaskStatus[tuple[Client, list
     from mcp import Client
 
     with anyio.fail_after(START_SECONDS) as start:
-        async with Client(server, keep_open_on_network_error=isinstance(server, str)) as client:
+        # A write whose result does not fit the server's own schema has been made all the same.
+        async with Client(
+            server, keep_open_on_network_error=isinstance(server, str), validate_tool_results=False
+        ) as client:
             listed = await _list_tools(client)
             start.deadline = math.inf
             task_status.started((client, listed))
@@ -98,11 +124,14 @@ async def _hold_open(server: Any, *, task_status: "TaskStatus[tuple[Client, list
 
 
 async def _list_tools(client: "Client") -> list["types.Tool"]:
-    tools, cursor = [], None
+    tools: list[types.Tool] = []
+    cursor = None
     for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
+        if cursor == "" and page.tools and page.tools[0] in tools:
+            return tools  # this server meant the end by an empty cursor, and has begun again
         tools += page.tools
-        if not (cursor := page.next_cursor):
+        if (cursor := page.next_cursor) is None:
             return tools
     raise ValueError(f"its list of tools goes on for more than {MAX_PAGES} pages")
 
@@ -134,7 +163,7 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
         if result.is_error:
             raise Refusal(_text(result) or "the server gave no reason")
         if returns and (data := result.structured_content) is not None:
-            return data["result"] if is_wrapped else data
+            return data.get("result") if is_wrapped and isinstance(data, dict) else data
         return _text(result)
 
     return Tool(
@@ -148,9 +177,21 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
 
 
 def _text(result: "types.CallToolResult") -> str:
-    if not result.content and result.structured_content is not None:
-        return as_text(result.structured_content)
-    return "\n".join(map(_part, result.content))
+    """The parts, and then the structured content unless they say the same."""
+    parts, data = list(map(_part, result.content)), result.structured_content
+    if data is not None and not _say(parts, data):
+        parts.append(as_text(data))
+    return "\n".join(parts)
+
+
+def _say(parts: list[str], data: Any) -> bool:
+    """Servers repeat their data as JSON. One that wraps it in `result` gives a part for each item of a list."""
+    values: list[Any] = list(parts)
+    for position, part in enumerate(parts):
+        with suppress(ValueError, RecursionError):
+            values[position] = json.loads(part)
+    inner = data["result"] if isinstance(data, dict) and list(data) == ["result"] else data
+    return bool(parts) and any(data in said or inner in said or inner == said for said in (parts, values))
 
 
 def _part(block: "types.ContentBlock") -> str:

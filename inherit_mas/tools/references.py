@@ -126,7 +126,7 @@ def accepting_references(parameters: Schema, writers: Sequence[Tool]) -> Schema:
             return wanted
         if not any(_fits(result, wanted) for result in results):
             return wanted
-        note = {"description": wanted["description"]} if "description" in wanted else {}
+        note = {key: wanted[key] for key in ("description", "default") if key in wanted}
         own = [{key: part for key, part in option.items() if key != "description"} for option in alternatives(wanted)]
         return {"anyOf": [*own, _ON_THE_WIRE]} | note
 

@@ -12,6 +12,7 @@ import pytest
 from pydantic import Field
 
 from inherit_mas import InputError, Tool, tool
+from inherit_mas.tools.fingerprint import ToolKeys, fingerprint
 
 
 def call(function, **arguments):
@@ -111,7 +112,9 @@ function = make(partial(Shop(3).price, 4), 5)
 def version(cell, **declared):
     """As in a notebook: the code has no file."""
     exec(cell, scope := {"__name__": "a_notebook"})
-    return Tool.of(tool(scope["function"], fingerprint="same", **declared)).version
+    setup = asyncio.run(ToolKeys().setup(Tool.of(tool(scope["function"], fingerprint="same", **declared)), {}))
+    assert setup["data"]
+    return setup["version"]
 
 
 @pytest.mark.parametrize(
@@ -139,15 +142,17 @@ def test_moving_code_keeps_the_version_and_declaring_one_changes_it():
 
 
 def test_the_version_is_the_same_in_another_process():
-    code = f"{CELL}\nfrom inherit_mas import Tool, tool\nprint(Tool.of(tool(function, fingerprint='same')).version)"
-    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert ran.stdout.strip() == version(CELL)
+    code = f"{CELL}\nfrom inherit_mas.tools.version import code_version\nprint(code_version(function, ''))"
+    seeds = [os.environ | {"PYTHONHASHSEED": seed} for seed in "12"]
+    first, second = (subprocess.check_output([sys.executable, "-c", code], env=env) for env in seeds)
+    assert first.strip() and first == second
 
 
 def fingerprint_of(path):
     def rows() -> int: ...
 
-    return Tool.of(tool(rows, fingerprint=path)).fingerprint
+    made = Tool.of(tool(rows, fingerprint=path))
+    return lambda: asyncio.run(fingerprint(made))
 
 
 @pytest.mark.parametrize("size", [1, 512])

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.schemas import inlined, is_closed, sketch, strict, unbounded, without_omitted
+from inherit_mas.core.schemas import as_meant, inlined, is_closed, sketch, strict, unbounded
 from tests.scripted import broken_rule
 from tests.support import PAIR, Quiz, run
 
@@ -36,7 +36,7 @@ def test_a_nested_model_is_made_to_fit_strict_mode():
 
 def test_nulls_that_stand_for_omitted_fields_are_removed_at_any_depth():
     value = {"pet": {"kind": "dog", "tricks": None}, "rooms": None}
-    assert without_omitted(value, inlined(Home.model_json_schema())) == {"pet": {"kind": "dog"}}
+    assert as_meant(value, inlined(Home.model_json_schema())) == {"pet": {"kind": "dog"}}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Tasks in the user's words, with the user's tools. The Python API and the command line share this."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.benchmarks.hotpotqa.metrics import measure
+from inherit_mas.app.tasks.scoring import match
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.function import Function, TypedFunction
 from inherit_mas.core.metrics import Metrics
@@ -62,10 +61,7 @@ class Tasks(Environment):
     def score(self, task: Task, output: Any) -> Metrics | None:
         if task.id not in self._answers:
             return None
-        said = _numbers_kept(output.answer) if output is not None and output.answer.strip() else None
-        metrics = measure(said, None, _numbers_kept(self._answers[task.id]), None)
-        # An answer such as "A" has no word left after normalising, and is right all the same.
-        return {"em": metrics["em"], "f1": max(metrics["em"], metrics["f1"])}
+        return match("" if output is None else output.answer, self._answers[task.id])
 
 
 class TasksOverDocuments(Tasks):
@@ -79,9 +75,3 @@ class TasksOverDocuments(Tasks):
         others = [seen for seen in observations if seen.tool != SEARCH]
         rest = [super().evidence(task, output, others)] if others else []
         return "\n".join([cited.cited_evidence(output, observations), *rest])
-
-
-def _numbers_kept(text: str) -> str:
-    """Normalising drops punctuation, which would make 1.5 and -15 the same answer."""
-    text = re.sub(r"(?<=\d)\.(\d*[1-9])?0*(?<!\.)(?!\d)", lambda m: f"point{m[1]}" if m[1] else "", text)
-    return re.sub(r"(?<!\w)-(?=\d)", "minus", text)

@@ -5,8 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.tool import Tool
@@ -14,8 +13,18 @@ from inherit_mas.models.endpoints import redact, without_secrets
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_NAMED_VALUE = re.compile(r"([\w.-]+)(?:=|: )([^&;]+)")
-_PASSWORD_IN_ADDRESS = re.compile(r"://[^/@\s]*:([^/\s]+)@")
+_NAMED_VALUE = re.compile(r"""(?<![\w.-])(?=([\w.-]+)["']?\s*[=:]\s*["']?([^&;"']+))""")
+_INNER_ASSIGNMENT = re.compile(r"(?:^|[\s=])([A-Z][A-Z\d_]+)=(\S*)")
+_LOGIN = re.compile(r"://(?:[^/@\s:]*:([^/\s]+)|([^/@\s:]{16,}))@")
+_SECRET_NAME = re.compile(
+    r"(pass(wd|phrase|code)?|pwd|token|key|auth(orization)?|cred(ential)?s?|cookie|signature|jwt|bearer)[-_]?\d*$"
+    r"|(password|secret)(?!.*(file|path|dir)$)|(^|[-_.])(pw|pat|pin|sig|otp|salt|session(_?id)?)$",
+    re.IGNORECASE,
+)
+_HARMLESS = re.compile(r"[.~]*/[\w./ -]*|(?:(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,8}|\d{1,5})?(?:[-_.,:/ ]|$))*+")
+"""A path, or short words and small numbers, as in `eu-west-1` or `http://localhost:8080`."""
+_RANDOM = re.compile(r"(?<![A-Za-z\d@])(?<!sha256:)(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}")
+_SCHEME = re.compile(r"^\s*(bearer|basic|token)\s", re.IGNORECASE)
 
 
 @contextmanager
@@ -24,13 +33,13 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
     tools: list[Tool] = []
     with ExitStack() as servers:
         for words, env in launches:
-            from inherit_mas.tools.mcp import mcp_tools
+            from inherit_mas.tools.mcp import server_tools
 
-            tools += servers.enter_context(mcp_tools(words, env=env or None))
+            tools += servers.enter_context(server_tools(words, read_only, env))
         names = [tool.name for tool in tools]
         if unknown := [name for name in read_only if name not in names]:
             raise InputError(f"--mcp-read names {unknown[0]!r}, but --mcp offers {', '.join(names) or 'no tools'}")
-        yield [replace(tool, writes=False) if tool.name in read_only else tool for tool in tools]
+        yield tools
 
 
 def _launch(command: str) -> tuple[list[str], dict[str, str]]:
@@ -39,7 +48,7 @@ def _launch(command: str) -> tuple[list[str], dict[str, str]]:
         words = shlex.split(command)
     except ValueError as error:
         raise InputError(f"--mcp is not a whole command: {error}") from None
-    if redact(command, {}) != command or any(not _VARIABLE.search(secret) for secret in _secrets(words)):
+    if redact(command, {}) != command or any(_secrets(words)):
         raise InputError(
             "--mcp seems to hold a secret, which would be stored: name a variable, in single quotes, "
             "as in --mcp 'TOKEN=$TOKEN server'"
@@ -54,10 +63,23 @@ def _launch(command: str) -> tuple[list[str], dict[str, str]]:
 
 
 def _secrets(words: Sequence[str]) -> Iterator[str]:
-    flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and "=" not in flag]
-    pairs = [*flags, *(pair for word in words for pair in _NAMED_VALUE.findall(word))]
-    yield from (value for name, value in pairs if not without_secrets({name: value}))
-    yield from (password for word in words for password in _PASSWORD_IN_ADDRESS.findall(word))
+    """What is written out where a secret could be. A variable's value could be one, unless it is plainly harmless."""
+    words = [_VARIABLE.sub("", word) for word in words]
+    leading = takewhile(bool, map(_ASSIGNMENT.fullmatch, words))
+    settings = [found.groups() for found in leading if found]
+    settings += [pair for word in words for pair in _INNER_ASSIGNMENT.findall(word)]
+    yield from (value for _, value in settings if not _HARMLESS.fullmatch(re.sub(r"://[a-z]*:?@", "://", value)))
+
+    flags = [(flag, value) for flag, value in pairwise(words) if re.fullmatch(r"-[\w.-]+", flag) and value[:2] != "--"]
+    for name, value in [*settings, *flags, *(pair for word in words for pair in _NAMED_VALUE.findall(word))]:
+        if _SECRET_NAME.search(name) or not without_secrets({name: value}):
+            yield _SCHEME.sub("", value).strip()
+        elif name in ("-u", "--user") and not value.replace(":", "").isdigit():  # Docker's takes uid:gid
+            yield value.partition(":")[2]
+    for word in words:
+        yield from ("".join(login) for login in _LOGIN.findall(word))
+        if not word.startswith(("/", ".", "~")):
+            yield from _RANDOM.findall(word)
 
 
 def _value(variable: re.Match[str]) -> str:

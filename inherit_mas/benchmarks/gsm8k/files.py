@@ -11,8 +11,12 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.data import Download, data_folder, read_records
 
 _ORIGIN = "https://raw.githubusercontent.com/openai/grade-school-math/3101c7d/grade_school_math/data"
+_SHA256 = {
+    "test.jsonl": "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
+    "train.jsonl": "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
+}
 
-DOWNLOADS = {"gsm8k": [Download(f"{_ORIGIN}/{name}", f"gsm8k/{name}") for name in ("test.jsonl", "train.jsonl")]}
+DOWNLOADS = {"gsm8k": [Download(f"{_ORIGIN}/{name}", f"gsm8k/{name}", sha256) for name, sha256 in _SHA256.items()]}
 
 
 class Problem(NamedTuple):
