@@ -24,6 +24,7 @@ from inherit_mas.report.compare import compare_arms
 from inherit_mas.runtime.ledger import Ledger
 from inherit_store import Store, StoreError
 from inherit_store.journal import Journal
+from inherit_store.records import Records
 
 
 def spent(store: Store, cells: list[Cell], but: str | None = None) -> tuple[int, float]:
@@ -130,7 +131,7 @@ def run_study(
         bench.data, bench.corpus = flags.whole(data) or bench.data, corpus or bench.corpus
     cells = plan(study, given)
     busy = f"this study is going on in another process on {store}"
-    with Store(store, create=True) as opened, opened._link.claim(f"study-{digest(study.title)[:12]}", busy):
+    with Store(store, create=True) as opened, Records(opened).claim(f"study-{digest(study.title)[:12]}", busy):
         confirm(opened, cells, yes)
         for cell in cells:
             carry_out_cell(opened, store, cell, cells)

@@ -1,6 +1,7 @@
 """Making the writes of a winning plan, each at most once unless the user says otherwise."""
 
 import asyncio
+import json
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,22 +16,14 @@ from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Unresolved, resolved, result_of
 from inherit_store import Store, tables
-from inherit_store.journal import record
+from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
 Row = dict[str, Any]
 
 _WINNERS = """
-SELECT t.task_id, t.text, c.id, c.valid, c.output::JSON -> 'actions'
-FROM _private.task t JOIN _private.candidate c ON c.id = t.candidate_id
-WHERE t.run_id = ? ORDER BY t.position
-"""
-# Two tasks of one run may say the same and both be meant. The same words in another run are a rerun.
-_HISTORY = """
-SELECT a.*, c.output::JSON -> 'actions' AS plan
-FROM _private.action a JOIN _private.task t USING (run_id, task_id)
-JOIN _private.candidate c ON c.id = a.candidate_id
-WHERE t.text = $1 AND (a.run_id <> $2 OR a.task_id = $3) ORDER BY a.updated_at
+SELECT task_id, task, candidate_id, valid, c.output -> 'actions'
+FROM results r JOIN candidates c USING (run_id, task_id, candidate_id) WHERE run_id = ? ORDER BY position
 """
 
 
@@ -64,30 +57,31 @@ def winning_plans(store: Store, run_id: str, task_ids: Collection[str]) -> list[
     return [WinningPlan(run_id, task, text, winner, valid, _actions(a)) for task, text, winner, valid, a in rows]
 
 
-def standing(store: Store, plan: WinningPlan, consent: Consent) -> dict[int, Row]:
+def standing(store: Store, plan: WinningPlan, consent: Consent) -> dict[int, tables.Action]:
     """What has become of each action so far, by position. Raises if the plan may not go ahead."""
     if not plan.valid:
         raise InheritError(f"task {plan.task_id} has no valid result, so its plan cannot be applied")
-    history = list(store.sql(_HISTORY, [plan.task, plan.run_id, plan.task_id]))
-    own = [row for row in history if row["run_id"] == plan.run_id]
+    history = Records(store).actions_for(plan.run_id, plan.task_id, plan.task)
+    winners = Records(store).get(tables.Candidate, (row.candidate_id for row in history))
+    own = [row for row in history if row.run_id == plan.run_id]
     rows = {}
     for row in own if consent.again else history:
-        if _actions(row["plan"]) == plan.actions:
-            rows[row["position"]] = row
-        elif plan.actions and not own and row["status"] in ("done", "started"):
+        if _actions(json.loads(winners[row.candidate_id].output or "{}").get("actions")) == plan.actions:
+            rows[row.position] = row
+        elif plan.actions and not own and row.status in ("done", "started"):
             raise InheritError(
-                f"run {row['run_id']} has applied another plan for the same task; "
+                f"run {row.run_id} has applied another plan for the same task; "
                 "to apply this one as well, pass --again (again=True)"
             )
-    rows |= {row["position"]: row for row in own if row["status"] == "done"}
+    rows |= {row.position: row for row in own if row.status == "done"}
     for position, row in rows.items():
         if not is_settled(row) and not (consent.retry or consent.skip):
-            raise _stuck(plan, position, row["status"], row["result"])
+            raise _stuck(plan, position, row.status, row.result)
     return rows
 
 
-def is_settled(row: Row | None) -> bool:
-    return row is not None and row["status"] in ("done", "skipped")
+def is_settled(row: tables.Action | None) -> bool:
+    return row is not None and row.status in ("done", "skipped")
 
 
 async def apply_plan(
@@ -100,23 +94,23 @@ async def apply_plan(
     """The actions that this call made. Each is on disk as started before it runs, and with its outcome after."""
     writers = {tool.name: tool for tool in tools if tool.writes}
     made = []
-    with store._link.claim(f"apply-{digest(plan.task)}", "a plan for this task is being applied right now"):
+    with Records(store).claim(f"apply-{digest(plan.task)}", "a plan for this task is being applied right now"):
         rows = standing(store, plan, consent)
         todo = [(n, action) for n, action in enumerate(plan.actions) if not is_settled(rows.get(n))]
         for _, action in todo:
             tool = writers.get(action.tool)
             if problem := tool.misuse(action.arguments) if tool else f"there is no write tool {action.tool!r}":
                 raise InputError(f"the plan no longer fits the tools: {problem}")
-        if others := sorted({row["run_id"] for row in rows.values() if is_settled(row)} - {plan.run_id}):
+        if others := sorted({row.run_id for row in rows.values() if is_settled(row)} - {plan.run_id}):
             log().warning("not repeating what an earlier run applied; again=True would", run=", ".join(others))
         results = {
-            position + 1: result_of(writers[row["tool"]], row["result"])
+            position + 1: result_of(writers[row.tool], row.result)
             for position, row in rows.items()
-            if row["status"] == "done" and row["tool"] in writers
+            if row.status == "done" and row.tool in writers
         }
         for position, action in todo:
             if position in rows and consent.skip:
-                _note(store, plan, position, action.arguments, "skipped", rows[position]["result"])
+                _note(store, plan, position, action.arguments, "skipped", rows[position].result)
             else:
                 made.append(await _make(store, plan, position, writers[action.tool], results))
                 results[position + 1] = result_of(writers[action.tool], made[-1].result)
@@ -158,7 +152,7 @@ def _note(store: Store, plan: WinningPlan, position: int, arguments: Row, status
         status=status,
         result=result,
     )
-    store._link.put([record(row)])
+    Records(store).put(row)
 
 
 def _stuck(plan: WinningPlan, position: int, status: str, result: str | None) -> InheritError:

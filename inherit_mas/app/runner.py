@@ -107,10 +107,10 @@ class Runner:
         self.finished = len(done)
         self.ledger.carry_forward(self.store, self.job.settings.prices)
         stored = await self._journal.get(tables.Run, self.run_id)
-        if not stored or stored["status"] == "removed":
+        if not stored or stored.status == "removed":
             raise InputError(f"run {self.run_id} has been removed")
         going = {"status": "running", "message": None, "finished_at": None}
-        run = tables.Run.model_validate(stored | going | {"settings": as_text(self.job.stored_settings())})
+        run = tables.Run.model_validate(stored, update=going | {"settings": as_text(self.job.stored_settings())})
         await self._journal.commit(run)
         return run, (pair for pair in enumerate(self.job.tasks) if pair[1].id not in done)
 

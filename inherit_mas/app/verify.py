@@ -20,11 +20,12 @@ from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
 from inherit_store.journal import Journal
 from inherit_store.records import Records
+from inherit_store.tables import Call
 
 # Each request once. The order depends on nothing but the seed and the requests.
 _SAMPLE = """
-FROM _private.call WHERE run_id = $1 AND role <> 'tool' AND source_call_id IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY request_hash ORDER BY id) = 1
+SELECT call_id FROM calls WHERE run_id = $1 AND inherited
+QUALIFY row_number() OVER (PARTITION BY request_hash ORDER BY call_id) = 1
 ORDER BY md5($2::VARCHAR || request_hash) LIMIT $3
 """
 
@@ -43,7 +44,9 @@ class Verification:
     def of(cls, store: Store, run_id: str, count: int, seed: int) -> "Verification":
         [[stored]] = store.sql("SELECT settings FROM runs WHERE run_id = ?", [run_id]).rows
         settings = Settings.of(**{name: stored[name] for name in stored if name in Settings.model_fields})
-        calls = rebuilt(store, list(store.sql(_SAMPLE, [run_id, seed, count])))
+        ids = [call_id for (call_id,) in store.sql(_SAMPLE, [run_id, seed, count]).rows]
+        rows = Records(store).get(Call, ids)
+        calls = rebuilt(store, [rows[call_id] for call_id in ids])
         models = {role: Model.for_role(role, settings) for role in {call["role"] for call in calls}}
         for call in calls:
             _require_same_endpoint(models[call["role"]], call["setup"]["endpoint"])

@@ -39,7 +39,7 @@ def apply(
     consent = Consent(retry, skip, again)
     with open_store(store) as opened:
         run_id = find_run(opened, run)
-        sql = """SELECT task_id, text FROM _private.task
+        sql = """SELECT task_id, task FROM results
                  WHERE run_id = ? AND coalesce(task_id = ?, true) AND candidate_id IS NOT NULL"""
         task_id = find_task(opened, run_id, task) if task else None
         if not (texts := opened.sql(sql, [run_id, task_id], max_rows=EVERY_ROW).pairs()):
@@ -81,7 +81,7 @@ def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> lis
             note = ""
             if row := rows.get(position):
                 fate = "to be skipped" if consent.skip else "to be tried again"
-                note = f"[{row['status']} in run {row['run_id']}{'' if is_settled(row) else f', {fate}'}] "
+                note = f"[{row.status} in run {row.run_id}{'' if is_settled(row) else f', {fate}'}] "
             say(f"  {position + 1}. {note}{action}")
         if not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
             left.append(plan)

@@ -43,12 +43,13 @@ def gc(
 ) -> None:
     """Remove runs, and what only they used. Calls that other runs inherited stay."""
     from inherit_mas.report.lookup import find_run
+    from inherit_store.records import Records
 
     if not all(runs):  # an unset shell variable must not stand for the latest run
         raise InputError("a run's name is empty: `inherit-mas runs` lists them")
     with open_store(store) as opened:
         run_ids = sorted({find_run(opened, run) for run in runs})
-        report = opened._link.request("collect", run_ids, dry_run, forget_actions)
+        report = Records(opened).remove_runs(run_ids, dry_run=dry_run, forget_actions=forget_actions)
     if json:
         print_json({"runs": run_ids, "dry_run": dry_run} | report)
         return

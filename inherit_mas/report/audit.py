@@ -19,7 +19,7 @@ if(bool_or(inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, cos
 _BREAKDOWN = f"""
 WITH booked AS (SELECT *, prompt_tokens + completion_tokens AS tokens FROM calls WHERE run_id = $1),
 -- Calls of a candidate that has not been judged yet belong to the round after its task's last.
-rounds AS (SELECT id AS candidate_id, task_id, round FROM _private.candidate WHERE run_id = $1),
+rounds AS (SELECT candidate_id, task_id, round FROM candidates WHERE run_id = $1),
 upcoming AS (SELECT task_id, max(round) + 1 AS round FROM rounds GROUP BY ALL)
 SELECT role, model, round, {_SUMS}
 FROM (

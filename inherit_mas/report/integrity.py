@@ -1,85 +1,12 @@
-"""Checking a store: every hash is computed again, and every reference followed."""
+"""Checking a store against the engine's hashes."""
 
-from collections.abc import Callable
 from typing import Any
 
 from inherit_mas.core.hashing import hash_text
 from inherit_mas.runtime.keys import request_hash, turn_id
-from inherit_store import QueryError, Store
-from inherit_store.garbage import VERIFICATION
-
-_PAGE_ROWS = 2000
-_EXAMPLES = 3
-_PATIENCE = 3600
-
-# For each table: what is wrong with a row that fails, its hash, the parts hashed, and how.
-_HASHES: dict[str, tuple[str, str, str, Callable[..., str]]] = {
-    "value": ("values do not match their hash", "id", "body", hash_text),
-    "turn": ("turns do not match their hash", "id", "previous, message", turn_id),
-    "call": ("calls do not match their request hash", "request_hash", "setup, last_turn, context", request_hash),
-}
-
-
-def _dangling(table: str, column: str, target: str) -> str:
-    return f"""SELECT id FROM (SELECT id, {column} AS wanted FROM _private.{table}) AS one
-               ANTI JOIN _private.{target} AS other ON other.id = wanted WHERE wanted IS NOT NULL"""
-
-
-def _inherited(row: str) -> str:
-    same = ("request_hash", "reply", "error", "estimated", "cost_usd", "prompt_tokens", "completion_tokens")
-    return f"hash({', '.join(f'{row}.{name}' for name in (*same, 'cached_tokens', 'reasoning_tokens'))})"
-
-
-_RULES = {
-    "turns lack their message": _dangling("turn", "message", "value"),
-    "turns lack the turn before": _dangling("turn", "previous", "turn"),
-    "calls lack their setup": _dangling("call", "setup", "value"),
-    "calls lack their messages": _dangling("call", "last_turn", "turn"),
-    "calls lack their reply": _dangling("call", "reply", "value"),
-    "calls lack their run": _dangling("call", f"replace(run_id, '{VERIFICATION}', '')", "run"),
-    "tasks lack their run": _dangling("task", "run_id", "run"),
-    "tasks lack their chosen candidate": _dangling("task", "candidate_id", "candidate"),
-    "candidates lack their task": "SELECT id FROM _private.candidate ANTI JOIN _private.task USING (run_id, task_id)",
-    "candidates lack their parent": _dangling("candidate", "parent_id", "candidate"),
-    "candidates lack a node's output": _dangling("candidate", "unnest(nodes ->> '$[*].output')", "value"),
-    "actions lack their candidate": _dangling("action", "candidate_id", "candidate"),
-    "inherited calls lack their source, or differ from it": f"""
-        SELECT id FROM (SELECT *, {_inherited("c")} AS content FROM _private.call c WHERE source_call_id NOTNULL) c
-        ANTI JOIN (SELECT id, run_id, {_inherited("s")} AS content FROM _private.call s WHERE source_call_id ISNULL) s
-        ON s.id = c.source_call_id AND s.run_id = c.source_run_id AND s.content = c.content""",
-    "reusable results do not lead to a paid, successful call of their request": """
-        SELECT id FROM _private.memo m
-        ANTI JOIN (FROM _private.call WHERE error IS NULL AND source_call_id IS NULL) c
-        ON c.id = m.call_id AND c.request_hash = m.id""",
-}
+from inherit_store import Store, integrity
 
 
 def check(store: Store) -> dict[str, Any]:
     """`checked` counts the rows hashed. Each entry of `damage` has a `problem`, a `count` and `examples`."""
-    checked, damage = dict.fromkeys(_HASHES, 0), []
-    try:
-        for table, (problem, column, parts, hashed) in _HASHES.items():
-            checked[table], count, examples = _rehash(store, table, column, parts, hashed)
-            damage.append({"problem": problem, "count": count, "examples": examples})
-        for problem, sql in _RULES.items():
-            tally = f"SELECT count(*) AS count, min(id, {_EXAMPLES}) AS examples FROM ({sql})"
-            damage += ({"problem": problem} | row for row in store.sql(tally, timeout=_PATIENCE))
-    except QueryError as error:
-        if not any(sign in str(error).lower() for sign in ("corrupt", "malformed")):
-            raise
-        damage.append({"problem": "part of the file cannot be read", "count": 1, "examples": [str(error)]})
-    return {"checked": checked, "damage": [found for found in damage if found["count"]]}
-
-
-def _rehash(
-    store: Store, table: str, column: str, parts: str, hashed: Callable[..., str]
-) -> tuple[int, int, list[str]]:
-    """A page at a time, so that memory does not grow with the store."""
-    [[last]] = store.sql(f"SELECT coalesce(max(rowid), 0) FROM _private.{table}").rows
-    rows, count, examples = 0, 0, list[str]()
-    for start in range(0, last + 1, _PAGE_ROWS):
-        sql = f"SELECT id, {column}, {parts} FROM _private.{table} WHERE rowid >= ? AND rowid < ?"
-        page = store.sql(sql, [start, start + _PAGE_ROWS], timeout=_PATIENCE).rows
-        wrong = [name for name, expected, *content in page if hashed(*content) != expected]
-        rows, count, examples = rows + len(page), count + len(wrong), (examples + wrong)[:_EXAMPLES]
-    return rows, count, examples
+    return integrity.check(store, {"value": hash_text, "turn": turn_id, "call": request_hash})

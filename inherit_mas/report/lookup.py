@@ -17,12 +17,12 @@ def find_run(store: Store, prefix: str | None) -> str:
 
 
 def find_task(store: Store, run_id: str, prefix: str) -> str:
-    sql = "SELECT task_id FROM _private.task WHERE run_id = ? AND starts_with(task_id, ?) ORDER BY task_id LIMIT 3"
+    sql = "SELECT task_id FROM results WHERE run_id = ? AND starts_with(task_id, ?) ORDER BY task_id LIMIT 3"
     return _only("task", prefix, [task_id for (task_id,) in store.sql(sql, [run_id, prefix]).rows], f"show {run_id}")
 
 
 def find_candidate(store: Store, prefix: str) -> str:
-    sql = "SELECT id FROM _private.candidate WHERE starts_with(id, ?) LIMIT 3"
+    sql = "SELECT candidate_id FROM candidates WHERE starts_with(candidate_id, ?) LIMIT 3"
     return _only("candidate", prefix, [name for (name,) in store.sql(sql, [prefix.lower()]).rows], "show")
 
 

@@ -9,12 +9,12 @@ WITH chosen AS (FROM runs WHERE {where}),
 progress AS (
     SELECT run_id, count(*) AS tasks, count(*) FILTER (status = 'completed') AS completed,
            count(*) FILTER (status = 'failed') AS failed
-    FROM _private.task WHERE {where} GROUP BY ALL
+    FROM results WHERE {where} GROUP BY ALL
 ),
 scores AS (
     SELECT run_id, position, m.key AS name, m.id AS place, m.value::DOUBLE AS value,
            coalesce((metrics::JSON::MAP(TEXT, DOUBLE))[m.key || ':weight'], 1) AS weight
-    FROM (FROM _private.task WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m
+    FROM (FROM results WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m
     WHERE NOT ends_with(m.key, ':weight')
 ),
 means AS (

@@ -12,7 +12,6 @@ from inherit_mas.core.hashing import canonical, digest, hash_text
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.keys import Key
 from inherit_store import Store
-from inherit_store.database import Record
 from inherit_store.journal import Journal
 from inherit_store.tables import Booking, Call, Memo, Row, Turn, Value
 
@@ -102,13 +101,13 @@ class Ledger:
         if not (row := await self.journal.get(Call, entry.call_id)):
             return None
         outcome = await self._outcome(row)
-        self._note(entry, outcome.usage, inherited=row["source_call_id"] is not None)
+        self._note(entry, outcome.usage, inherited=row.source_call_id is not None)
         return outcome
 
     async def recall(self, key: Key) -> Outcome | None:
         """The reusable result of any call with this key."""
         memo = await self.journal.get(Memo, key.hash)
-        row = memo and await self.journal.get(Call, memo["call_id"])
+        row = await self.journal.get(Call, memo.call_id) if memo else None
         return await self._outcome(row) if row else None
 
     def inherit(self, entry: Entry, source: Outcome) -> None:
@@ -147,11 +146,11 @@ class Ledger:
         entry.site.tokens += usage.tokens
         entry.site.task_tokens[entry.key.hash] = usage.tokens
 
-    async def _outcome(self, row: Record) -> Outcome:
-        value = row["reply"] and await self.journal.get(Value, row["reply"])
-        usage = Usage(**{name: row[name] for name in _USAGE})
-        reply = json.loads(value["body"]) if value else None
-        return Outcome(row["id"], row["run_id"], row["reply"], reply, row["error"], usage)
+    async def _outcome(self, row: Call) -> Outcome:
+        value = await self.journal.get(Value, row.reply) if row.reply else None
+        usage = Usage(**{name: getattr(row, name) for name in _USAGE})
+        reply = json.loads(value.body) if value else None
+        return Outcome(row.id, row.run_id, row.reply, reply, row.error, usage)
 
     def _unstored(self, key: Key, more: dict[str, str]) -> list[Row]:
         """The store ignores a value that it has already; this only spares it the sending."""

@@ -3,26 +3,22 @@
 import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from inherit_store.database import Record
+from inherit_store.records import R
 from inherit_store.store import Store
-
-if TYPE_CHECKING:
-    from inherit_store.tables import Row
+from inherit_store.tables import Row
 
 _LINGER_SECONDS = 0.25
 
 _Found = dict[str, dict[str, Record]]
 
 
-def record(row: "Row") -> tuple[str, Record]:
-    return str(row.__tablename__), row.model_dump()
-
-
 class Journal:
-    """Whatever is asked while one exchange with the store is under way goes together in the next.
+    """Reads and writes rows for an event loop.
 
+    Whatever is asked while one exchange with the store is under way goes together in the next.
     Rows are committed in the order they were given, so a row never outlives a kill without its forerunners.
     """
 
@@ -37,21 +33,22 @@ class Journal:
         self._timer: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
 
-    def add(self, *rows: "Row") -> None:
+    def add(self, *rows: Row) -> None:
         """Commit soon. For rows that cost nothing to make again."""
-        self._rows += map(record, rows)
+        self._rows += (row.as_record() for row in rows)
         self._timer = self._timer or asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._flush)
 
-    async def commit(self, *rows: "Row") -> None:
+    async def commit(self, *rows: Row) -> None:
         """Return once these rows, and all added before them, are on disk."""
-        self._rows += map(record, rows)
+        self._rows += (row.as_record() for row in rows)
         self._due = True
         await self._next_exchange()
 
-    async def get(self, table: "type[Row]", key: str) -> Record | None:
+    async def get(self, table: type[R], key: str) -> R | None:
         name = str(table.__tablename__)
         self._wanted[name].add(key)
-        return (await self._next_exchange())[name].get(key)
+        found = (await self._next_exchange())[name].get(key)
+        return table.from_record(found) if found else None
 
     def _flush(self) -> None:
         self._timer, self._due = None, True

@@ -1,9 +1,38 @@
 """The engine's typed access to a store's private tables."""
 
+import json
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 from inherit_store.store import EVERY_ROW, Store
-from inherit_store.tables import Quirk
+from inherit_store.tables import Action, Call, Candidate, Quirk, Row
+
+R = TypeVar("R", bound=Row)
+
+# The ids come as JSON, because binding a list costs DuckDB a millisecond an item.
+AMONG_TASKS = "task_id IN (SELECT unnest($2::JSON::VARCHAR[]))"
+
+_CALL_ORDER = "ORDER BY role = 'judge', step, created_at"
+_CANDIDATES = f"""
+SELECT c.*, t.text FROM _private.candidate c JOIN _private.task t USING (run_id, task_id)
+JOIN _private.run r ON r.id = c.run_id
+JOIN _private.run own ON own.id = $1 AND own.environment = r.environment
+WHERE {AMONG_TASKS} AND (r.id = $1 OR r.started_at < own.started_at)
+QUALIFY r.id = $1 OR row_number() OVER (PARTITION BY task_id ORDER BY r.started_at DESC, c.round DESC) <= 500
+ORDER BY r.started_at DESC, c.round DESC
+"""
+_EARLIER_ERRORS = f"""
+SELECT own.id, arg_max_null(other.error, other.created_at)
+FROM (FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} AND source_call_id IS NULL) own
+JOIN _private.call other ON other.request_hash = own.request_hash AND other.created_at < own.created_at
+WHERE other.candidate_id <> own.candidate_id OR other.node_id <> own.node_id GROUP BY ALL
+"""
+# Two tasks of one run may say the same and both be meant. The same words in another run are a rerun.
+_ACTIONS = """
+SELECT a.* FROM _private.action a JOIN _private.task t USING (run_id, task_id)
+WHERE t.text = $1 AND (a.run_id <> $2 OR a.task_id = $3) ORDER BY a.updated_at
+"""
 
 
 class Records:
@@ -16,5 +45,45 @@ class Records:
         """Be the only one at work on a run or a plan, or raise StoreError with the message `if_taken`."""
         return self._store._link.claim(name, if_taken)
 
+    def put(self, *rows: Row) -> None:
+        """Commit the rows, all or none."""
+        self._store._link.put([row.as_record() for row in rows])
+
+    def get(self, table: type[R], ids: Iterable[str | None]) -> dict[str, R]:
+        """Those of the rows that exist, by id."""
+        found = self._store._link.get(str(table.__tablename__), [name for name in set(ids) if name])
+        return {name: table.from_record(row) for name, row in found.items()}
+
+    def remove_runs(self, run_ids: Sequence[str], *, dry_run: bool, forget_actions: bool) -> dict[str, Any]:
+        """Remove runs and what only they used. Counts the rows `removed`, by table, and the `kept_calls`, by run."""
+        report: dict[str, Any] = self._store._link.request("collect", run_ids, dry_run, forget_actions)
+        return report
+
     def refused_features(self) -> list[Quirk]:
-        return [Quirk.model_construct(**row) for row in self._store.sql("FROM _private.quirk", max_rows=EVERY_ROW)]
+        return self._select(Quirk, "FROM _private.quirk")
+
+    def calls_of_tasks(self, run_id: str, task_ids: Sequence[str]) -> list[Call]:
+        """Each node's calls are in order."""
+        sql = f"FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} {_CALL_ORDER}"
+        return self._select(Call, sql, run_id, json.dumps(task_ids))
+
+    def calls_of_node(self, candidate_id: str, node_id: str | None) -> list[Call]:
+        """In order. Without a node, the candidate's meta and judge calls."""
+        sql = f"FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ? {_CALL_ORDER}"
+        return self._select(Call, sql, candidate_id, node_id)
+
+    def candidates_so_far(self, run_id: str, task_ids: Sequence[str]) -> list[tuple[Candidate, str]]:
+        """The tasks' candidates in this run and, up to 500 a task, earlier ones: latest first, with the task's text."""
+        rows = self._store.sql(_CANDIDATES, [run_id, json.dumps(task_ids)], max_rows=EVERY_ROW)
+        return [(Candidate.from_record(row), row["text"]) for row in rows]
+
+    def earlier_errors(self, run_id: str, task_ids: Sequence[str]) -> dict[str, str | None]:
+        """For each paid call whose request had been made elsewhere before, the error of that call, or None."""
+        return self._store.sql(_EARLIER_ERRORS, [run_id, json.dumps(task_ids)], max_rows=EVERY_ROW).pairs()
+
+    def actions_for(self, run_id: str, task_id: str, text: str) -> list[Action]:
+        """What has been applied for this task, in any run, the oldest first."""
+        return self._select(Action, _ACTIONS, text, run_id, task_id)
+
+    def _select(self, table: type[R], sql: str, *parameters: Any) -> list[R]:
+        return [table.from_record(row) for row in self._store.sql(sql, parameters, max_rows=EVERY_ROW)]

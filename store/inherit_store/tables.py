@@ -6,7 +6,8 @@ Rows that are made for every call or task use `model_construct`, which is five t
 """
 
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Any, Self
 
 from sqlalchemy import BigInteger, DateTime, Double, MetaData
 from sqlalchemy.orm import registry
@@ -26,8 +27,28 @@ def _moment() -> Any:
 
 
 # A registry of our own, so that a user's SQLModel tables and `create_all` never meet these.
-class Row(SQLModel, registry=registry(metadata=MetaData(schema="_private"))):
+_REGISTRY = registry(metadata=MetaData(schema="_private"))
+
+
+class Row(SQLModel, registry=_REGISTRY):
+    """A row of a private table."""
+
     id: str = Field(primary_key=True)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """A stored row, for reading. Times come as text from a query or from another process."""
+        times = {name: datetime.fromisoformat(str(record[name])) for name in _times(cls) if record[name]}
+        return cls.model_construct(**record | times)
+
+    def as_record(self) -> tuple[str, dict[str, Any]]:
+        """The name of its table, and its columns."""
+        return str(self.__tablename__), self.model_dump()
+
+
+@cache
+def _times(table: type[Row]) -> list[str]:
+    return [name for name, field in table.model_fields.items() if field.annotation in (datetime, datetime | None)]
 
 
 class Value(Row, table=True):
@@ -75,6 +96,8 @@ class Booking(Row):
 
 
 class Call(Booking, table=True):
+    """The table of bookings."""
+
     __tablename__ = "call"
 
 
@@ -93,6 +116,8 @@ class Quirk(Row, table=True):
 
 
 class Run(Row, table=True):
+    """One run of a method over some tasks."""
+
     environment: str
     method: str
     status: str
@@ -104,6 +129,8 @@ class Run(Row, table=True):
 
 
 class Task(Row, table=True):
+    """A task of a run and, once it is finished, its winner."""
+
     run_id: str
     task_id: str
     position: int
@@ -115,7 +142,7 @@ class Task(Row, table=True):
 
 
 class Candidate(Row, table=True):
-    """One row with its nodes inside, so that it is committed whole."""
+    """A workflow that was tried on a task. Its nodes are inside the row, so that it is committed whole."""
 
     run_id: str
     task_id: str
@@ -151,3 +178,6 @@ class Action(Row, table=True):
     status: str
     result: str | None = None
     updated_at: datetime = _moment()
+
+
+_REGISTRY.configure()  # or the fields of a row from `model_construct` could not be read

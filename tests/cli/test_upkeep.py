@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from inherit_store import Store, tables
-from inherit_store.journal import record
+from inherit_store.records import Records
 
 pytestmark = pytest.mark.slow
 
@@ -88,7 +88,7 @@ def test_gc_refuses_during_a_run_an_empty_name_and_to_forget_actions_unasked(cli
     (result,) = cli.sql("SELECT run_id, task_id, candidate_id FROM results")
     with Store() as store:
         action = tables.Action(id="a", position=0, tool="send", arguments="{}", status="done", **result)
-        store._link.put([record(action)])
+        Records(store).put(action)
         before = counts(cli)
         with store._link.claim("another", ""):
             assert "another is still going" in cli("gc", run_id, "--forget-actions", status=2).err

@@ -9,40 +9,37 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.report.audit import audit
 from inherit_mas.report.compare import compare_runs
 from inherit_mas.report.summary import summarize, summarize_runs
-from inherit_mas.report.viewer.tasks import Values, task_pages
+from inherit_mas.report.viewer.tasks import Row, Values, task_pages
 from inherit_store import Store, Table
 from inherit_store.store import EVERY_ROW
-
-Row = dict[str, Any]
 
 MAX_COMPARED = 20
 SHOWN_ROWS = 500
 CELL_CHARS = 1000
 
 # An environment lists its headline metric first.
-_HEADLINE = "(metrics::JSON -> '$.*')[1]::DOUBLE"
+_HEADLINE = "(metrics -> '$.*')[1]::DOUBLE"
 
 _UNSHOWN = ("origin", "designer", "roles")
 
 _TASKS = f"""
 WITH tried AS (
-    SELECT task_id, list(score ORDER BY round) AS scores, count(*) AS rounds,
-           max(round) FILTER (selected) AS returned, max(score) FILTER (selected) AS score
+    SELECT task_id, list(score ORDER BY round) AS scores, count(*) AS rounds, max(round) FILTER (selected) AS returned
     FROM candidates WHERE run_id = $1 AND status <> 'draft' GROUP BY ALL
 ), cost AS (
     SELECT task_id, sum(if(inherited, 0, prompt_tokens + completion_tokens)) AS spent,
            sum(if(inherited, prompt_tokens + completion_tokens, 0)) AS inherited
     FROM calls WHERE run_id = $1 GROUP BY task_id
 )
-SELECT task_id, position, left(text, {CELL_CHARS}) AS task, status, error, {_HEADLINE} AS metric, score, returned,
+SELECT task_id, position, left(task, {CELL_CHARS}) AS task, status, error, {_HEADLINE} AS metric, score, returned,
        rounds, coalesce(scores, []) AS scores, coalesce(spent, 0) AS spent, coalesce(inherited, 0) AS inherited
-FROM _private.task LEFT JOIN tried USING (task_id) LEFT JOIN cost USING (task_id)
+FROM results LEFT JOIN tried USING (task_id) LEFT JOIN cost USING (task_id)
 WHERE run_id = $1 ORDER BY position
 """
 # A task that stopped early keeps its best score in later rounds, or stopping at 100 would lower the curve.
 _ROUNDS = f"""
 WITH tried AS (
-    SELECT task_id, round, score, {_HEADLINE} AS metric FROM _private.candidate WHERE run_id = $1 AND status <> 'draft'
+    SELECT task_id, round, score, {_HEADLINE} AS metric FROM candidates WHERE run_id = $1 AND status <> 'draft'
 ),
 rounds AS (SELECT round, count(*) AS tasks, avg(score) AS score, avg(metric) AS metric FROM tried GROUP BY round),
 so_far AS (
@@ -52,7 +49,7 @@ FROM rounds JOIN (SELECT round, avg(best) AS best FROM so_far GROUP BY round) US
 """
 _ON_THE_SAME_TASKS = """
 SELECT list(run_id ORDER BY started_at) FROM runs JOIN (
-    SELECT run_id, sum(hash(task_id, text)) AS tasks FROM _private.task
+    SELECT run_id, sum(hash(task_id, task)) AS tasks FROM results
     GROUP BY run_id HAVING bool_or(status <> 'pending')
 ) USING (run_id)
 WHERE run_id IN (SELECT unnest(?::VARCHAR[]))
