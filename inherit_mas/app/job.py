@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from inherit_mas.app.loader import load_environment, open_environment, runs_own_code, select_tasks
 from inherit_mas.app.methods import find_method, for_method
+from inherit_mas.app.tasks.servers import refuse_secrets
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
@@ -45,6 +46,7 @@ class Origin:
 
     @classmethod
     def here(cls, name: str, source: Source) -> Self:
+        refuse_secrets(source.options.get("mcp", ()))
         return cls(name, source, Path.cwd() if runs_own_code(name, source) else None)
 
     @classmethod

@@ -72,7 +72,8 @@ def as_meant(value: Any, schema: Any) -> Any:
     if isinstance(value, str) and "string" not in (allowed := kinds(schema)):
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
-            value = decoded if {list: "array", dict: "object"}.get(type(decoded)) in allowed else value
+            kind = "array" if isinstance(decoded, list) else "object" if isinstance(decoded, dict) else None
+            value = decoded if kind in allowed else value
     shapes = [schema, *alternatives(schema), *schema.get("allOf", ())]
     if isinstance(value, list):
         items = next((shape["items"] for shape in shapes if "items" in shape), None)

@@ -3,7 +3,9 @@
 import pytest
 
 from inherit_mas import InputError
+from inherit_mas.app.job import Origin
 from inherit_mas.app.tasks.servers import _launch
+from inherit_mas.benchmarks.base import Source
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,7 @@ from inherit_mas.app.tasks.servers import _launch
 def test_what_could_be_a_secret_is_refused_and_not_shown(command, monkeypatch):
     monkeypatch.setenv("SET", "value")
     with pytest.raises(InputError, match="would be stored") as refusal:
-        _launch(command)
+        Origin.here("tasks", Source(mcp=[command]))
     assert "xyz" not in str(refusal.value)
 
 
@@ -53,5 +55,10 @@ def test_what_could_be_a_secret_is_refused_and_not_shown(command, monkeypatch):
 )
 def test_variables_and_harmless_values_pass(command, monkeypatch):
     monkeypatch.setenv("SET", "value")
+    Origin.here("tasks", Source(mcp=[command]))
     words, env = _launch(command)
     assert words and "$" not in str([words, env])
+
+
+def test_a_command_that_an_older_run_stored_still_starts():
+    assert _launch("PGPASSWORD=xyz server") == (["server"], {"PGPASSWORD": "xyz"})

@@ -42,18 +42,26 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
         yield tools
 
 
-def _launch(command: str) -> tuple[list[str], dict[str, str]]:
-    """The words to run, and the variables that leading NAME=VALUE words set."""
+def refuse_secrets(commands: Sequence[str]) -> None:
+    """For a new run only: one that is stored must always be able to resume and apply."""
+    for command in commands:
+        if any(_secrets(_words(command))) or redact(command, {}) != command:
+            raise InputError(
+                "--mcp seems to hold a secret, which would be stored: name a variable, in single quotes, "
+                "as in --mcp 'TOKEN=$TOKEN server'"
+            )
+
+
+def _words(command: str) -> list[str]:
     try:
-        words = shlex.split(command)
+        return shlex.split(command)
     except ValueError as error:
         raise InputError(f"--mcp is not a whole command: {error}") from None
-    if redact(command, {}) != command or any(_secrets(words)):
-        raise InputError(
-            "--mcp seems to hold a secret, which would be stored: name a variable, in single quotes, "
-            "as in --mcp 'TOKEN=$TOKEN server'"
-        )
-    words, env = [_VARIABLE.sub(_value, word) for word in words], {}
+
+
+def _launch(command: str) -> tuple[list[str], dict[str, str]]:
+    """The words to run, and the variables that leading NAME=VALUE words set."""
+    words, env = [_VARIABLE.sub(_value, word) for word in _words(command)], {}
     while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
         env[assignment[1]] = assignment[2]
         del words[0]
