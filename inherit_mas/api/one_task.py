@@ -59,7 +59,9 @@ class OneTask(Tasks):
         try:
             self.output = output if self._is_model else _wrapped(output)
             self.output.model_json_schema()
-        except PydanticUserError:
+        except PydanticUserError as error:
+            if error.code == "typed-dict-version":
+                raise InputError("output: before Python 3.12, import TypedDict from typing_extensions") from None
             raise InputError(f"output must be a type that pydantic can read from JSON, not {output!r}") from None
         with blaming("the sandbox"), self.sandbox(self.task):
             pass  # a broken one shows now, before any token is spent

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from inherit_mas import InputError, Tool, tool
+from inherit_mas import InputError, Tool, evolve, tool
 from inherit_mas.core.schemas import LEFT_OUT, is_closed, strict
 from inherit_mas.core.values import result_text
 from inherit_mas.runtime.spec import ToolSchemas
@@ -191,7 +191,7 @@ def test_a_tool_that_no_model_could_give_arguments_is_refused_with_the_cure():
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic reads it there")
-def test_the_standard_typed_dict_is_refused_with_the_cure():
+def test_the_standard_typed_dict_is_refused_with_the_cure(tmp_path):
     class Line(typing.TypedDict):
         part: str
 
@@ -199,3 +199,5 @@ def test_the_standard_typed_dict_is_refused_with_the_cure():
 
     with pytest.raises(InputError, match="import TypedDict from typing_extensions"):
         Tool.of(price)
+    with pytest.raises(InputError, match="import TypedDict from typing_extensions"):
+        evolve("Name a part.", output=Line, model="openai/unused", store=tmp_path / "s.duckdb")
