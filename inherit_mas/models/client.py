@@ -3,25 +3,26 @@
 import asyncio
 import functools
 import json
-import math
 import os
+import threading
 import warnings
 from dataclasses import replace
 from typing import Any
 
-from inherit_mas.core.hashing import canonical
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.text import well_formed
-from inherit_mas.models import local
+from inherit_mas.models import local, providers
+from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.models.faults import classify
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
-from inherit_mas.models.replies import without_thought
-from inherit_mas.models.types import Message, Reply, Resolved, Usage
+from inherit_mas.models.responses import RawResponse, charge_of, defect, estimate, message_of, usage_of
+from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Usage
 
-_KEPT_FOR_THE_PROVIDER = ("thinking_blocks", "reasoning_items")
-"""Signed reasoning, which providers want back with the tool results."""
 _LOCAL_TIMEOUT = 3600
+_IMPORTING = threading.Lock()
+_ONCE = {"max_retries": 0, "num_retries": 0, "caching": False}
+"""Otherwise litellm may retry, or answer from its own cache, and the books would be wrong."""
 
 
 @functools.cache
@@ -31,10 +32,11 @@ def litellm() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-    import litellm as module
+    with _IMPORTING:
+        import litellm as module
 
     module.suppress_debug_info = True
-    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings|.*using the `ReadOnly` qualifier")
     return module
 
 
@@ -42,17 +44,20 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
     """What litellm is given: the request with its secrets and its route."""
     arguments: dict[str, Any] = request.setup | model.options | {"messages": request.messages, "timeout": timeout}
     del arguments["endpoint"]
+    arguments.pop("secrets", None)
     if model.weights:
         server = local.serve(model.weights)
         route = {"model": "openai/local", "api_base": server.url, "api_key": server.api_key}
         if form := arguments.pop("response_format", None):
             arguments["extra_body"] = {"grammar": _grammar(form["json_schema"]["schema"])}
         return arguments | route | {"timeout": _LOCAL_TIMEOUT}
+    goes_on = "tools" in arguments and arguments.get("tool_choice") != "none"
+    arguments = model.profile.cache_marks(goes_on=goes_on) | arguments
     if model.endpoint and model.name not in HANDLERS:
         provider = _provider(model.name)
         if provider is None and "api_base" in arguments:
             arguments["custom_llm_provider"] = provider = "openai"
-        if provider == "openai" and not os.environ.get("OPENAI_API_KEY"):
+        if provider == "openai" and not (os.environ.get("OPENAI_API_KEY") or litellm().api_key or litellm().openai_key):
             arguments.setdefault("api_key", "none")  # a server of one's own often has no key
     return arguments
 
@@ -75,26 +80,49 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     """One attempt. Raises what `classify` makes of a failure."""
     if handler := HANDLERS.get(model.name):
         return await handler(model, request)
+    raw = RawResponse()
     try:
-        # litellm edits messages and schemas in place, and retries unseen unless told not to.
         async with asyncio.timeout(arguments["timeout"] + 1):
-            response = await litellm().acompletion(**_copy(arguments), max_retries=0)
+            response = await CONNECTIONS.run(_complete(arguments, raw))
     except Exception as error:
-        raise classify(error, model, request.features) from error
+        if not (raw.counts or raw.ending):
+            raise classify(error, model, request.features) from error
+        return _unread(model, request, raw, classify(error, model, ()))
     choice = response.choices[0] if response.choices else None
-    message = _message(choice.message) if choice else None
-    usage = _usage(response, request, message)
+    message = message_of(choice.message, raw) if choice else None
+    counts = response.usage.model_dump() if getattr(response, "usage", None) else {}
+    usage = usage_of(counts) or estimate(request, message)
     if choice and choice.finish_reason == "length" and not usage.completion_tokens:
         usage = estimate(request, completion_tokens=model.output_cap)  # litellm made this reply out of an error
-    error_text = defect(model, message, choice and choice.finish_reason)
-    return Reply(message, replace(usage, cost_usd=_cost(model, usage, response)), error_text)
+    # litellm's figure knows cache discounts and tiers, but only the tokens that it has counted itself.
+    as_counted = not usage.estimated and usage.completion_tokens == counts["completion_tokens"]
+    usage = _priced(model, usage, raw, response._hidden_params.get("response_cost") if as_counted else None)
+    if raw.ended(providers.BROKEN_OFF):
+        raise Transient(f"the provider broke off its reply ({raw.ending})", usage=usage)
+    return Reply(message, usage, _malformed(raw) or defect(model, message, choice and choice.finish_reason))
 
 
-def estimate(request: Resolved, reply: Message | None = None, completion_tokens: int = 0) -> Usage:
-    """Where no count is to be had. Three bytes a token errs on the high side for English and for JSON."""
-    shown = [request.messages, request.setup.get("tools"), request.setup.get("response_format")]
-    written = _tokens(reply) if reply else completion_tokens
-    return Usage(_tokens(shown), written, estimated=True, cost_usd=None)
+async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
+    try:
+        # A copy, because litellm edits messages and schemas in place.
+        response = await litellm().acompletion(**_copy(arguments) | _ONCE | {"logger_fn": raw.keep})
+    except Exception:
+        if not raw.with_plain_content():
+            raise
+    # Given content in parts, litellm raises, or keeps only the last.
+    return litellm().ModelResponse(**body) if (body := raw.with_plain_content()) else response
+
+
+def _unread(model: Model, request: Resolved, raw: RawResponse, fault: Exception) -> Reply:
+    """The model answered, and so was paid, but litellm raised on its answer."""
+    usage = _priced(model, usage_of(raw.counts) or estimate(request, raw.message), raw)
+    if problem := _malformed(raw) or (isinstance(fault, ModelFailure) and str(fault)):
+        return Reply(None, usage, problem)
+    raise Transient(str(fault), usage=usage) from fault
+
+
+def _malformed(raw: RawResponse) -> str | None:
+    return f"malformed reply: the provider could not read it ({raw.ending})" if raw.ended(providers.MALFORMED) else None
 
 
 def price(model: Model, usage: Usage) -> float | None:
@@ -103,12 +131,13 @@ def price(model: Model, usage: Usage) -> float | None:
     return rates and (usage.prompt_tokens * rates[0] + usage.completion_tokens * rates[1]) / 1e6
 
 
-def _cost(model: Model, usage: Usage, response: Any) -> float | None:
-    plain = price(model, usage)
-    if plain is None or model.price or usage.estimated:
-        return plain
-    billed: float | None = response._hidden_params.get("response_cost")  # knows cache discounts and tiers
-    return billed or plain
+def _priced(model: Model, usage: Usage, raw: RawResponse, by_litellm: float | None = None) -> Usage:
+    """By the user's price, else by what the provider charged, else by litellm's list."""
+    cost = price(model, usage)
+    if not model.price:
+        charged = charge_of(raw.counts)
+        cost = charged if charged is not None else cost and (by_litellm or cost)
+    return replace(usage, cost_usd=cost)
 
 
 @functools.cache
@@ -129,43 +158,6 @@ def _provider(name: str) -> str | None:
         return str(litellm().get_llm_provider(name)[1])
     except litellm().BadRequestError:
         return None
-
-
-def _message(received: Any) -> Message:
-    message: Message = {"role": "assistant", "content": received.content or None}
-    if received.tool_calls:
-        message["tool_calls"] = [call.model_dump(exclude_none=True) for call in received.tool_calls]
-        message |= {name: value for name in _KEPT_FOR_THE_PROVIDER if (value := getattr(received, name, None))}
-    return message
-
-
-def defect(model: Model, message: Message | None, finish_reason: str | None) -> str | None:
-    """Why a reply cannot be used, if it cannot."""
-    if message is None:
-        return "empty reply: the provider returned no choices"
-    if finish_reason == "length":
-        return f"truncated at {model.output_cap} tokens: raise --option {model.role}.max_tokens"
-    if finish_reason == "content_filter":
-        return "stopped by the provider's content filter"
-    if not message.get("tool_calls") and not without_thought(message["content"] or ""):
-        return "empty reply: no text and no tool call"
-    return None
-
-
-def _usage(response: Any, request: Resolved, message: Message | None) -> Usage:
-    usage = getattr(response, "usage", None)
-    if not usage or not usage.prompt_tokens:  # litellm reads missing usage as zero
-        return estimate(request, message)
-    return Usage(
-        usage.prompt_tokens,
-        usage.completion_tokens or 0,
-        getattr(usage.prompt_tokens_details, "cached_tokens", 0) or 0,
-        getattr(usage.completion_tokens_details, "reasoning_tokens", 0) or 0,
-    )
-
-
-def _tokens(value: object) -> int:
-    return math.ceil(len(canonical(value).encode()) / 3)
 
 
 def _copy(value: Any) -> Any:

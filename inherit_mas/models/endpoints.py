@@ -1,13 +1,18 @@
 """Where a model name leads, worked out without importing litellm, and keeping secrets out of sight."""
 
+import functools
+import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.hashing import digest
+from inherit_mas.core.hashing import canonical, digest
+from inherit_mas.core.text import as_text
+from inherit_mas.models.providers import CREDENTIAL_HEADERS, CREDENTIAL_OPTIONS, provider_of, variable_prefixes
 
 _ROUTING = re.compile(r"_(BASE|URL|ENDPOINT|HOST|API_VERSION|REGION(_NAME)?|LOCATION|PROJECT(_ID)?)$")
 _ADDRESS = re.compile(r"_(API_BASE|BASE_URL)$")
@@ -30,30 +35,67 @@ _SECRET_VALUE = re.compile(
 )
 _PAIR = re.compile(r"""(?<![\w.-])([\w.-]+)(?:=|["']\s*:\s*["'])([^\s&;"']+)""")
 """A name and its value inside a text, such as a query, a connection string or a quoted dict."""
-# A provider's variables start with the first word of its name, but for these.
-_VARIABLE_PREFIXES = {
-    "aiohttp_openai": ("OPENAI", "AIOHTTP"),
-    "bedrock": ("AWS", "BEDROCK"),
-    "custom_openai": ("OPENAI",),
-    "sagemaker": ("AWS", "SAGEMAKER"),
-    "text-completion-openai": ("OPENAI",),
-    "watsonx": ("WATSONX", "WX_"),
+_LITELLM_SETTINGS = [
+    *("api_base", "api_version", "gdc_api_base", "organization", "project", "vertex_project", "vertex_location"),
+    *("headers", "custom_prompt_dict", "vertex_ai_safety_settings", "model_fallbacks", "use_litellm_proxy"),
+    "enable_gemini_default_thinking_level_low",
+]
+_LITELLM_FLAGS = {
+    "drop_params": "LITELLM_DROP_PARAMS",
+    "modify_params": "LITELLM_MODIFY_PARAMS",
+    "route_all_chat_openai_to_responses": "LITELLM_ROUTE_ALL_CHAT_OPENAI_TO_RESPONSES",
 }
-_BARE_NAMES = {"openai": r"(ft:)?(chat)?gpt-|o\d", "anthropic": "claude-", "vertex_ai": "gemini-"}
-
-
-def provider_of(model: str) -> str | None:
-    if "/" in model:
-        return model.partition("/")[0]
-    return next((provider for provider, start in _BARE_NAMES.items() if re.match(start, model)), None)
+"""litellm sets these from variables as it is imported, and a key must be the same before and after that."""
+_OFF = ("", "false", "0", "no", "off", "f", "n")
 
 
 def endpoint_of(model: str, api_base: str | None) -> str:
-    """The address given, else the variables that litellm would route by. Empty for a provider's default."""
-    if api_base:
-        return _checked(api_base)
+    """The address given, else the variables that litellm would route by. Empty for a provider's default.
+
+    Settings that a script has made on the litellm module are added: some win even over the address given.
+    """
+    route = _checked(api_base) if api_base else _by_variables(model)
+    if changed := _litellm_settings(model):
+        return f"{route} with {'+'.join(changed)}#{_sealed(canonical(changed))}".lstrip()
+    return route
+
+
+def keyed_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Options as they enter the key: without the provider's credentials, and with other secrets as one digest."""
+    kept = _without_credential_options(options)
+    public: dict[str, Any] = without_secrets(kept)
+    return public if public == kept else public | {"secrets": _sealed(canonical(kept))}
+
+
+def _litellm_settings(model: str) -> dict[str, Any]:
+    """Those that change where a request goes or what it says. Until litellm is imported, no script has made any."""
+    module = vars(sys.modules["litellm"]) if "litellm" in sys.modules else {}
+    found = {name: module.get(name) for name in _LITELLM_SETTINGS}
+    found |= {name: module.get(name) or os.environ.get(v, "").lower() not in _OFF for name, v in _LITELLM_FLAGS.items()}
+    found["model_alias_map"] = (module.get("model_alias_map") or {}).get(model)
+    kept = _without_credential_options(found)
+    return {f"litellm.{name}": as_text(value) for name, value in kept.items() if value}
+
+
+def _without_credential_options(options: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in options.items() if name not in CREDENTIAL_OPTIONS}
+    for name, headers in options.items():
+        if name.endswith("headers") and headers and isinstance(headers, dict):
+            kept[name] = {header: v for header, v in headers.items() if header.lower() not in CREDENTIAL_HEADERS}
+            if not kept[name]:
+                del kept[name]
+    return kept
+
+
+@functools.lru_cache
+def _sealed(text: str) -> str:
+    """A digest that is stored, so it is slow to make: the key's own hash would let a password be guessed quickly."""
+    return hashlib.pbkdf2_hmac("sha256", text.encode(), b"inherit-mas", 50_000, 16).hex()
+
+
+def _by_variables(model: str) -> str:
     provider = provider_of(model)
-    prefixes = provider and (_VARIABLE_PREFIXES.get(provider) or re.split("[-_]", provider)[0].upper())
+    prefixes = provider and variable_prefixes(provider)
     routes = {
         name: _without_credentials(value)
         for name, value in sorted(os.environ.items())

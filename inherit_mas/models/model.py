@@ -1,8 +1,9 @@
 """A model in one role: its options, and how a request is put to it."""
 
 import json
+import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,13 +12,17 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded
 from inherit_mas.core.settings import ModelRole, Settings
 from inherit_mas.models import local, steps
-from inherit_mas.models.endpoints import endpoint_of, without_secrets
+from inherit_mas.models.endpoints import endpoint_of, keyed_options
+from inherit_mas.models.providers import Profile, notes_folded
+from inherit_mas.models.replies import whole_object
 from inherit_mas.models.types import Feature, Message, Request, Resolved, system
 
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
 """Far above what the replies need, because reasoning counts too."""
 THINKING_OUTPUT_CAP = 16_384
-"""Anthropic refuses a cap that is not above the budget for thinking."""
+"""For a model that thinks. Anthropic also refuses a cap that is not above the budget for thinking."""
+LOWEST_OUTPUT_CAP = 512
+"""A default cap that is refused is halved, down to this."""
 LOCAL_OUTPUT_CAP = 1024
 
 # A model this small never stops of its own accord, so its strings, lists and tool loops are cut short.
@@ -27,11 +32,15 @@ TINY_LIST_ITEMS = 3
 TINY_TOOL_CALLS = 2
 
 _OURS = {"model", "messages", "tools", "tool_choice", "response_format", "n", "stream", "base_url", "endpoint"}
-_OURS |= {"timeout", "max_retries", "num_retries", "fallbacks", "mock_response", "caching", "seed"}
+_OURS |= {"timeout", "max_retries", "num_retries", "fallbacks", "mock_response", "caching", "seed", "secrets"}
+_CAPS = ("max_completion_tokens", "max_tokens")
+_LIKE_A_DICT = re.compile(r"""[\s\[]*\{\s*["']?[\w.-]+["']?\s*[:=]""")
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model in one role, with the options that it is called with."""
+
     role: ModelRole
     name: str
     endpoint: str
@@ -41,6 +50,8 @@ class Model:
     seed: int | None
     price: tuple[float, float] | None
     weights: local.Weights | None
+    cap_is_default: bool = False
+    """Whether the output cap is ours to change."""
 
     @classmethod
     def for_role(cls, role: ModelRole, settings: Settings) -> Self:
@@ -48,23 +59,43 @@ class Model:
         name, options = settings.model_for(role), settings.options_for(role)
         if taken := sorted(_OURS & options.keys()):
             raise InputError(f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`")
-        weights = local.weights(name) if is_local(name) else None
+        for option, value in options.items():
+            _refuse_misspelled_dict(option, value)
+        weights, profile = local.weights(name) if is_local(name) else None, Profile.of(name)
+        options = profile.with_defaults(options)
         if weights:
             options.pop("api_base", None)
-        if "max_completion_tokens" not in options:
-            cap = THINKING_OUTPUT_CAP if options.keys() & {"reasoning_effort", "thinking"} else OUTPUT_CAPS[role]
-            options.setdefault("max_tokens", LOCAL_OUTPUT_CAP if weights else cap)
+        if cap_is_default := options.keys().isdisjoint(_CAPS):
+            thinks = profile.thinks or options.keys() & {"reasoning_effort", "thinking"}
+            options["max_tokens"] = (
+                LOCAL_OUTPUT_CAP if weights else THINKING_OUTPUT_CAP if thinks else OUTPUT_CAPS[role]
+            )
         endpoint = weights.hash if weights else endpoint_of(name, options.get("api_base"))
         price = settings.prices.get(name, (0, 0) if weights else None)
-        model = cls(role, name, endpoint, options, settings.seed, price, weights)
+        model = cls(role, name, endpoint, options, settings.seed, price, weights, cap_is_default and not weights)
         if type(model.output_cap) is not int or model.output_cap < 1:
             raise InputError(f"--option max_tokens must be a whole number above 0, not {model.output_cap!r}")
         return model
 
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile.of("local" if self.weights else self.name)
+
+    @property
+    def cap_option(self) -> str:
+        return next(name for name in _CAPS if name in self.options)
+
     @property
     def output_cap(self) -> int:
-        cap: int = self.options["max_completion_tokens" if "max_completion_tokens" in self.options else "max_tokens"]
+        cap: int = self.options[self.cap_option]
         return cap
+
+    def capped_as(self, request: Resolved) -> Self:
+        """This model with the output cap that the request has, which a refusal may have lowered or renamed."""
+        caps = {name: request.setup[name] for name in _CAPS if name in request.setup}
+        if caps.items() <= self.options.items():
+            return self
+        return replace(self, options={name: v for name, v in self.options.items() if name not in _CAPS} | caps)
 
     @cached_property
     def identity(self) -> str:
@@ -74,7 +105,7 @@ class Model:
 
     @cached_property
     def _public_options(self) -> dict[str, Any]:
-        return {name: value for name, value in without_secrets(self.options).items() if name != "api_base"}
+        return keyed_options({name: v for name, v in self.options.items() if name not in ("api_base", self.cap_option)})
 
     @cached_property
     def is_tiny(self) -> bool:
@@ -82,6 +113,7 @@ class Model:
 
     def resolve(self, request: Request, lacks: Collection[Feature]) -> Resolved:
         """The request in the best form that the model is not known to refuse."""
+        lacks = self.profile.lacks.union(lacks)
         if self._in_steps(request, lacks):
             request = steps.as_step(request, TINY_TOOL_CALLS if self.is_tiny else None)
         setup: dict[str, Any] = {"model": self.name, "endpoint": self.endpoint}
@@ -94,7 +126,8 @@ class Model:
             attempt, replica = request.sample if self.samples(request, lacks) else (0, 0)
             setup["seed"] = self.seed + 1000 * attempt + replica
             features.add("seed")
-        messages = list(request.messages)
+        self._cap(setup, features, lacks)
+        messages = notes_folded(list(request.messages))
         if request.tools:  # never with a response format, which turns tools off on some providers
             functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
             setup["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -112,7 +145,7 @@ class Model:
 
     def samples(self, request: Request, lacks: Collection[Feature]) -> bool:
         """Whether two sendings of the request are meant to differ."""
-        default = None if "temperature" in lacks else request.temperature
+        default = None if "temperature" in self.profile.lacks.union(lacks) else request.temperature
         return bool(self.options.get("temperature", default) != 0)
 
     def interpret(self, message: Message, request: Request, lacks: Collection[Feature]) -> Message:
@@ -120,25 +153,52 @@ class Model:
         return steps.from_step(message) if self._in_steps(request, lacks) else message
 
     def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
-        if request.tools:  # an embedded model's template may ignore them, and litellm's `ollama/` only feigns them
-            return self.weights is not None or self.name.startswith("ollama/") or "tools" in lacks
+        if request.tools:  # an embedded model's template may ignore them
+            return self.weights is not None or "tools" in self.profile.lacks.union(lacks)
         return self.is_tiny and not request.schema  # a step is what bounds its text
+
+    def _cap(self, setup: dict[str, Any], features: set[Feature], lacks: Collection[Feature]) -> None:
+        """Put the output cap into `setup`."""
+        option, cap = self.cap_option, self.output_cap
+        if option == "max_tokens" and option in lacks:  # only a reasoning model refuses that name
+            option, cap = "max_completion_tokens", THINKING_OUTPUT_CAP if self.cap_is_default else cap
+        elif option == "max_tokens":
+            features.add(option)
+        while self.cap_is_default and cap > LOWEST_OUTPUT_CAP:
+            if f"output_cap:{cap}" not in lacks:
+                features.add(f"output_cap:{cap}")
+                break
+            cap //= 2
+        setup[option] = cap
 
     def _ask_for(
         self, schema: Schema, first: Message, setup: dict[str, Any], features: set[Feature], lacks: Collection[str]
     ) -> Message:
         """Put the schema into `setup` or, failing that, into the system message, which is returned."""
         schema = bounded(schema, TINY_STRING_CHARS, TINY_LIST_ITEMS) if self.is_tiny else unbounded(schema)
-        if self.weights or ("json_schema" not in lacks and is_closed(schema)):
+        forms = set() if self.weights else {"json_schema", f"json_schema:{digest(schema)[:12]}"}
+        if self.weights or (forms.isdisjoint(lacks) and is_closed(schema)):
             wrapped = {"name": "reply", "strict": True, "schema": schema}
             setup["response_format"] = {"type": "json_schema", "json_schema": wrapped}
-            features.add("json_schema")
+            features.update(forms)
             return first
         if "json_mode" not in lacks:
             setup["response_format"] = {"type": "json_object"}
             features.add("json_mode")
         spelled = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
         return system(f"{first['content']}\n\nReply with one JSON object that fits this schema:\n{spelled}")
+
+
+def _refuse_misspelled_dict(option: str, value: Any) -> None:
+    """A dict in Python's quotes, or in none, arrives as text, where a secret in it could not be told from the rest."""
+    if isinstance(value, str) and _LIKE_A_DICT.match(value):
+        try:
+            whole_object(value)
+        except ValueError:
+            raise InputError(
+                f"--option {option} is not JSON, which takes double quotes: "
+                f"""write --option '{option}={{"name": "value"}}'"""
+            ) from None
 
 
 def is_local(name: str) -> bool:

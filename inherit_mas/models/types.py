@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from inherit_mas.core.schemas import Schema
 
 Message = dict[str, Any]
-Feature = Literal["tools", "tool_choice", "tool_required", "json_schema", "json_mode", "temperature", "seed"]
+Feature = str
+"""A part of a request that it can do without: `tools`, `tool_choice`, `tool_required`, `json_schema`, `json_mode`,
+`temperature`, `seed`, `max_tokens` by that name, one schema (`json_schema:HASH`) or a default cap (`output_cap:N`)."""
 
 
 def system(text: str) -> Message:
@@ -47,6 +49,8 @@ class Resolved:
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens and dollars of one call. Cached tokens are among the prompt's, reasoning among the completion's."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
@@ -61,6 +65,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model answered to one request, and what that cost."""
+
     message: Message | None
     usage: Usage
     error: str | None = None
@@ -80,8 +86,20 @@ class Unsupported(Exception):
 
 
 class Transient(Exception):
-    """Worth another try."""
+    """A fault that is worth another try.
 
-    def __init__(self, message: str, *, crowded: bool = False, timed_out: bool = False, wait: float = 0) -> None:
+    `crowded` is a rate limit. `timed_out` is a request that was sent and never answered, so its cost is unknown.
+    `usage` is what the attempt is known to have cost, and `wait` the seconds that the provider asks for.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        crowded: bool = False,
+        timed_out: bool = False,
+        wait: float = 0,
+        usage: Usage | None = None,
+    ) -> None:
         super().__init__(message)
-        self.crowded, self.timed_out, self.wait = crowded, timed_out, wait
+        self.crowded, self.timed_out, self.wait, self.usage = crowded, timed_out, wait, usage

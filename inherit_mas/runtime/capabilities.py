@@ -1,7 +1,6 @@
 """What each model has turned out not to support. It is stored, so that no rerun probes again."""
 
 from collections import defaultdict
-from typing import get_args
 
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
@@ -18,18 +17,20 @@ class Capabilities:
 
     def __init__(self, store: Store, journal: Journal) -> None:
         self._journal = journal
-        self._stored = {row.id for row in Records(store).refused_features()}
+        self._stored = {row.id: row.feature for row in Records(store).refused_features()}
         self._lacks: dict[str, frozenset[Feature]] = {}
         self._unconfirmed: defaultdict[str, list[Quirk]] = defaultdict(list)
 
     def of(self, model: Model) -> frozenset[Feature]:
         if model.identity not in self._lacks:
-            self._lacks[model.identity] = frozenset(f for f in get_args(Feature) if _id(model, f) in self._stored)
+            self._lacks[model.identity] = frozenset(
+                f for f in set(self._stored.values()) if _id(model, f) in self._stored
+            )
         return self._lacks[model.identity]
 
     def learn(self, model: Model, feature: Feature) -> None:
         if feature not in self.of(model):
-            log().warning("unsupported, so going on without it", model=model.name, feature=feature)
+            log().warning(instead_of(feature), model=model.name, feature=feature)
             self._lacks[model.identity] |= {feature}
             row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
             self._unconfirmed[model.identity].append(row)
@@ -38,6 +39,20 @@ class Capabilities:
         """Store what was learned only once the model has replied: an error's wording can mislead."""
         if rows := self._unconfirmed.pop(model.identity, None):
             self._journal.add(*rows)
+
+
+def instead_of(feature: Feature) -> str:
+    """What is done about a refused feature, for the user."""
+    match feature.partition(":"):
+        case "output_cap", _, cap:
+            return (
+                f"an output cap of {cap} is too high, so lowering it to {int(cap) // 2}; --option max_tokens sets one"
+            )
+        case "json_schema", ":", _:
+            return "this schema is refused, so it goes in the prompt"
+        case "max_tokens", _, _:
+            return "unsupported, so sending max_completion_tokens"
+    return "unsupported, so going on without it"
 
 
 def _id(model: Model, feature: Feature) -> str:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 from inherit_mas.core.settings import ModelRole, Settings
@@ -61,10 +60,15 @@ class Gateway:
 
         resolved, entry = put(refused := self.capabilities.of(model))
         # A refusal that another request brought to light must not lose what this one got before it was known.
-        for fewer in (some for size in range(len(refused)) for some in combinations(sorted(refused), size)):
-            earlier = put(fewer)[1]
-            if earlier.key != entry.key and (outcome := await self._replay(earlier) or await self._recall(earlier)):
-                return outcome, fewer
+        # So look under each form that the request could have taken on its way to this one.
+        forms, seen = [frozenset[Feature]()] if refused else [], {entry.key.hash}
+        for fewer in forms:
+            form, earlier = put(fewer)
+            if earlier.key.hash not in seen:
+                seen.add(earlier.key.hash)
+                if outcome := await self._replay(earlier) or await self._recall(earlier):
+                    return outcome, fewer
+                forms += [fewer | {feature} for feature in sorted(form.features & refused)]
         return await self._pass(entry, partial(self.sender.call, model, resolved, entry)), refused
 
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:

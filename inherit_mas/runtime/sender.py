@@ -13,6 +13,7 @@ from inherit_mas.core.tool import call
 from inherit_mas.models import client
 from inherit_mas.models.faults import Rejected, Unreachable
 from inherit_mas.models.model import Model
+from inherit_mas.models.responses import estimate
 from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Unsupported, Usage
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.ledger import Entry, Ledger, Outcome
@@ -27,6 +28,8 @@ Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
 
 
 class Sender:
+    """Makes live model calls within the limits, retries them, and books every attempt."""
+
     def __init__(self, settings: Settings, ledger: Ledger, limits: Limits, capabilities: Capabilities) -> None:
         self._settings, self._ledger, self._limits, self._capabilities = settings, ledger, limits, capabilities
         self.send: Send = client.send
@@ -39,7 +42,7 @@ class Sender:
 
     async def call(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
         """Returns once the reply is on disk."""
-        retries = self._settings.retries
+        model, retries = model.capped_as(request), self._settings.retries
         for attempt in range(retries + 1):
             try:
                 return await self._attempt(model, request, entry)
@@ -80,9 +83,7 @@ class Sender:
                 self._ledger.book_attempt(entry, "abandoned in flight", _worst_case(model, request), clock() - sent_at)
                 raise
             except (Transient, Unsupported, InheritError) as fault:
-                timed_out = isinstance(fault, Transient) and fault.timed_out
-                usage = _worst_case(model, request) if timed_out else Usage()
-                self._ledger.book_attempt(entry, str(fault), usage, clock() - sent_at)
+                self._ledger.book_attempt(entry, str(fault), _cost_of(fault, model, request), clock() - sent_at)
                 self._react(fault, model, sent_at)
                 await self._ledger.journal.commit()
                 raise
@@ -121,7 +122,13 @@ class Sender:
             self._limits.narrow(sent_at)
 
 
+def _cost_of(fault: Exception, model: Model, request: Resolved) -> Usage:
+    if not isinstance(fault, Transient):
+        return Usage()
+    return _worst_case(model, request) if fault.timed_out else fault.usage or Usage()
+
+
 def _worst_case(model: Model, request: Resolved) -> Usage:
     """Also what a call that never came back is booked at: it may well have run to its cap."""
-    usage = client.estimate(request, completion_tokens=model.output_cap)
+    usage = estimate(request, completion_tokens=model.output_cap)
     return replace(usage, cost_usd=client.price(model, usage))

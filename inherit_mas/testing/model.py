@@ -15,6 +15,7 @@ from inherit_mas.models import client
 from inherit_mas.models.faults import classify
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
+from inherit_mas.models.responses import defect, estimate
 from inherit_mas.models.types import Message, Reply, Resolved, Usage
 from inherit_mas.testing.prompts import ModelRequest, usual
 from inherit_mas.testing.replies import Fail, Say, ScriptedReply
@@ -65,9 +66,9 @@ class ScriptedModel:
             raise classify(_HttpError(reply), model, request.features)
         message, counts = self._complete(asked, reply)
         usage = Usage(counts["prompt_tokens"], counts["completion_tokens"])
-        usage = usage if reply.usage else client.estimate(request, message)
+        usage = usage if reply.usage else estimate(request, message)
         usage = replace(usage, cost_usd=client.price(model, usage))
-        return Reply(message, usage, client.defect(model, message, reply.finish))
+        return Reply(message, usage, defect(model, message, reply.finish))
 
     def _answer(self, asked: ModelRequest) -> Say | Fail:
         self.requests.append(asked)

@@ -175,7 +175,8 @@ def test_a_passing_fault_is_retried_in_one_layer_and_changes_no_candidate(cli, s
     assert cli.candidates(shaken) == cli.candidates(clean, "clean.duckdb")
     assert server.served == requests + 2
     failures = cli.sql("SELECT estimated, prompt_tokens > 0 AS booked FROM calls WHERE error IS NOT NULL")
-    assert failures == [{"estimated": fault == "silence", "booked": fault == "silence"}] * 2
+    unanswered = fault in ("silence", HANG_UP)
+    assert failures == [{"estimated": unanswered, "booked": unanswered}] * 2
 
 
 def test_retry_after_is_honoured(server):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from inherit_mas.runtime.worker import CONCLUDE
 from tests.scripted import NO_CHOICES, Say, usual
 from tests.support import PAIR, SOLO, Quiz, first, run
 
@@ -107,7 +108,7 @@ def test_at_a_cap_the_tools_stay_and_a_conclusion_is_asked_for(cli, server):
 def test_a_worker_that_only_repeats_itself_is_asked_to_conclude(server):
     server.script = lambda asked: Say(calls=[("atlas_lookup", {"query": "a"})]) if asked.may_call else None
     run(server, workflow=PAIR)
-    assert server.requests[2].results == ["facts on a", "Same result as before."]
+    assert server.requests[2].results == ["facts on a", f"Same result as before.\n\n{CONCLUDE}"]
     assert not server.requests[2].may_call
 
 

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from inherit_mas.app.job import Job
 from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.models import client
+from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.runtime.sender import Send
 
 
@@ -19,7 +20,8 @@ async def sending(job: Job) -> AsyncIterator[Send]:
     """The way to make this job's model calls, ready for the first."""
     workers, scheduler = job.settings.workers, job.settings.scheduler
     if workers is None and scheduler is None:
-        yield client.send
+        async with CONNECTIONS.kept():
+            yield client.send
         return
     if workers and scheduler is not None:
         raise InputError("--workers starts a cluster and --scheduler joins one: give only one of them")

@@ -1,0 +1,137 @@
+"""Reading a provider's response: its message, its usage and how it ended."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+from inherit_mas.core.hashing import canonical
+from inherit_mas.core.text import cut
+from inherit_mas.models import providers
+from inherit_mas.models.model import Model
+from inherit_mas.models.replies import without_thought
+from inherit_mas.models.types import Message, Resolved, Usage
+
+MOST_TOKENS = 10**9
+"""A count above this is the server's mistake."""
+
+
+class RawResponse:
+    """The body as the provider sent it. litellm drops some of it, and all of it when it raises on a 200."""
+
+    def __init__(self) -> None:
+        self.body: dict[str, Any] = {}
+
+    def keep(self, details: dict[str, Any]) -> None:
+        """For litellm's `logger_fn`, which is called before and after the request."""
+        if details.get("log_event_type") == "post_api_call" and not self.body:
+            with suppress(ValueError, TypeError):
+                self.body = dict(json.loads(details.get("original_response") or ""))
+
+    @property
+    def message(self) -> dict[str, Any]:
+        match self.body:
+            case {"choices": [{"message": dict(message)}, *_]}:
+                return message
+        return {}
+
+    @property
+    def ending(self) -> str:
+        match self.body:
+            case (
+                {"choices": [{"finish_reason": str(reason)}, *_]}
+                | {"candidates": [{"finishReason": str(reason)}, *_]}
+                | {"stopReason": str(reason)}
+                | {"finish_reason": str(reason)}
+            ):
+                return reason
+        return ""
+
+    def ended(self, pattern: str) -> bool:
+        return bool(re.fullmatch(pattern, self.ending, re.IGNORECASE))
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """Its usage in OpenAI's format; empty if it has none."""
+        match self.body:
+            case {"usageMetadata": dict(counts)}:
+                return {"prompt_tokens": counts.get("promptTokenCount"), "total_tokens": counts.get("totalTokenCount")}
+            case {"usage": dict(counts)}:
+                return counts
+        return {}
+
+    def with_plain_content(self) -> dict[str, Any] | None:
+        """If `content` is a list of parts, the body with their text instead. Reported in agent-framework 6978."""
+        if not isinstance(parts := self.message.get("content"), list):
+            return None
+        message = self.message | {"content": "".join(map(_text_of, parts))}
+        return self.body | {"choices": [self.body["choices"][0] | {"message": message}]}
+
+
+def message_of(received: Any, raw: RawResponse) -> Message:
+    """litellm's message as plain data, with the reasoning that the provider wants back."""
+    message: Message = {"role": "assistant", "content": received.content or None}
+    if received.tool_calls:
+        message["tool_calls"] = [call.model_dump(exclude_none=True) for call in received.tool_calls]
+        message |= {name: value for name in providers.SIGNED_REASONING if (value := getattr(received, name, None))}
+        message |= {name: value for name in providers.RAW_REASONING if (value := raw.message.get(name)) is not None}
+    elif refusal := raw.message.get("refusal"):
+        message["refusal"] = str(refusal)
+    return message
+
+
+def usage_of(counts: dict[str, Any]) -> Usage | None:
+    """From counts in OpenAI's format. None if there are none to believe: litellm reads missing usage as zero."""
+    prompt, written, total = (counts.get(f"{kind}_tokens") or 0 for kind in ("prompt", "completion", "total"))
+    cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    numbers = (prompt, written, total, cached, reasoning)
+    if not prompt or not all(type(number) is int and 0 <= number <= MOST_TOKENS for number in numbers):
+        return None
+    # Some count thinking only in the total. Reported in clarifai-python 978.
+    unlisted = max(0, total - prompt - written)
+    return Usage(prompt, written + unlisted, cached, max(reasoning, unlisted if written else 0))
+
+
+def charge_of(counts: dict[str, Any]) -> float | None:
+    """The dollars that the provider says it charged, as OpenRouter does."""
+    match counts:
+        case {"is_byok": True, "cost": int(fee) | float(fee), "cost_details": {"upstream_inference_cost": float(own)}}:
+            return fee + own  # with the user's own key, `cost` is only OpenRouter's fee
+        case {"cost": int(cost) | float(cost)} if 0 <= cost < math.inf:
+            return cost
+    return None
+
+
+def estimate(request: Resolved, reply: Message | None = None, completion_tokens: int = 0) -> Usage:
+    """Where no count is to be had. Three bytes a token errs on the high side for English and for JSON."""
+    shown = [request.messages, request.setup.get("tools"), request.setup.get("response_format")]
+    written = _tokens(reply) if reply else completion_tokens
+    return Usage(_tokens(shown), written, estimated=True, cost_usd=None)
+
+
+def defect(model: Model, message: Message | None, finish_reason: str | None) -> str | None:
+    """Why a reply cannot be used, if it cannot."""
+    if message is None:
+        return "empty reply: the provider returned no choices"
+    if finish_reason == "length":
+        return f"truncated at {model.output_cap} tokens: raise --option {model.role}.{model.cap_option}"
+    if refusal := message.get("refusal"):
+        return f"refused by the model: {cut(refusal, 400)}"
+    if finish_reason == "content_filter":
+        return "stopped by the provider's content filter"
+    if not message.get("tool_calls") and not without_thought(message["content"] or ""):
+        return "empty reply: no text and no tool call"
+    return None
+
+
+def _text_of(part: Any) -> str:
+    match part:
+        case str(text) | {"type": "text" | "output_text", "text": str(text)}:
+            return text
+    return ""
+
+
+def _tokens(value: object) -> int:
+    return math.ceil(len(canonical(value).encode()) / 3)

@@ -1,0 +1,289 @@
+"""Whole runs through real litellm, against servers that speak each provider's own format."""
+
+import asyncio
+import json
+import os
+from dataclasses import replace
+
+import pytest
+from pydantic import create_model
+
+from inherit_mas.app.job import Job
+from inherit_mas.app.runner import Runner
+from inherit_mas.core.errors import ProviderError, Stopped
+from inherit_mas.core.settings import Settings
+from inherit_mas.models import client
+from inherit_store import Store
+from tests.models import dialects as d
+from tests.models.dialects import DROP, require
+from tests.support import PAIR, Quiz
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning:pydantic")]
+
+FACT = "2028399"
+OPTIONAL_YEAR = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}, "optional_year": {"type": "integer"}},
+    "required": ["query"],
+}
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    """No SDK may look for credentials of its own."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+
+
+class Census(Quiz):
+    max_turns = 2  # so that the node is told to conclude
+
+    def __init__(self, question="How many live in the capital?"):
+        super().__init__([question])
+        self.tool = replace(self.tool, parameters=OPTIONAL_YEAR, function=lambda query: f"{FACT} people")
+
+
+def solve(provider, environment=None, options=None, **settings):
+    """One node with a tool reports to another, which gives the structured output."""
+    environment = environment or Census()
+    usual = {"model": provider.model, "api_base": provider.url, "workflow": PAIR, "candidates": 1, "retries": 2}
+    chosen = Settings(**usual | settings, options=provider.options | (options or {}))
+    with Store("inherit.duckdb", create=True) as store:
+        runner = Runner(store, Job.of(environment, environment.tasks(), chosen))
+        asyncio.run(runner.run())
+        mine = "WHERE run_id = ?"
+        runner.calls = list(store.sql(f"FROM calls {mine} AND role <> 'tool' ORDER BY created_at", [runner.run_id]))
+        runner.output = str(list(store.sql(f"SELECT output FROM candidates {mine}", [runner.run_id])))
+    runner.errors = [call["error"] for call in runner.calls if call["error"]]
+    return runner
+
+
+def booked(run):
+    return sum(call["prompt_tokens"] + call["completion_tokens"] for call in run.calls if not call["inherited"])
+
+
+def once(change):
+    left = [change]
+    return lambda *arguments: left.pop()(*arguments) if left else None
+
+
+def refuse(message, status=400, **fields):
+    return lambda asked: require(False, message, status, lesson=True, **fields)
+
+
+HOSTED = [d.OpenAI, d.Azure, d.Anthropic, d.Gemini, d.Bedrock, d.Mistral, d.Groq, d.DeepSeek, d.OpenRouter]
+
+
+@pytest.mark.parametrize("dialect", [*HOSTED, d.Ollama, d.OllamaGenerate])
+def test_a_task_with_tools_and_a_structured_output_is_solved_booked_and_inherited(dialect):
+    with dialect() as provider:
+        run = solve(provider)
+        assert not run.problem
+        assert FACT in run.output
+        assert run.ledger.spent_tokens == booked(run) == provider.tokens > 0
+        assert not any(call["estimated"] for call in run.calls)
+        seen = len(provider.requests), len(provider.refusals)
+        assert solve(provider).ledger.inherited_tokens == provider.tokens
+        assert (len(provider.requests), len(provider.refusals)) == seen
+
+
+@pytest.mark.parametrize("dialect", HOSTED)
+def test_a_wrong_key_names_the_providers_variables(dialect):
+    named = {d.Bedrock: "AWS_ACCESS_KEY_ID"}.get(dialect, f"{dialect.__name__.upper()}_API_KEY")
+    with dialect() as provider:
+        run = solve(provider, options={"aws_access_key_id" if dialect is d.Bedrock else "api_key": "wrong-one"})
+    assert isinstance(run.problem, ProviderError)
+    assert named in str(run.problem)
+
+
+def test_anthropic_gets_its_thinking_back_and_its_cache_is_used_with_no_change_to_the_key():
+    with d.Anthropic() as provider:
+        run = solve(provider, options={"thinking": {"type": "enabled", "budget_tokens": 1024}})
+    assert FACT in run.output
+    assert all(call["cached_tokens"] == 20 for call in run.calls if not call["error"])
+    assert "cache_control" in json.dumps(provider.requests[0].body["messages"][-1])
+    with Store("inherit.duckdb") as store:
+        assert not store.sql("FROM _private.value WHERE body LIKE '%cache_control%'").rows
+
+
+def test_a_schema_that_anthropic_refuses_turns_structured_output_off_for_that_schema_alone():
+    class Wide(Census):
+        output = create_model("Wide", **{f"field{number}": (str | None, ...) for number in range(17)})
+
+    with d.Anthropic() as provider:
+        assert FACT in solve(provider, Wide()).output
+        assert solve(provider, Wide()).ledger.spent_tokens == 0
+        assert len(provider.refusals) == 1
+        provider.requests.clear()
+        solve(provider)
+    assert any(asked.schema and "answer" in asked.schema["properties"] for asked in provider.requests)
+
+
+def test_a_thinking_model_gets_the_thinking_cap_and_gemini_3_no_default_temperature():
+    with d.Gemini() as provider:
+        solve(provider)
+    config = provider.requests[0].body["generationConfig"]
+    assert (config["max_output_tokens"], config.get("temperature", 1)) == (16_384, 1)
+
+
+def test_azure_is_asked_by_the_name_it_wants_for_the_cap_and_a_users_cap_is_kept():
+    with d.Azure() as provider:
+        solve(provider, options={"judge.max_tokens": 700, "worker.max_tokens": 700})
+    assert {asked.body["max_completion_tokens"] for asked in provider.requests} == {700}
+
+
+def vllm(asked):
+    cap = asked.body["max_tokens"]
+    said = f"This model's maximum context length is 4096 tokens. However, you requested {cap} output tokens and your "
+    require(cap + 300 <= 4096, f"{said}prompt contains at least 300 input tokens.", lesson=True)
+
+
+@pytest.mark.parametrize(("dialect", "rule"), [(d.Compatible, vllm), (d.Groq, None), (d.Bedrock, None)])
+def test_a_default_cap_that_leaves_no_room_is_lowered_and_a_users_is_named(dialect, rule, capsys):
+    with dialect() as provider:
+        provider.before = rule or provider.before
+        run = solve(provider, workflow=None)
+        assert any(call["role"] == "meta" and not call["error"] for call in run.calls)
+        assert "is too high, so lowering it" in capsys.readouterr().err
+        assert "lower --option max_tokens" in str(solve(provider, options={"max_tokens": 9000}).problem)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "refusal"),
+    [
+        (d.Groq, refuse("Failed to call a function. Please adjust your prompt.", code="tool_use_failed")),
+        (d.Groq, refuse("Generated JSON does not match the expected schema.", code="json_validate_failed")),
+        (d.OpenRouter, refuse('google/gemini requires moderation on Google. Your input was flagged for "x"', 403)),
+    ],
+)
+def test_a_generation_that_is_refused_fails_only_its_node(dialect, refusal):
+    with dialect() as provider:
+        provider.before = once(refusal)
+        run = solve(provider)
+    assert not run.problem
+    assert sum(error.startswith("refused by the provider") for error in run.errors) == 1
+
+
+def test_ollama_has_room_for_a_long_task_and_says_when_it_has_not():
+    with d.Ollama() as provider:
+        assert FACT in solve(provider, Census("How many? " * 2000)).output
+        assert "raise --option num_ctx" in solve(provider, Census("How many? " * 2000), {"num_ctx": 2048}).errors[0]
+
+
+def test_geminis_malformed_function_call_is_booked_and_fails_its_node():
+    with d.Gemini() as provider:
+        provider.after = once(lambda _, reply: reply | {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})
+        run = solve(provider)
+    assert not run.problem
+    assert ["MALFORMED_FUNCTION_CALL" in error for error in run.errors] == [True]
+    assert not any(asked.results for asked in provider.requests)
+    assert booked(run) == provider.tokens
+
+
+def quota(name, delay):
+    details = [{"violations": [{"quotaId": name}]}, {"retryDelay": delay}]
+    return refuse("You exceeded your current quota. Please retry later.", 429, details=details)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "why"),
+    [
+        (quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "3s"), "exhausted"),
+        (refuse("Your prepayment credits are depleted.", 429), "exhausted"),
+        (quota("GenerateRequestsPerMinutePerProjectPerModel-FreeTier", "300s"), "asks to wait 300 s"),
+    ],
+)
+def test_geminis_quotas_stop_the_run_and_its_delay_is_read(refusal, why):
+    with d.Gemini() as provider:
+        provider.before = refusal
+        run = solve(provider)
+    assert isinstance(run.problem, Stopped)
+    assert why in str(run.problem)
+    assert len(provider.refusals) == 1
+
+
+def test_thinking_that_is_counted_only_in_the_total_is_booked_and_priced():
+    def hide(asked, reply):
+        reply["usage"] = {name: count for name, count in reply["usage"].items() if name.endswith("_tokens")}
+        reply["usage"]["completion_tokens"] -= 11_000
+
+    with d.OpenAI() as provider:
+        provider.thought, provider.after = 11_000, hide
+        run = solve(provider)
+    assert run.ledger.spent_tokens == provider.tokens
+    assert all(call["reasoning_tokens"] == 11_000 and call["cost_usd"] > 11_000 * 0.6e-6 for call in run.calls)
+
+
+@pytest.mark.parametrize("dialect", [d.Compatible, d.OpenRouter, d.DeepSeek])
+@pytest.mark.parametrize("ending", ["error", "abort"])
+def test_half_a_reply_is_booked_retried_and_never_inherited(dialect, ending):
+    half = {"index": 0, "message": {"role": "assistant", "content": "It is 20"}, "finish_reason": ending}
+    with dialect() as provider:
+        provider.after = once(lambda _, reply: reply | {"choices": [half]})
+        run = solve(provider)
+        assert booked(run) == provider.tokens
+        assert FACT in run.output
+        assert FACT in solve(provider).output
+
+
+@pytest.mark.parametrize("dialect", [d.Compatible, d.OpenRouter, d.Mistral])
+def test_content_in_parts_is_read_as_its_text(dialect):
+    def in_parts(asked, reply):
+        message = reply["choices"][0]["message"]
+        if text := message["content"]:
+            thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+            message["content"] = [thought, {"type": "text", "text": text[:9]}, {"type": "text", "text": text[9:]}]
+
+    with dialect() as provider:
+        provider.after = in_parts
+        run = solve(provider)
+    assert FACT in run.output
+    assert booked(run) == provider.tokens
+
+
+@pytest.mark.parametrize("dialect", [d.OpenAI, d.Anthropic, d.Gemini, d.Bedrock, d.Ollama])
+def test_a_connection_that_drops_is_booked_as_an_estimate(dialect):
+    with dialect() as provider:
+        provider.after = once(lambda *_: DROP)
+        run = solve(provider)
+    assert FACT in run.output
+    assert [call["prompt_tokens"] > 0 for call in run.calls if call["estimated"]] == [True]
+    assert booked(run) >= provider.tokens
+
+
+def test_openrouter_falls_back_to_steps_and_its_own_cost_is_booked():
+    with d.OpenRouter() as provider:
+        provider.before = lambda a: require(not a.tools, "No endpoints found that support tool use.", 404, lesson=True)
+        run = solve(provider)
+    assert FACT in run.output
+    assert run.ledger.spent_usd == pytest.approx(provider.tokens / 1e6)
+
+
+def test_openais_refusal_is_quoted():
+    message = {"role": "assistant", "content": None, "refusal": "I cannot help with that."}
+    with d.OpenAI() as provider:
+        provider.after = once(lambda _, reply: reply | {"choices": [{"message": message, "finish_reason": "stop"}]})
+        assert solve(provider).errors == ["refused by the model: I cannot help with that."]
+
+
+def test_an_address_that_a_script_sets_on_litellm_is_in_the_key(monkeypatch):
+    for _ in range(2):
+        with d.Compatible() as provider:
+            monkeypatch.setattr(client.litellm(), "api_base", provider.url)
+            assert solve(provider, api_base=None).ledger.spent_tokens == provider.tokens > 0
+            assert solve(provider, api_base=None).ledger.spent_tokens == 0
+
+
+def test_a_secret_option_is_sent_and_keyed_but_not_stored(tmp_path):
+    with d.Compatible() as provider:
+        provider.parameters |= {"adapter_key"}
+        for secret, is_new in [("first-adapter", True), ("second-adapter", True), ("first-adapter", False)]:
+            run = solve(provider, options={"extra_body": {"adapter_key": secret}})
+            assert bool(run.ledger.spent_tokens) == is_new
+    assert provider.requests[-1].body["adapter_key"] == "second-adapter"
+    with Store("inherit.duckdb") as store:
+        assert "-adapter" not in str([store.sql(f"FROM _private.{table}").rows for table in ("value", "run", "call")])
