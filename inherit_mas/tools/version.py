@@ -27,7 +27,7 @@ MAX_VALUES = 1_000_000
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"))
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 _ENGINE = ("inherit_mas", "inherit_store")
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _FINDS_CODE_BY_NAME = {"__import__", "import_module", "exec_module", "run_module", "run_path", "reload"}
 _FINDS_CODE_BY_NAME |= {"eval", "exec", "globals", "modules"}
@@ -142,7 +142,7 @@ def _library(module: str | None) -> list[Any]:
 
 def _is_library_class(kind: type, package: str) -> bool:
     """One that was made by `exec` or by a factory may name a library's module, and not be in it."""
-    if not kind.__flags__ & _HEAP_TYPE:
+    if kind.__flags__ & _IMMUTABLE_TYPE:  # compiled
         return True
     scope = _scope(sys.modules.get(kind.__module__))
     return kind.__qualname__.partition(".")[0] in scope and not _is_own_scope(scope, package)

@@ -188,3 +188,9 @@ def test_a_script_hits_in_a_new_process_until_a_file_that_its_tool_imports_is_ed
         (tmp_path / "rates.py").write_text(rates)
         versions.append(subprocess.check_output([sys.executable, tmp_path / "script.py"]))
     assert versions[0] == versions[1] != versions[2]
+
+
+def test_an_object_of_a_compiled_library_counts_by_its_state():
+    numpy = pytest.importorskip("numpy")
+    first, again, other = (version.value_hash(numpy.random.default_rng(seed)) for seed in (1, 1, 2))
+    assert first == again != other
