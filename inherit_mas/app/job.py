@@ -15,7 +15,7 @@ from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
-from inherit_mas.core.settings import MODEL_ROLES, ModelRole, Settings
+from inherit_mas.core.settings import ModelRole, Settings
 from inherit_mas.core.task import Task, identity, is_personal
 from inherit_mas.evolution.context import Method
 from inherit_mas.evolution.staged import Staged
@@ -23,7 +23,7 @@ from inherit_mas.extensions.designer import load_designer
 from inherit_mas.extensions.procedures import vet
 from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
-from inherit_mas.models.model import Model
+from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_store import Store
@@ -100,10 +100,7 @@ class Job:
         designer = load_designer(settings.designer) if settings.designer else None
         if designer and (seen := sum(designer.learned_from(identity(task)) for task in tasks)):
             log().warning("the designer learned from some of these tasks, so their scores are too kind", tasks=seen)
-        models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
-        names = {model.name for model in models.values()}
-        if unused := sorted(settings.prices.keys() - names):
-            raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")
+        models = models_for(settings)
         for model in models.values():
             if settings.budget_usd is not None and client.price(model, Usage()) is None:
                 raise InputError(

@@ -11,6 +11,7 @@ from inherit_mas.cli import (
     compare,
     data,
     designer,
+    doctor,
     export,
     review,
     run,
@@ -39,7 +40,7 @@ export.app.command("store")(upkeep.export_store)
 
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 for section, commands in {
-    _WORK: (run.run, run.solve, run.resume, apply.apply, review.review),
+    _WORK: (run.run, run.solve, run.resume, apply.apply, review.review, doctor.doctor),
     _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
     _DATA: (score.score, data.index, upkeep.check, upkeep.gc),
 }.items():

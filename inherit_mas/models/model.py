@@ -10,7 +10,7 @@ from typing import Any, Self
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded
-from inherit_mas.core.settings import ModelRole, Settings
+from inherit_mas.core.settings import MODEL_ROLES, ModelRole, Settings
 from inherit_mas.models import local, steps
 from inherit_mas.models.endpoints import endpoint_of, keyed_options
 from inherit_mas.models.providers import Profile, notes_folded
@@ -187,6 +187,15 @@ class Model:
             features.add("json_mode")
         spelled = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
         return system(f"{first['content']}\n\nReply with one JSON object that fits this schema:\n{spelled}")
+
+
+def models_for(settings: Settings) -> dict[ModelRole, Model]:
+    """The model of each role. Raises InputError for a bad option, or a price of a model that none of them is."""
+    models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+    names = {model.name for model in models.values()}
+    if unused := sorted(settings.prices.keys() - names):
+        raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")
+    return models
 
 
 def _refuse_misspelled_dict(option: str, value: Any) -> None:

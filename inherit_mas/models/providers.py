@@ -127,7 +127,7 @@ MALFORMED = r"malformed_\w+|unexpected_tool_call|too_many_tool_calls"
 
 # Groq's codes are reported in litellm 21242, and the 403 for moderation in OpenRouter's errors page. Groq also checks
 # a call against its schema (reported in laravel/ai 342), which is why `tool_parameters` keeps arguments optional.
-BAD_GENERATION = r"tool_use_failed|json_validate_failed|output_parse_failed|requires moderation|input was flagged"
+BAD_GENERATION = r"tool_use_failed|json_validate_failed|output_parse_failed|moderation|input was flagged|flagged_input"
 FILTERED = r"content.?(policy|filter|management)|invalid.prompt"
 NO_QUOTA = (
     r"insufficient.(quota|credits?|balance|funds)|credit balance|billing.hard.limit|(usage|spend\w*) limit"
@@ -135,7 +135,7 @@ NO_QUOTA = (
     r"|per-?day|credits are depleted"  # reported in gemini-cli 8437
 )
 # Gemini's `retryDelay` is reported in gemini-cli 8437.
-WAIT = r"""(?:(?:retry|try again) in |retryDelay\\?["']: ?\\?["'])((?:\d+(?:\.\d+)? ?(?:h|ms|m|s))+)"""
+WAIT = r"""(?:(?:retry|try again) in |retryDelay\\?["']: ?\\?["'])((?:\d+(?:\.\d+)? ?(?:h|ms|m(?!illi)|s))+)"""
 NO_MODEL = r"provider not provided|model.{0,80}(not.found|not exist)|(unknown|invalid) model|model identifier is inv"
 NO_KEY = (
     r"(missing|invalid|incorrect|no).{0,24}(api.?key|credentials)|api.?key.{0,30}(must be set|not valid)"

@@ -91,7 +91,7 @@ class Provider:
     def __init__(self):
         self.before = self.after = lambda *_: None
         self.requests, self.refusals, self.violations = [], [], []
-        self.tokens = self.connections = 0
+        self.tokens = 0
         self.lock = threading.Lock()
         self.signatures = set()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -477,16 +477,6 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-
-    def handle(self):
-        provider = self.server.provider
-        with provider.lock:
-            provider.connections += 1
-        try:
-            super().handle()
-        finally:
-            with provider.lock:
-                provider.connections -= 1
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

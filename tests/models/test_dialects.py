@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from pydantic import create_model
 
+from inherit_mas.app.doctor import examine
 from inherit_mas.app.job import Job
 from inherit_mas.app.runner import Runner
 from inherit_mas.core.errors import ProviderError, Stopped
@@ -287,3 +288,12 @@ def test_a_secret_option_is_sent_and_keyed_but_not_stored(tmp_path):
     assert provider.requests[-1].body["adapter_key"] == "second-adapter"
     with Store("inherit.duckdb") as store:
         assert "-adapter" not in str([store.sql(f"FROM _private.{table}").rows for table in ("value", "run", "call")])
+
+
+@pytest.mark.parametrize("dialect", [*HOSTED, d.Ollama, d.OllamaGenerate])
+def test_the_doctor_finds_that_a_run_would_work(dialect):
+    with dialect() as provider:
+        found = asyncio.run(examine(Settings(model=provider.model, api_base=provider.url, options=provider.options)))
+    assert found.ok, found.checks
+    assert found.checks[1].status == "ok"
+    assert found.spent_tokens == provider.tokens
