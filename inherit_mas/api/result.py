@@ -44,10 +44,26 @@ class Result(Generic[T]):
         return self._plan.actions
 
     def apply(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
-        """Make the plan's writes that have not been made, and return those.
+        """Make the plan's writes that have not been made.
 
-        An action that failed or whose outcome is unknown stops the plan, until `retry` makes it once more or
-        `skip` passes over it. `again` disregards what other runs of the same task have applied.
+        An action that failed or whose outcome is unknown stops the plan, until `retry` or `skip` is given.
+
+        Args:
+            retry: Make that action once more.
+            skip: Go on without it.
+            again: Disregard what other runs of the same task have applied. It holds for a later `retry` or `skip`.
+
+        Returns:
+            An observation for each write that this call made.
+
+        Raises:
+            InheritError: An action failed, the result is not valid, its run has been removed, or another plan
+                has been applied for the task.
+            Stopped: An action may or may not have happened.
+
+        Example:
+            for seen in evolve("Refund order 7.", tools=[refund]).apply():
+                print(seen.call, seen.result)
         """
         return wait_for(self.apply_async(retry=retry, skip=skip, again=again))
 

@@ -1,9 +1,10 @@
 """Making the writes of a winning plan, each at most once unless the user says otherwise."""
 
 import asyncio
+import inspect
 import json
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,8 @@ from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
 Row = dict[str, Any]
+_Note = Callable[[Row, str, str | None], None]
+"""Commits an action's arguments, status and result."""
 
 _WINNERS = """
 SELECT task_id, task, candidate_id, valid, c.output -> 'actions'
@@ -29,6 +32,8 @@ FROM results r JOIN candidates c USING (run_id, task_id, candidate_id) WHERE run
 
 @dataclass(frozen=True)
 class WinningPlan:
+    """The writes that a task's winner asks for."""
+
     run_id: str
     task_id: str
     task: str
@@ -39,6 +44,8 @@ class WinningPlan:
 
 @dataclass(frozen=True)
 class Consent:
+    """What the user has chosen for a plan that cannot simply go ahead."""
+
     retry: bool = False
     """Make the action that failed, or whose outcome is unknown, once more."""
     skip: bool = False
@@ -53,31 +60,63 @@ class Consent:
 
 def winning_plans(store: Store, run_id: str, task_ids: Collection[str]) -> list[WinningPlan]:
     """Of the tasks named, which must have write tools: in any other, a field `actions` is the user's own."""
+    if not task_ids:
+        return []
     rows = [row for row in store.sql(_WINNERS, [run_id], max_rows=EVERY_ROW).rows if row[0] in task_ids]
     return [WinningPlan(run_id, task, text, winner, valid, _actions(a)) for task, text, winner, valid, a in rows]
 
 
-def standing(store: Store, plan: WinningPlan, consent: Consent) -> dict[int, tables.Action]:
-    """What has become of each action so far, by position. Raises if the plan may not go ahead."""
+@dataclass(frozen=True)
+class Progress:
+    """How far a plan has got, in its own run or in others that had the same plan."""
+
+    series: int
+    """`again` starts a new series, which disregards all earlier ones. Without it, a plan goes on with its own."""
+    rows: dict[int, tables.Action]
+    """What has become of each action, by position."""
+
+
+def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
+    """How far the plan has got. Raises if it may not go ahead."""
     if not plan.valid:
         raise InheritError(f"task {plan.task_id} has no valid result, so its plan cannot be applied")
-    history = Records(store).actions_for(plan.run_id, plan.task_id, plan.task)
-    winners = Records(store).get(tables.Candidate, (row.candidate_id for row in history))
-    own = [row for row in history if row.run_id == plan.run_id]
-    rows = {}
-    for row in own if consent.again else history:
-        if _actions(json.loads(winners[row.candidate_id].output or "{}").get("actions")) == plan.actions:
+    records, own = Records(store), plan.candidate_id
+    history = records.actions_for(plan.run_id, plan.task_id, plan.task)
+    winners = records.get(tables.Candidate, [own, *(row.candidate_id for row in history)])
+    if own not in winners:
+        raise InheritError(f"run {plan.run_id} has been removed, so its plan cannot be applied: solve the task again")
+    plans = {name: json.loads(winner.output or "{}").get("actions") for name, winner in winners.items()}
+    series_of = {row.candidate_id: row.series or 0 for row in sorted(history, key=lambda row: row.series or 0)}
+    latest = max(series_of.values(), default=0)
+    series = latest + 1 if consent.again else series_of.get(own, latest)
+    rows: dict[int, tables.Action] = {}
+    rivals = []
+    for row in history:
+        if row.candidate_id == own:
             rows[row.position] = row
-        elif plan.actions and not own and row.status in ("done", "started"):
-            raise InheritError(
-                f"run {row.run_id} has applied another plan for the same task; "
-                "to apply this one as well, pass --again (again=True)"
-            )
-    rows |= {row.position: row for row in own if row.status == "done"}
+        elif series_of[row.candidate_id] < series:
+            continue
+        elif plans.get(row.candidate_id) == plans[own]:
+            if not is_settled(rows.get(row.position)):
+                rows[row.position] = row
+        # An action that was skipped may have happened: that is one reason to skip it.
+        elif row.status != "failed" and (row.candidate_id in plans or _is_in(plan, row)):
+            rivals.append(row.run_id)
+    if rivals and not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
+        raise InheritError(
+            f"run {rivals[-1]} has applied another plan for the same task; "
+            "to apply this one as well, pass --again (again=True)"
+        )
     for position, row in rows.items():
         if not is_settled(row) and not (consent.retry or consent.skip):
             raise _stuck(plan, position, row.status, row.result)
-    return rows
+    return Progress(series, rows)
+
+
+def _is_in(plan: WinningPlan, row: tables.Action) -> bool:
+    """For an action whose own plan is lost: whether this plan would repeat it."""
+    made = json.loads(row.arguments).items()
+    return any(action.tool == row.tool and made <= action.arguments.items() for action in plan.actions)
 
 
 def is_settled(row: tables.Action | None) -> bool:
@@ -95,7 +134,8 @@ async def apply_plan(
     writers = {tool.name: tool for tool in tools if tool.writes}
     made = []
     with Records(store).claim(f"apply-{digest(plan.task)}", "a plan for this task is being applied right now"):
-        rows = standing(store, plan, consent)
+        progress = standing(store, plan, consent)
+        rows = progress.rows
         todo = [(n, action) for n, action in enumerate(plan.actions) if not is_settled(rows.get(n))]
         for _, action in todo:
             tool = writers.get(action.tool)
@@ -104,43 +144,67 @@ async def apply_plan(
         if others := sorted({row.run_id for row in rows.values() if is_settled(row)} - {plan.run_id}):
             log().warning("not repeating what an earlier run applied; again=True would", run=", ".join(others))
         results = {
-            position + 1: result_of(writers[row.tool], row.result)
+            position + 1: result_of(writers[row.tool], row.result or "")
             for position, row in rows.items()
             if row.status == "done" and row.tool in writers
         }
         for position, action in todo:
+            note = partial(_note, store, plan, progress.series, position)
             if position in rows and consent.skip:
-                _note(store, plan, position, action.arguments, "skipped", rows[position].result)
+                note(action.arguments, "skipped", rows[position].result)
             else:
-                made.append(await _make(store, plan, position, writers[action.tool], results))
+                made.append(await _make(plan, position, writers[action.tool], results, note))
                 results[position + 1] = result_of(writers[action.tool], made[-1].result)
                 on_done(made[-1])
     return made
 
 
-async def _make(store: Store, plan: WinningPlan, position: int, tool: Tool, results: Mapping[int, Any]) -> Observation:
+async def _make(plan: WinningPlan, position: int, tool: Tool, results: Mapping[int, Any], note: _Note) -> Observation:
     planned = plan.actions[position].arguments
     try:
         arguments = resolved(tool, planned, results)
     except Unresolved as problem:
-        _note(store, plan, position, planned, "failed", str(problem))
+        note(planned, "failed", str(problem))
         raise _stuck(plan, position, "failed", str(problem)) from None
-    note = partial(_note, store, plan, position, arguments)
-    note("started", None)
+    write = _Watched(tool.function)
+    note(arguments, "started", None)
     try:
         # Timed here and not by the tool, because a write that is late has not failed: it may yet happen.
         async with asyncio.timeout(tool.timeout):
-            seen = await replace(tool, timeout=math.inf).invoke(arguments)
+            seen = await replace(tool, function=write, timeout=math.inf).invoke(arguments)
     except TimeoutError:
-        note("started", late := f"no result in {tool.timeout:g} s")
+        note(arguments, "started", late := f"no result in {tool.timeout:g} s")
         raise _stuck(plan, position, "started", late) from None
-    note("failed" if seen.failed else "done", seen.result)
+    if write.returned and seen.failed:  # the write was made, whatever became of its result
+        seen = replace(seen, result=f"Done, but the result cannot be read. {seen.result}", failed=False)
+    note(arguments, "failed" if seen.failed else "done", seen.result)
     if seen.failed:
         raise _stuck(plan, position, "failed", seen.result)
     return seen
 
 
-def _note(store: Store, plan: WinningPlan, position: int, arguments: Row, status: str, result: str | None) -> None:
+@dataclass
+class _Watched:
+    """A write's function, and whether it has returned. A generator has not, since it has yet to run."""
+
+    function: Callable[..., Any]
+    returned: bool = False
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        result = self.function(**arguments)
+        return self._awaited(result) if inspect.isawaitable(result) else self._seen(result)
+
+    async def _awaited(self, pending: Awaitable[Any]) -> Any:
+        return self._seen(await pending)
+
+    def _seen(self, result: Any) -> Any:
+        self.returned = not (inspect.isgenerator(result) or inspect.isasyncgen(result))
+        return result
+
+
+def _note(
+    store: Store, plan: WinningPlan, series: int, position: int, arguments: Row, status: str, result: str | None
+) -> None:
     row = tables.Action(
         id=digest([plan.candidate_id, position]),
         run_id=plan.run_id,
@@ -151,6 +215,7 @@ def _note(store: Store, plan: WinningPlan, position: int, arguments: Row, status
         arguments=as_text(arguments),
         status=status,
         result=result,
+        series=series,
     )
     Records(store).put(row)
 

@@ -98,7 +98,7 @@ class Runner:
             status="running",
             settings=as_text(job.stored_settings()),
         )
-        await self._journal.commit(run, *(self._task_row(*pair) for pair in enumerate(job.tasks)))
+        await self._journal.begin(run, (self._task_row(*pair) for pair in enumerate(job.tasks)))
         return run, enumerate(job.tasks)
 
     async def _reopen(self) -> tuple[tables.Run, Iterator[tuple[int, Task]]]:

@@ -62,6 +62,9 @@ def apply(
                     asyncio.run(apply_plan(opened, plan, tools[plan.task_id], consent, _report))
             except KeyboardInterrupt:
                 raise Stopped("interrupted: apply again to see where the plan stands") from None
+            finally:
+                if again and plan is not plans[-1]:
+                    complain("The later tasks have not begun, so they still need --again.")
     return None
 
 
@@ -74,7 +77,7 @@ def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> lis
         if any_valid and not plan.valid:
             complain(f"Task {plan.task_id} has no valid result, so it is left out.")
             continue
-        rows = standing(store, plan, consent)
+        rows = standing(store, plan, consent).rows
         if plan.actions:
             say(f"Task {plan.task_id}: {one_line(plan.task, 100)}")
         for position, action in enumerate(plan.actions):

@@ -34,7 +34,7 @@ def predictions(run: RunName = None, out: Out = None, store: StoreFile = DEFAULT
 def workflow(
     run: RunName = None,
     task: Annotated[
-        str | None, typer.Argument(metavar="[TASK]", help="Default: the task whose winner is best.")
+        str | None, typer.Argument(metavar="[TASK]", help="Default: the best by the metric, then by the judge.")
     ] = None,
     format: Annotated[str, typer.Option(metavar="json|mermaid", help="`run --workflow` reads JSON.")] = "json",
     out: Out = None,
@@ -48,14 +48,19 @@ def workflow(
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")
     refuse_store_as_out(out, store)
-    sql = """SELECT task_id, workflow FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
-             ORDER BY valid DESC, score DESC NULLS LAST, task_id LIMIT 2"""
+    # An environment lists its headline metric first.
+    sql = """SELECT task_id, workflow, score, json_keys(metrics)[1], (metrics -> '$.*')[1]::DOUBLE AS metric
+             FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
+             ORDER BY metric DESC NULLS LAST, valid DESC, score DESC NULLS LAST, task_id LIMIT 2"""
     with open_store(store) as opened:
         run_id = find_run(opened, run)
         rows = opened.sql(sql, [run_id, find_task(opened, run_id, task) if task else None]).rows
     if not rows:
         raise InputError(f"run {run_id} has not finished {f'task {task}' if task else 'any task'}")
-    if len(rows) > 1:
-        complain(f"This is the workflow of task {rows[0][0]}, whose winner has the best score.")
-    winner = Workflow.model_validate(rows[0][1])
+    task_id, stored, score, metric, value = rows[0]
+    if not task:
+        judged = "no score from the judge" if score is None else f"a score of {score:g} from the judge"
+        measured = f"the run's best {metric}, {value:.3g}" if metric else "no metric to say whether it is right"
+        complain(f"This is the workflow of task {task_id}, whose winner has {judged} and {measured}.")
+    winner = Workflow.model_validate(stored)
     write_out(mermaid(winner) if format.lower() == "mermaid" else f"{winner.model_dump_json(indent=2)}\n", out)

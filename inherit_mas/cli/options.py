@@ -29,10 +29,17 @@ def open_store(path: Path, *, create: bool = False) -> "Store":
 
 def refuse_store_as_out(out: Path | None, store: Path) -> None:
     """One slip of tab completion must not replace all that was paid for."""
+    from inherit_store.store import locate
+
     if out is None:
         return
-    out, store = out.expanduser(), store.expanduser()
-    if out.samefile(store) if out.exists() and store.exists() else out.resolve() == store.resolve():
+    store = locate(store)
+    try:
+        out = out.expanduser()
+        same = out.samefile(store) if out.exists() and store.exists() else out.resolve() == store
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot write {out}: {getattr(error, 'strerror', None) or error}") from error
+    if same:
         raise InputError(f"{out} is the store: give --out another file")
 
 

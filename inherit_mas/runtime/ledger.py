@@ -12,6 +12,7 @@ from inherit_mas.core.hashing import canonical, digest, hash_text
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.keys import Key
 from inherit_store import Store
+from inherit_store.batches import bounded
 from inherit_store.journal import Journal
 from inherit_store.tables import Booking, Call, Memo, Row, Turn, Value
 
@@ -120,6 +121,7 @@ class Ledger:
         self, entry: Entry, reply: Any, error: str | None, usage: Usage, seconds: float, *, reusable: bool
     ) -> Outcome:
         """The call's result. It is on disk after the journal's next commit."""
+        usage = Usage(**bounded(vars(usage)))
         body = None if reply is None else canonical(reply)
         reply_id = body and hash_text(body)
         rows = self._unstored(entry.key, {reply_id: body} if reply_id and body else {})
@@ -133,6 +135,7 @@ class Ledger:
 
     def book_attempt(self, entry: Entry, error: str, usage: Usage, seconds: float) -> None:
         """An attempt that came to nothing through no fault of the model. `resume` does not replay it."""
+        usage = Usage(**bounded(vars(usage)))
         row = self._row(secrets.token_hex(16), entry, usage, error=error, seconds=seconds)
         self._pay([*self._unstored(entry.key, {}), row], usage)
 

@@ -13,16 +13,17 @@ import duckdb
 import orjson
 
 from inherit_store import garbage, queries, schema
+from inherit_store.batches import BATCH_BYTES, MAX_BYTES, Record, batches, bounded, fits
 from inherit_store.errors import StoreError, StoreFull
 from inherit_store.locks import Locks
 from inherit_store.schema import literal
 
-Record = dict[str, Any]
+STARTING = "starting"
+"""The status of a run whose tasks are still being written. The view `runs` leaves it out."""
 
 _REWRITABLE = {"run", "task", "candidate", "action"}
 """In these tables the last row written under an id stands. In the others the first does."""
 _SORT_AT_ROWS = 4000
-_SORT_AT_BYTES = 4 * 2**20
 _LOOKUP_SIZE = 500  # a longer IN list would make DuckDB scan the table
 _COPY = "import shutil, sys; shutil.copyfile(*sys.argv[1:])"
 
@@ -33,11 +34,13 @@ class Closed(Exception):
 
 class _Shape(NamedTuple):
     types: dict[str, str]
-    required: list[str]
+    required: dict[str, str]
 
 
 class Database:
-    """Commits are dear in DuckDB, and dearer for each indexed table they touch; rows are cheap.
+    """The open DuckDB file.
+
+    Commits are dear in DuckDB, and dearer for each indexed table they touch; rows are cheap.
 
     So a commit appends one row to an inbox table. The inbox is mirrored in memory for look-ups, and sorted
     into the real tables in bulk: when it is large, and before any query. Every write can safely be repeated.
@@ -48,7 +51,7 @@ class Database:
         self.path = path
         self._locks = locks
         self._connection = schema.connect(path, read_only=locks is None)
-        self._mutex = threading.Lock()
+        self._mutex = threading.Condition(threading.Lock())
         self._closed = False
         self._readers: set[duckdb.DuckDBPyConnection] = set()
         self._unsorted: defaultdict[str, dict[str, Record]] = defaultdict(dict)
@@ -62,25 +65,33 @@ class Database:
             raise
 
     def _recover(self) -> None:
-        for (batch,) in self._connection.execute("FROM _private.inbox ORDER BY rowid").fetchall():
+        """Before memory is limited, because format 1 took batches of any size."""
+        for (number,) in self._connection.execute("SELECT rowid FROM _private.inbox ORDER BY 1").fetchall():
+            [(batch,)] = self._connection.execute(f"FROM _private.inbox WHERE rowid = {number}").fetchall()
             self._mirror(orjson.loads(batch), len(batch))
-        if not schema.is_current(self._connection):
-            self._sort()  # first, because these rows have the old shape
-            schema.migrate(self._connection, self.path)
-            self._shapes.clear()
+        if self._locks:  # a read-only file is read in the format that it has
+            self._sort_if_large()
+            if not schema.is_current(self._connection):
+                self._sort()  # first, because these rows have the old shape
+                schema.migrate(self._connection, self.path)
+                self._shapes.clear()
+        schema.limit(self._connection, self.path)
 
     def put(self, rows: Sequence[tuple[str, Record]]) -> None:
-        batch = orjson.dumps(rows).decode()
+        """A row that its table would refuse is refused here, or it would block the inbox for ever."""
+        batch = orjson.dumps(rows)
+        if len(batch) > MAX_BYTES:
+            raise StoreError(
+                f"a {rows[0][0]} of {len(batch) >> 20} MB is over the store's limit of {MAX_BYTES >> 20} MB"
+            )
         rows = orjson.loads(batch)
         with self._exclusive():
-            for table, row in rows:  # one that its table would refuse would block the inbox for ever
-                if None in map(row.get, self._shape(table).required):
+            for table, row in rows:
+                if not fits(row, self._shape(table).required):
                     raise StoreError(f"a {table} row does not fit {self.path}: is another version using it?")
-            self._connection.execute(f"INSERT INTO _private.inbox VALUES ({literal(batch)})")
+            self._connection.execute(f"INSERT INTO _private.inbox VALUES ({literal(batch.decode())})")
             self._mirror(rows, len(batch))
-            count = sum(map(len, self._unsorted.values()))
-            if count >= _SORT_AT_ROWS or self._unsorted_bytes >= _SORT_AT_BYTES:
-                self._sort()
+            self._sort_if_large()
 
     def get(self, table: str, ids: Sequence[str]) -> dict[str, Record]:
         with self._exclusive():
@@ -106,6 +117,7 @@ class Database:
             with self._mutex:
                 self._readers.discard(cursor)
                 cursor.close()
+                self._mutex.notify_all()
 
     def collect(self, run_ids: Sequence[str], dry_run: bool, forget_actions: bool) -> dict[str, Any]:
         """A run claims its lock before it reads or writes, and cannot do either until this returns."""
@@ -138,8 +150,10 @@ class Database:
             self._closed = True
             self._sort()
         with self._mutex, suppress(duckdb.Error):
-            for cursor in self._readers:
-                cursor.interrupt()
+            while self._readers:  # other processes' queries, which the next holder will be asked
+                for cursor in self._readers:
+                    cursor.interrupt()
+                self._mutex.wait(0.05)
             self._connection.close()
 
     @contextmanager
@@ -153,6 +167,8 @@ class Database:
                 reason = str(error).splitlines()[0]
                 if "corrupt" in reason.lower():
                     raise StoreError(f"{self.path} is damaged: restore it from a snapshot ({reason})") from error
+                if isinstance(error, duckdb.OutOfMemoryException):
+                    raise StoreFull(f"there is not enough memory to write to {self.path} ({reason})") from error
                 raise StoreFull(f"cannot write to {self.path}; is the disk full? ({reason})") from error
 
     @contextmanager
@@ -170,7 +186,11 @@ class Database:
         self._unsorted_bytes += size
         for table, row in rows:
             if table in _REWRITABLE or row["id"] not in self._unsorted[table]:
-                self._unsorted[table][row["id"]] = row
+                self._unsorted[table][row["id"]] = bounded(row) if table == "call" else row
+
+    def _sort_if_large(self) -> None:
+        if sum(map(len, self._unsorted.values())) >= _SORT_AT_ROWS or self._unsorted_bytes >= BATCH_BYTES:
+            self._sort()
 
     def _sort(self) -> None:
         if not self._unsorted_bytes:
@@ -179,7 +199,8 @@ class Database:
             raise StoreError(f"{self.path} is read-only and was not closed cleanly: query a writable copy")
         with self._transaction():
             for table, rows in self._unsorted.items():
-                self._insert(table, dict(rows))
+                for batch in batches((table, row) for row in rows.values()):
+                    self._insert(table, {row["id"]: row for _, row in batch})
             self._connection.execute("DELETE FROM _private.inbox")
         self._unsorted.clear()
         self._unsorted_bytes = 0
@@ -202,15 +223,20 @@ class Database:
     def _shape(self, table: str) -> _Shape:
         if table not in self._shapes:
             columns = self._connection.execute(f"DESCRIBE _private.{table}").fetchall()
-            required = [name for name, _, nullable, *_ in columns if nullable == "NO"]
+            required = {name: kind for name, kind, nullable, *_ in columns if nullable == "NO"}
             self._shapes[table] = _Shape({name: kind for name, kind, *_ in columns}, required)
         return self._shapes[table]
 
     def _mark_killed_runs(self) -> None:
         """A run holds its lock until its last status is written, so one still running without it is dead."""
-        running = self._connection.execute("SELECT id FROM _private.run WHERE status = 'running'").fetchall()
-        for (run_id,) in running:
-            if self._locks and not self._locks.is_taken(run_id):
+        going = f"SELECT id, status FROM _private.run WHERE status IN ('running', '{STARTING}')"
+        for run_id, status in self._connection.execute(going).fetchall():
+            if not self._locks or self._locks.is_taken(run_id):
+                continue
+            if status == STARTING:  # it has paid for nothing, and would resume with some of its tasks
+                self._connection.execute("DELETE FROM _private.task WHERE run_id = ?", [run_id])
+                self._connection.execute("DELETE FROM _private.run WHERE id = ?", [run_id])
+            else:
                 sql = "UPDATE _private.run SET status = 'killed', kills = kills + 1 WHERE id = ?"
                 self._connection.execute(sql, [run_id])
 

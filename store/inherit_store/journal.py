@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from inherit_store.database import Record
+from inherit_store.batches import Record, batches
+from inherit_store.database import STARTING
 from inherit_store.records import R
 from inherit_store.store import Store
-from inherit_store.tables import Row
+from inherit_store.tables import Row, Run, Task
 
 _LINGER_SECONDS = 0.25
 
@@ -43,6 +45,13 @@ class Journal:
         self._rows += (row.as_record() for row in rows)
         self._due = True
         await self._next_exchange()
+
+    async def begin(self, run: Run, tasks: Iterable[Task]) -> None:
+        """Commit a new run. Its tasks may take many batches, and the run appears only with all of them."""
+        table, record = run.as_record()
+        self._rows.append((table, record | {"status": STARTING}))
+        self._rows += (task.as_record() for task in tasks)
+        await self.commit(run)
 
     async def get(self, table: type[R], key: str) -> R | None:
         name = str(table.__tablename__)
@@ -85,8 +94,8 @@ class Journal:
             await asyncio.sleep(0)  # lets those just woken join the next exchange
 
     def _exchange(self, rows: list[tuple[str, Record]], wanted: dict[str, set[str]]) -> _Found:
-        if rows:
-            self._link.put(rows)
+        for batch in batches(rows):
+            self._link.put(batch)
         return {table: self._link.get(table, list(ids)) for table, ids in wanted.items()}
 
     async def __aenter__(self) -> Self:

@@ -12,7 +12,7 @@ HOLDER = "holder"
 
 
 class Locks:
-    """The system frees a lock when its process dies, so none is ever stale. Only the owner may enter."""
+    """A store's lock files, in a folder that only its owner may enter. A lock dies with its process."""
 
     def __init__(self, store: Path) -> None:
         self.folder = store.with_name(f".{store.name}.locks")
@@ -23,11 +23,13 @@ class Locks:
             raise StoreError(f"cannot use the store {store}: {self.folder}: {error.strerror}") from error
 
     def take(self, name: str, wait: float = 0) -> BaseFileLock | None:
-        lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
         try:
+            lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
             lock.acquire(timeout=wait)
         except Timeout:
             return None
+        except OSError as error:
+            raise StoreError(f"cannot use {self.folder}: {error.strerror}") from error
         return lock
 
     def is_taken(self, name: str) -> bool:

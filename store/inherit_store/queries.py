@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,9 @@ def select(
         cursor.execute("BEGIN TRANSACTION READ ONLY")
         result = cursor.sql(sql, params=list(parameters) or None)
         cells = ", ".join(f"#{number}" for number in range(1, len(result.columns) + 1))
-        rows = _fetch(result.project(f"json_array({cells})"), max_rows)
+        # Closed, because in an error's traceback an unfinished result would keep the file open.
+        with closing(result.project(f"json_array({cells})")) as arrays:
+            rows = _fetch(arrays, max_rows)
         return f'{{"columns":{json.dumps(_distinct(result.columns))},"rows":[{",".join(rows)}]}}'
     except duckdb.InterruptException:
         raise QueryError(f"the query was interrupted after {timeout:g} s: narrow it or raise --timeout") from None
@@ -60,6 +63,8 @@ def select(
         raise QueryError(str(error).partition("\n\n")[0].replace("\n", " ")) from None
     finally:
         timer.cancel()
+        if timer.is_alive():  # it must not interrupt a cursor that is being closed
+            timer.join()
 
 
 def _inspect(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:

@@ -28,10 +28,12 @@ FROM (FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} AND source_call_id 
 JOIN _private.call other ON other.request_hash = own.request_hash AND other.created_at < own.created_at
 WHERE other.candidate_id <> own.candidate_id OR other.node_id <> own.node_id GROUP BY ALL
 """
-# Two tasks of one run may say the same and both be meant. The same words in another run are a rerun.
+# The same words in another run are a rerun. But two tasks of one run may say the same and both be meant.
 _ACTIONS = """
-SELECT a.* FROM _private.action a JOIN _private.task t USING (run_id, task_id)
-WHERE t.text = $1 AND (a.run_id <> $2 OR a.task_id = $3) ORDER BY a.updated_at
+SELECT a.* FROM _private.action a LEFT JOIN _private.task t USING (run_id, task_id)
+WHERE if(t.id IS NULL, task_id = $3, t.text = $1)
+  AND task_id NOT IN (SELECT task_id FROM _private.task WHERE run_id = $2 AND task_id <> $3 AND text = $1)
+ORDER BY a.updated_at
 """
 
 
@@ -82,7 +84,10 @@ class Records:
         return self._store.sql(_EARLIER_ERRORS, [run_id, json.dumps(task_ids)], max_rows=EVERY_ROW).pairs()
 
     def actions_for(self, run_id: str, task_id: str, text: str) -> list[Action]:
-        """What has been applied for this task, in any run, the oldest first."""
+        """What has been applied for this task, in any run, the oldest first.
+
+        Format 1 let a removed run's plan be applied. Those actions have lost their task, and are matched by its id.
+        """
         return self._select(Action, _ACTIONS, text, run_id, task_id)
 
     def _select(self, table: type[R], sql: str, *parameters: Any) -> list[R]:

@@ -18,7 +18,6 @@ _GUARDS = """
     SET autoinstall_known_extensions = false;
     SET autoload_known_extensions = false;
     SET enable_external_access = false;
-    SET lock_configuration = true;
 """
 
 
@@ -29,12 +28,16 @@ def literal(text: object) -> str:
 
 def attach(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     """An instance of its own for the file."""
-    # Indexes stay in memory once they are read, and take up to a quarter of the file.
-    megabytes = max(_MEMORY_MB, path.stat().st_size // 2 // 10**6 if path.exists() else 0)
-    limits = {"memory_limit": f"{megabytes}MB", "max_temp_directory_size": "4GB"}
-    connection = duckdb.connect(config={**limits, "temp_directory": f"{path}.tmp"})
+    connection = duckdb.connect(config={"max_temp_directory_size": "4GB", "temp_directory": f"{path}.tmp"})
     connection.execute("SET enable_progress_bar = false")  # it prints to stdout
     return connection.execute(_attaching(path, read_only))
+
+
+def limit(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    """Bound the instance's memory, and lock its settings."""
+    # Indexes stay in memory once they are read, and take up to a quarter of the file.
+    megabytes = max(_MEMORY_MB, path.stat().st_size // 2 // 10**6)
+    connection.execute(f"SET memory_limit = '{megabytes}MB'; SET lock_configuration = true")
 
 
 def _attaching(path: Path, read_only: bool) -> str:
@@ -64,6 +67,7 @@ def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
 def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
     with _explained(f"cannot bring {path} to store format {len(MIGRATIONS)}, so it stays as it was"):
         _apply(connection, MIGRATIONS[_version(connection) :])
+    connection.execute("CHECKPOINT")
 
 
 @contextmanager

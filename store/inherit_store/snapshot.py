@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 
 from inherit_store.errors import StoreError
-from inherit_store.schema import attach, literal
+from inherit_store.schema import attach, limit, literal
 from inherit_store.store import Store
 
 _FREEZE = """UPDATE _private.run SET status = 'stopped', message = 'still going when this snapshot was taken'
@@ -15,19 +15,20 @@ _FREEZE = """UPDATE _private.run SET status = 'stopped', message = 'still going 
 
 def export(store: Store, out: Path, *, parquet: bool) -> None:
     """A DuckDB file, or a folder with a Parquet file for each view. It appears whole or not at all."""
-    out = out.expanduser().absolute()
     try:
+        out = out.expanduser().absolute()
         _require_free(out)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder:
             raw, draft = Path(folder, "raw"), Path(folder, "draft")
             store._link.request("copy", str(raw))
             # The holder's instance may write no other file, so a second one works on the copy.
             with attach(raw) as connection:
+                limit(connection, raw)
                 connection.execute(_FREEZE)
                 (_write_parquet if parquet else _write_duckdb)(connection, draft)
             _require_free(out)
             draft.rename(out)
-    except (OSError, duckdb.Error) as error:
+    except (OSError, RuntimeError, duckdb.Error) as error:
         reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
         raise StoreError(f"cannot write {out}: {reason}") from error
 

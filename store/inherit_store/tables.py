@@ -7,7 +7,7 @@ Rows that are made for every call or task use `model_construct`, which is five t
 
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sqlalchemy import BigInteger, DateTime, Double, MetaData
 from sqlalchemy.orm import registry
@@ -39,7 +39,8 @@ class Row(SQLModel, registry=_REGISTRY):
     def from_record(cls, record: dict[str, Any]) -> Self:
         """A stored row, for reading. Times come as text from a query or from another process."""
         times = {name: datetime.fromisoformat(str(record[name])) for name in _times(cls) if record[name]}
-        return cls.model_construct(**record | times)
+        columns: dict[str, Any] = record | times
+        return cast(Self, cls.model_construct(**columns))
 
     def as_record(self) -> tuple[str, dict[str, Any]]:
         """The name of its table, and its columns."""
@@ -139,6 +140,7 @@ class Task(Row, table=True):
     candidate_id: str | None = None
     error: str | None = None
     metrics: str | None = None
+    gold: str | None = None
 
 
 class Candidate(Row, table=True):
@@ -178,6 +180,8 @@ class Action(Row, table=True):
     status: str
     result: str | None = None
     updated_at: datetime = _moment()
+    series: int | None = None
+    """Counts the times that the user had the task applied again. None, from format 1, stands for 0."""
 
 
 _REGISTRY.configure()  # or the fields of a row from `model_construct` could not be read

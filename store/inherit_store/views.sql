@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW runs AS
 SELECT id AS run_id, environment, method, status, settings::JSON AS settings, started_at, finished_at,
        message, kills
-FROM _private.run;
+FROM _private.run WHERE status <> 'starting';
 
 CREATE OR REPLACE VIEW candidates AS
 SELECT c.run_id, c.task_id, c.id AS candidate_id, c.parent_id, c.round, c.origin, c.status,
@@ -24,7 +24,8 @@ WITH scored AS (
 )
 SELECT t.run_id, t.task_id, t.position, t.text AS task, t.status, t.candidate_id, c.output::JSON AS output,
        c.score, t.metrics::JSON AS metrics, s.first_metrics::JSON AS first_metrics,
-       s.last_metrics::JSON AS last_metrics, s.best_metrics::JSON AS best_metrics, t.error
+       s.last_metrics::JSON AS last_metrics, s.best_metrics::JSON AS best_metrics, t.error,
+       t.gold::JSON AS gold
 FROM _private.task t
 LEFT JOIN _private.candidate c ON c.run_id = t.run_id AND c.id = t.candidate_id
 LEFT JOIN scored s ON s.run_id = t.run_id AND s.task_id = t.task_id;

@@ -55,7 +55,7 @@ def test_a_result_is_typed_and_accounts_for_every_token(server, evolve, settings
     [winner] = (candidate for candidate in result.lineage if candidate["selected"])
     assert len(result.lineage) == 2 and Workflow(**winner["workflow"]) == result.workflow
     with Store(settings["store"]) as store:
-        assert store._link._holder, "evolve let go of the file"
+        assert store._link._shared._holder, "evolve let go of the file"
         again = evolve(tools=[population], output=Count, candidates=2, store=store)
         assert again.output == result.output and again.ledger["spent_tokens"] == 0
         assert store.sql("SELECT DISTINCT result, inherited FROM tool_calls").rows == [["5", False]]

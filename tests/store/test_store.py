@@ -60,19 +60,20 @@ def test_the_models_equal_the_migrated_schema(path):
 def test_a_migration_is_all_or_nothing_and_keeps_unsorted_rows(path, tmp_path, monkeypatch):
     with duckdb.connect(path) as connection:  # as a kill leaves it
         connection.execute("INSERT INTO _private.inbox VALUES (?)", [json.dumps([value("waiting")])])
-    script = tmp_path / "0002_test.sql"
+    script = tmp_path / "9999_test.sql"
+    current = len(schema.MIGRATIONS)
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, script])
     change = "ALTER TABLE _private.value ADD COLUMN kind VARCHAR DEFAULT 'old';"
     script.write_text(f"{change} SELECT error('halfway');")
     with pytest.raises(StoreError, match=r"stays as it was.*halfway"):
         Store(path)
     with duckdb.connect(path) as connection:
-        assert connection.sql("FROM _private.value, _private.format").fetchall() == [("waiting", '"text"', 1)]
+        assert connection.sql("FROM _private.value, _private.format").fetchall() == [("waiting", '"text"', current)]
     script.write_text(change)
     with Store(path) as store:
         store._link.put([("value", {"id": "later", "body": "1", "kind": "new"})])
         assert store.sql("SELECT id, kind FROM _private.value").pairs() == {"waiting": "old", "later": "new"}
-        assert store.sql("FROM _private.format").rows == [[2]]
+        assert store.sql("FROM _private.format").rows == [[current + 1]]
 
 
 def test_a_newer_store_and_other_files_are_refused_by_name_and_untouched(cli, path, tmp_path):

@@ -1,0 +1,17 @@
+ALTER TABLE _private.task ADD COLUMN gold VARCHAR;
+
+ALTER TABLE _private.action ADD COLUMN series INTEGER;
+
+-- Format 1 took any count that a provider reported, and adding up an absurd one overflows.
+UPDATE _private.call SET estimated = true,
+    prompt_tokens = least(greatest(prompt_tokens, 0), 1000000000),
+    completion_tokens = least(greatest(completion_tokens, 0), 1000000000),
+    cached_tokens = least(greatest(cached_tokens, 0), 1000000000),
+    reasoning_tokens = least(greatest(reasoning_tokens, 0), 1000000000)
+WHERE least(prompt_tokens, completion_tokens, cached_tokens, reasoning_tokens) < 0
+   OR greatest(prompt_tokens, completion_tokens, cached_tokens, reasoning_tokens) > 1000000000;
+
+-- Format 1 called a write failed if its result could not be read. These two errors most likely came after the write.
+UPDATE _private.action SET status = 'started'
+WHERE status = 'failed'
+  AND (starts_with(result, 'Error: PydanticSerializationError') OR starts_with(result, 'Error: KeyError: ''result'''));
