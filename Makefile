@@ -1,4 +1,5 @@
 PYTHON ?= python3
+MODEL ?= local
 BIN := .venv/bin
 BASE := .venv/base-installed
 DEV := .venv/dev-installed
@@ -7,16 +8,19 @@ STUDIES := $(basename $(notdir $(wildcard experiments/studies/*.toml)))
 
 .PHONY: run test test-slow lint speed wheel pins $(STUDIES)
 
-run: $(BASE) ## evolve one example task on the embedded model; a second run inherits it all
-	$(BIN)/inherit-mas run example --model local --limit 1 --candidates 3 --stop-at never
+run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a second run inherits it all
+	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 3 --stop-at never
 	$(BIN)/inherit-mas show
 	$(BIN)/inherit-mas audit
+
+# Tests start many processes, and without bytecode each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 test: $(DEV) ## the quick tests
 	$(BIN)/pytest -q -n 2 -m "not slow"
 
 test-slow: $(DEV) ## real models, real installs, a browser, a cluster and fifty kills
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n 2 -m slow
 
 lint: $(DEV)
 	$(BIN)/ruff check

@@ -1,7 +1,11 @@
+import gc
 import json
 import os
+import shutil
 import signal
+import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,7 +14,7 @@ from hypothesis import settings
 from inherit_mas.cli import main
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.runtime import sender
-from inherit_store import Store
+from inherit_store import Store, schema
 from tests.scripted import MODEL, NAMES, Scripted, answer_in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -44,8 +48,21 @@ def wire(request, monkeypatch):
             monkeypatch.delitem(HANDLERS, name)
 
 
+@pytest.fixture(scope="session")
+def blank_store(tmp_path_factory):
+    Store(path := tmp_path_factory.mktemp("blank") / "inherit.duckdb", create=True).close()
+    return path
+
+
 @pytest.fixture
-def server():
+def copied_stores(request, blank_store, monkeypatch):
+    """A new store is a copy of a blank one, which saves a tenth of a short run. The store's own tests make theirs."""
+    if request.path.parent.name != "store":
+        monkeypatch.setattr(schema, "_create", lambda path: shutil.copyfile(blank_store, path))
+
+
+@pytest.fixture
+def server(copied_stores):
     with Scripted() as scripted:
         yield scripted
     assert not scripted.violations
@@ -100,7 +117,25 @@ def cli(server, capsys, tmp_path, monkeypatch):
     return Cli(server, capsys)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What shares a dear start goes to one worker: the import of litellm, or else a module's fixtures."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            quick_wire = item.get_closest_marker("wire") and not item.get_closest_marker("slow")
+            item.add_marker(pytest.mark.xdist_group("wire" if quick_wire else item.path.stem))
+
+
+def pytest_collection_finish():
+    # Or each full collection of garbage would walk through all that the tests have imported.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def pytest_configure():
+    # DuckDB would search the whole path for pandas, many times in each query that has parameters.
+    if not find_spec("pandas"):
+        sys.modules["pandas"] = None
     HANDLERS.update(dict.fromkeys(NAMES, answer_in_process))
     # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from pydantic import BaseModel
 
 from inherit_mas.app.job import Job
@@ -17,6 +18,10 @@ from inherit_mas.core.tool import Tool
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_store import Store
 from tests.scripted import MODEL
+
+SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+EMBEDDED = pytest.mark.xdist_group("embedded")
+"""An embedded model takes every core, so the tests that run one take turns."""
 
 
 class Answer(BaseModel):

@@ -14,6 +14,8 @@ from tests.scripted import MODEL
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ON_THE_WIRE = ("README.md", "models.md", "cluster.md")
+"""The commands of other pages answer their own requests, since each would take seconds to import litellm."""
 
 
 def blocks(page, languages="sh|python|sql"):
@@ -37,12 +39,14 @@ def knowing_gsm8k(data):
 def test_a_pages_examples_run_in_order(page, server, tmp_path, request):
     if re.search(r"(run|score) (hotpotqa|workbench|gsm8k|warpp|appbench)|experiments\.", str(blocks(page))):
         request.getfixturevalue("data")
-    if "designer train gsm8k" in str(blocks(page)):
-        server.script = knowing_gsm8k(request.getfixturevalue("data"))
     for folder in ("examples", "experiments"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "INHERIT_MAS_MODEL": MODEL, "OPENAI_BASE_URL": server.url}
+    if "designer train gsm8k" in str(blocks(page)):
+        server.script = knowing_gsm8k(request.getfixturevalue("data"))
+    elif page.name not in ON_THE_WIRE:
+        env["PYTHONPATH"] = os.pathsep.join(map(str, [ROOT / "tests/without_litellm", ROOT, ROOT / "store"]))
     python = ""
     for language, code in blocks(page):
         if language == "sql":

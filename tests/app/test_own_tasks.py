@@ -206,6 +206,7 @@ def test_a_benchmark_takes_no_tools_and_is_not_applied(cli):
     assert "never applied" in cli("apply", "--yes", status=2).err
 
 
+@pytest.mark.slow
 def test_an_mcp_write_waits_for_apply_and_no_secret_is_stored(cli, server, solve, monkeypatch, tmp_path):
     pytest.importorskip("mcp")
     monkeypatch.setenv("STOCK_TOKEN", "hunter-two")

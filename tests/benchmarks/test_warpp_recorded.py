@@ -26,6 +26,7 @@ def customers(data):
     return read_customers(data, ())
 
 
+@pytest.mark.slow
 def test_all_eleven_metrics_match_the_published_ones_on_every_run(runs):
     assert len(runs) == 2250
     for run in runs:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripted import MODEL
+from tests.support import EMBEDDED, SMALL_MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -22,16 +23,17 @@ def sh(*command, cwd, **env):
     return ran.stdout
 
 
+@EMBEDDED
 def test_make_run_evolves_on_the_embedded_model_and_a_second_run_inherits_it_all(cli, tmp_path):
     store = str(tmp_path / "inherit.duckdb")
-    first = sh("make", "run", cwd=ROOT, INHERIT_MAS_STORE=store)
+    first = sh("make", "run", f"MODEL={SMALL_MODEL}", cwd=ROOT, INHERIT_MAS_STORE=store)
     assert "★ selected" in first
     assert "Audit of run" in first
     assert (
         len(cli.sql("FROM candidates WHERE status = 'completed' AND origin <> 'fallback' AND score IS NOT NULL")) == 3
     )
     assert cli.sql("FROM tool_calls WHERE error IS NULL")
-    assert "Tokens: 0 spent" in sh("make", "run", cwd=ROOT, INHERIT_MAS_STORE=store)
+    assert "Tokens: 0 spent" in sh("make", "run", f"MODEL={SMALL_MODEL}", cwd=ROOT, INHERIT_MAS_STORE=store)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -68,6 +68,7 @@ def test_a_baseline_refuses_a_given_workflow_that_it_would_ignore():
 
 @pytest.mark.parametrize("method", BASELINES)
 @pytest.mark.parametrize("benchmark", ["hotpotqa", "workbench"])
+@pytest.mark.slow
 def test_each_finishes_both_benchmarks_with_an_exact_ledger(cli, server, data, method, benchmark):
     server.script = never_stop
     source = ["--data", data / "hotpotqa/layouts/hf_columns_20.jsonl"] if benchmark == "hotpotqa" else []
@@ -97,6 +98,7 @@ def test_each_works_without_tools_and_with_any_roles_and_a_rerun_takes_the_same_
 
 
 @pytest.mark.parametrize("method", ["inherit", *BASELINES[1:]])
+@pytest.mark.slow
 def test_each_honours_the_task_budget_even_when_all_is_inherited(cli, server, method):
     server.script = never_stop
     rounds(cli, server, method, candidates=1)

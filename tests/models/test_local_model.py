@@ -10,6 +10,7 @@ import xxhash
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.models.local import serve, weights
+from tests.support import EMBEDDED, SMALL_MODEL
 
 # Not xllamacpp: `serve` must be the first to load it, to choose how its threads wait.
 pytest.importorskip("gguf")
@@ -250,22 +251,25 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.slow
-def test_the_default_model_answers_sensibly():
-    reply = chat(serve(weights("local")), "What is the capital of France?", max_tokens=20)
+@EMBEDDED
+def test_the_small_model_answers_sensibly():
+    reply = chat(serve(weights(SMALL_MODEL)), "What is the capital of France?", max_tokens=20)
     assert "Paris" in reply.json()["choices"][0]["message"]["content"]
 
 
 @pytest.mark.slow
-def test_the_default_model_splits_text_as_its_own_tokenizer_does():
+@EMBEDDED
+def test_the_small_model_splits_text_as_its_own_tokenizer_does():
     reference = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-360M-Instruct", "tokenizer.json"))
-    server = serve(weights("local"))
+    server = serve(weights(SMALL_MODEL))
     for text in ("It's 1,234.5 km", "Zürich 東京 🙂", '{\n\t"a":  [1]\r\n}  ', "<|im_start|>user\nHi<|im_end|>"):
         assert post(server, "/tokenize", content=text).json()["tokens"] == reference.encode(text).ids
 
 
 @pytest.mark.slow
+@EMBEDDED
 def test_a_reply_does_not_depend_on_earlier_requests():
-    server = serve(weights("local"))
+    server = serve(weights(SMALL_MODEL))
     facts = "The Danube flows through Vienna, Bratislava, Budapest and Belgrade. " * 5
     question = facts + "Describe the river."
     replies = []

@@ -130,6 +130,7 @@ def test_errors_are_told_apart_by_their_wording(status, message, kind):
     assert getattr(fault, "feature", "tools") == "tools"
 
 
+@pytest.mark.slow
 def test_an_unknown_rejection_in_mid_run_fails_tasks_in_the_open_and_then_stops_the_run(cli, server):
     flags = ["--limit", 4, "--candidates", 1, "--concurrency", 1]
     clean = cli.run(*flags, "--store", "clean.duckdb")
@@ -166,6 +167,7 @@ def test_a_seed_that_is_refused_only_salts_the_key(server):
 
 
 @pytest.mark.parametrize("fault", [Fail(429), Fail(500), Fail(503), HANG_UP, "silence"])
+@pytest.mark.slow
 def test_a_passing_fault_is_retried_in_one_layer_and_changes_no_candidate(cli, server, fault):
     clean = cli.run("--store", "clean.duckdb")
     requests, faulty = server.served, first(2, fault, lambda asked: asked.kind == "judge")
@@ -186,6 +188,7 @@ def test_retry_after_is_honoured(server):
     assert times[1] - times[0] >= 1
 
 
+@pytest.mark.slow
 def test_concurrency_is_capped_and_backs_off_on_429(server):
     quiz = Quiz([f"{n}?" for n in range(24)])
     server.latency, server.script = 0.25, lambda asked: {"answer": "x"}
@@ -200,6 +203,7 @@ def test_concurrency_is_capped_and_backs_off_on_429(server):
 @pytest.mark.parametrize(
     "fault", [Fail(500), Fail(429, "You exceeded your current quota", code="insufficient_quota"), Fail(402)]
 )
+@pytest.mark.slow
 def test_spent_retries_or_quota_stop_the_run_and_mark_no_workflow_down(cli, server, fault):
     clean = cli.run("--store", "clean.duckdb")
     server.reset()

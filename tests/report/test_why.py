@@ -105,6 +105,7 @@ def test_another_endpoint_is_named(cli, server):
     assert parts(report) == ["model"] and other.url in report["differences"][0]["diff"][1]
 
 
+@pytest.mark.slow
 def test_changed_data_and_a_changed_task_are_named(cli, server, tmp_path):
     def run(question, sentence):
         record = {"_id": "q", "question": question, "answer": "Paris", "supporting_facts": [["France", 0]]}

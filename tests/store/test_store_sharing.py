@@ -50,6 +50,7 @@ def at_the_first_judge(server, action):
     server.script = script
 
 
+@pytest.mark.slow
 def test_other_processes_can_read_and_export_during_a_run_but_not_collect(cli, server):
     seen = {}
 
