@@ -12,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from inherit_mas.cli import main
+from inherit_mas.models import client
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.runtime import sender
 from inherit_store import Store, schema
@@ -44,6 +45,7 @@ def isolated(monkeypatch):
 def wire(request, monkeypatch):
     """A test that is marked `wire` reaches scripted servers through litellm and a socket."""
     if request.node.get_closest_marker("wire"):
+        client.litellm()  # now, or the import would count against the first call's time-out
         for name in NAMES:
             monkeypatch.delitem(HANDLERS, name)
 

@@ -72,10 +72,10 @@ def instance(schema: Schema, rng: random.Random) -> Any:
     return _FORMATTED.get(schema.get("format", "")) or f"text {rng.randrange(10**6)}"
 
 
-def _number(schema: Schema, rng: random.Random) -> float:
+def _number(schema: Schema, rng: random.Random) -> Any:
     """A whole number, if one lies within the bounds."""
-    high: float = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
-    low: float = schema.get("minimum", schema.get("exclusiveMinimum", 0 if high > 0 else high - 3))
+    high: Any = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
+    low: Any = schema.get("minimum", schema.get("exclusiveMinimum", 0 if high > 0 else high - 3))
     high = low + 3 if high == math.inf else high
     first = math.floor(low) + 1 if "exclusiveMinimum" in schema else math.ceil(low)
     last = math.ceil(high) - 1 if "exclusiveMaximum" in schema else math.floor(high)

@@ -1,4 +1,4 @@
-"""The viewer's data, server and report. tests/test_viewer_browser.py looks at the page itself."""
+"""The viewer's data, server and report. test_viewer_browser.py looks at the page itself."""
 
 import base64
 import gzip
