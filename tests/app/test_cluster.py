@@ -122,7 +122,11 @@ def test_a_scheduler_that_is_not_there_is_one_clear_error(scheme, cli, monkeypat
 @pytest.mark.parametrize(
     ("failure", "kind", "attributes"),
     [
-        (Fail(429, headers={"Retry-After": "7"}), Transient, {"crowded": True, "timed_out": False, "wait": 7}),
+        (
+            Fail(429, headers={"Retry-After": "7"}),
+            Transient,
+            {"crowded": True, "timed_out": False, "wait": 7, "usage": None},
+        ),
         (Fail(400, "json_schema is not supported"), Unsupported, {"feature": "json_schema"}),
         (Fail(400, "context length exceeded"), ModelFailure, {}),
         (Fail(402), Stopped, {}),

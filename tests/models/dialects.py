@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "dummy-key"
 DROP = object()
+PORTS = set()
+"""Of the servers that have been started."""
 
 
 class Refuse(Exception):
@@ -96,6 +98,7 @@ class Provider:
         self.signatures = set()
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.provider = self
+        PORTS.add(self._http.server_port)
         self.url = f"http://127.0.0.1:{self._http.server_port}{self.base}"
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
 
@@ -433,10 +436,11 @@ class Bedrock(Provider):
 
 
 class Ollama(Provider):
+    # A name in litellm's list: about any other it asks Ollama's default address.
     model, options = "ollama_chat/llama3.1", {}
 
     def read(self, path, headers, body):
-        require(path in ("/api/chat", "/api/generate"), f"no route {path}", 404, lesson=path == "/api/show")
+        require(path in ("/api/chat", "/api/generate"), f"no route {path}", 404)
         if len(json.dumps(body)) // 4 > body["options"].get("num_ctx", 4096):
             require(body.get("truncate") is False, "the oldest message would be dropped in silence")
             raise Refuse("the input length exceeds the context length", lesson=True)

@@ -1,8 +1,10 @@
 """Whole runs through real litellm, against servers that speak each provider's own format."""
 
 import asyncio
+import errno
 import json
 import os
+import socket
 from dataclasses import replace
 
 import pytest
@@ -31,13 +33,24 @@ OPTIONAL_YEAR = {
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch, tmp_path):
-    """No SDK may look for credentials of its own."""
+    """No SDK may look for credentials of its own, or connect to anything but these tests' servers."""
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, str(tmp_path / "none"))
+    connect, strays = socket.socket.connect, []
+
+    def guarded(self, address):
+        if self.family != socket.AF_UNIX and not (address[0] == "127.0.0.1" and address[1] in d.PORTS):
+            strays.append(address)
+            raise ConnectionRefusedError
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+    yield
+    assert not strays
 
 
 class Census(Quiz):
@@ -45,7 +58,7 @@ class Census(Quiz):
 
     def __init__(self, question="How many live in the capital?"):
         super().__init__([question])
-        self.tool = replace(self.tool, parameters=OPTIONAL_YEAR, function=lambda query: f"{FACT} people")
+        self.tool = replace(self.tool, parameters=OPTIONAL_YEAR, function=lambda **_: f"{FACT} people")
 
 
 def solve(provider, environment=None, options=None, **settings):
@@ -297,3 +310,19 @@ def test_the_doctor_finds_that_a_run_would_work(dialect):
     assert found.ok, found.checks
     assert found.checks[1].status == "ok"
     assert found.spent_tokens == provider.tokens
+
+
+@pytest.mark.parametrize("dialect", [d.OpenAI, d.Anthropic])
+def test_a_socket_that_cannot_be_opened_for_want_of_descriptors_is_named_as_that(dialect, monkeypatch):
+    create = socket.socket.__init__
+
+    def starved(self, family=-1, *arguments, fileno=None, **more):
+        if family == socket.AF_INET and fileno is None:
+            raise OSError(errno.EMFILE, "Too many open files")
+        create(self, family, *arguments, **more, **({} if fileno is None else {"fileno": fileno}))
+
+    with dialect() as provider, monkeypatch.context() as patch:
+        patch.setattr(socket.socket, "__init__", starved)
+        run = solve(provider)
+    assert isinstance(run.problem, Stopped)
+    assert "run out of file descriptors" in str(run.problem)
