@@ -11,7 +11,10 @@ from inherit_mas.runtime.ledger import Ledger
 
 
 class Limits:
-    """Calls go in order of arrival. Each reserves the most it could cost until it has been booked."""
+    """Admits live calls within the concurrency and the budgets.
+
+    Calls go in order of arrival. Each reserves the most it could cost until it has been booked.
+    """
 
     def __init__(self, ledger: Ledger, concurrency: int, tokens: int | None, usd: float | None) -> None:
         self.concurrency = concurrency

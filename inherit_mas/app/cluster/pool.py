@@ -20,7 +20,10 @@ _TRAVEL_SECONDS = 30.0
 
 
 class Pool:
-    """A call is never a Dask task: the scheduler runs a lost task again, and that would be paid for unbooked."""
+    """Sends each model call to one of a cluster's workers.
+
+    A call is never a Dask task: the scheduler runs a lost task again, and that would be paid for unbooked.
+    """
 
     def __init__(self, dask: Client, models: Sequence[Model]) -> None:
         self._dask, self._models = dask, models
