@@ -2,7 +2,9 @@ import json
 import os
 import subprocess
 import sys
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -24,6 +26,7 @@ from tokenizers import Tokenizer, pre_tokenizers
 from inherit_mas.models.local import hub
 
 WIDTH = 64
+Info = namedtuple("Info", "size")
 QUERY = "model.layers.0.self_attn.q_proj.weight"
 
 
@@ -97,6 +100,7 @@ def repo(cache, monkeypatch):
     fake = FakeHub()
     monkeypatch.setattr(hub, "list_repo_files", lambda _: list(fake.files))
     monkeypatch.setattr(hub, "hf_hub_download", fake.download)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda url: Info(len(fake.files[url.rpartition("/")[2]])))
     return fake
 
 
@@ -124,6 +128,30 @@ def test_conversion_keeps_values_and_interleaves_rotary_halves(repo, tiny):
     rows = [head + half + row for head in (0, 32) for row in range(16) for half in (0, 16)]
     assert np.allclose(stored["blk.0.attn_q.weight"], repo.tensors[QUERY][rows], atol=0.01)
     assert np.allclose(stored["blk.0.attn_v.weight"], repo.tensors[QUERY.replace("q_", "v_")], atol=0.01)
+
+
+def test_smollm3_is_converted_to_four_bits_with_a_template_that_holds_no_date(repo, capsys):
+    repo.files, _ = checkpoint(model_type="smollm3")
+    tokenizer = json.loads(repo.files["tokenizer.json"])
+    tokenizer["pre_tokenizer"]["pretokenizers"][0] = {"type": "Split"}
+    repo.files |= {"tokenizer.json": json.dumps(tokenizer).encode(), "tokenizer_config.json": b"{}"}
+    made = weights("local/test/third")
+    kinds = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(made.path).tensors}
+    assert (kinds["token_embd.weight"], kinds["blk.0.ffn_up.weight"]) == ("Q8_0", "Q4_0")
+    assert "Downloading test/third (0.0 GB), then converting it" in capsys.readouterr().err
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    assert post(serve(made), "/apply-template", messages=messages).json()["prompt"] == (
+        "<|im_start|>system\n## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+        "Be brief.<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
+    )
+
+
+@pytest.mark.parametrize(("probe", "lack"), [("shutil.disk_usage", "disk"), ("psutil.virtual_memory", "memory")])
+def test_too_little_room_is_refused_before_weights_are_fetched(repo, monkeypatch, probe, lack):
+    monkeypatch.setattr(probe, lambda *_: SimpleNamespace(free=10, available=10))
+    with pytest.raises(InputError, match=f"GB of {lack}"):
+        weights("local/test/tiny")
+    assert "model.safetensors" not in repo.fetched
 
 
 def test_the_same_checkpoint_gives_the_same_hash(tiny):
@@ -174,7 +202,7 @@ def test_a_file_is_chosen_by_name_or_quantization(repo, choice, file):
         (f"local/{__file__}", {}, "not a GGUF file"),
         ("local/test/empty", {"README.md": b""}, "no single-file GGUF"),
         ("local/test/many:Q2_K", {"a.gguf": b"", "b.gguf": b""}, "one of: a.gguf, b.gguf"),
-        ("local/test/other", checkpoint(model_type="qwen2")[0], "SmolLM2 kind"),
+        ("local/test/other", checkpoint(model_type="qwen2")[0], "SmolLM2 or SmolLM3 kind"),
     ],
     ids=["no name", "no file", "wrong format", "no model", "no such choice", "other architecture"],
 )
@@ -233,6 +261,8 @@ def test_a_prompt_past_the_context_is_an_error(tiny):
 def test_ctrl_c_during_generation_ends_the_process_silently_with_its_status(tiny):
     done = python("""
 import signal, sys, httpx
+from collections import namedtuple
+from types import SimpleNamespace
 from concurrent.futures import ThreadPoolExecutor
 from inherit_mas.models.local import serve
 from inherit_mas.models.local import weights

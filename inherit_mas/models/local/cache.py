@@ -17,6 +17,8 @@ DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 @dataclass(frozen=True)
 class Weights:
+    """A GGUF file and the hash of its content."""
+
     path: Path
     hash: str
 

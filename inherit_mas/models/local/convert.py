@@ -1,4 +1,4 @@
-"""Turn a safetensors checkpoint of the SmolLM2 kind into a Q8_0 GGUF file, without torch."""
+"""Turns a safetensors checkpoint of a SmolLM model into a quantized GGUF file, without torch."""
 
 import json
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import gguf
 import numpy as np
-import safetensors
+from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
@@ -15,42 +15,72 @@ from rich.progress import track
 from inherit_mas.core.errors import InputError
 
 SETTINGS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
-Q8_0 = gguf.GGMLQuantizationType.Q8_0
+Q4_0, Q8_0 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0
 
-# llama.cpp knows ways of splitting text by name only. This is the one it calls `smollm`.
-_SPLITTERS = [
-    {"type": "Digits", "individual_digits": True},
-    {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True},
-]
+# SmolLM3's own template holds today's date, which would change the replies under one key, and thinks by default.
+_SMOLLM3_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'system' %}## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+    "{% elif m.role == 'assistant' %}<think>\n\n</think>\n{% endif %}{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n<think>\\n\\n</think>\\n' }}{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Family:
+    """How one kind of model is converted."""
+
+    architecture: gguf.MODEL_ARCH
+    splitters: tuple[str, ...]
+    """The steps of its pre-tokenizer, by which it is recognised."""
+    pre_tokenizer: str
+    """llama.cpp knows ways of splitting text by name only."""
+    quantization: gguf.GGMLQuantizationType
+    chat_template: str | None = None
+    """Replaces the model's own."""
+
+
+_FAMILIES = {
+    "llama": Family(gguf.MODEL_ARCH.LLAMA, ("Digits", "ByteLevel"), "smollm", Q8_0),
+    "smollm3": Family(gguf.MODEL_ARCH.SMOLLM3, ("Split", "ByteLevel"), "smaug-bpe", Q4_0, _SMOLLM3_TEMPLATE),
+}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The settings files of a model that can be converted."""
+
+    family: Family
     config: dict[str, Any]
     tokenizer: dict[str, Any]
-    chat: dict[str, Any]
+    chat_template: str
 
     @classmethod
     def read(cls, name: str, *settings_files: Path) -> Self:
         config, tokenizer, chat = (json.loads(file.read_bytes()) for file in settings_files)
-        if not (
-            config.get("model_type") == "llama"
-            and not config.get("rope_scaling")
-            and (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers") == _SPLITTERS
-            and chat.get("chat_template")
-        ):
+        family = _FAMILIES.get(config.get("model_type"))
+        splitters = tuple(step["type"] for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ()))
+        template = (family and family.chat_template) or chat.get("chat_template")
+        if not family or config.get("rope_scaling") or splitters != family.splitters or not template:
             raise InputError(
-                f"{name} is not a chat model of the SmolLM2 kind, the only kind that can be converted. "
+                f"{name} is not a chat model of the SmolLM2 or SmolLM3 kind, the only kinds that can be converted. "
                 "Name a GGUF file, or a repository that holds one."
             )
-        return cls(config, tokenizer, chat)
+        return cls(family, config, tokenizer, template)
+
+    @property
+    def converted_share(self) -> float:
+        """About how large the GGUF file is beside 16-bit weights."""
+        block, size = gguf.GGML_QUANT_SIZES[self.family.quantization]
+        return 1.1 * size / block / 2
 
     def convert(self, tensor_files: list[Path], target: Path) -> None:
-        writer = gguf.GGUFWriter(target, "llama")
+        writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[self.family.architecture])
         self._add_shape(writer)
         self._add_tokenizer(writer)
-        for file in tensor_files:
-            self._add_tensors(writer, file)
+        tensors = [named for file in tensor_files for named in SafetensorsLocal(file).tensors.items()]
+        for source, tensor in track(tensors, "Converting", console=Console(stderr=True), transient=True):
+            self._add_tensor(writer, source, _floats(tensor))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -58,7 +88,7 @@ class Checkpoint:
 
     def _add_shape(self, writer: gguf.GGUFWriter) -> None:
         config = self.config
-        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{self.family.quantization.name}"])
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
@@ -77,35 +107,32 @@ class Checkpoint:
         }
         indexes = range(self.config["vocab_size"])
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre("smollm")
+        writer.add_tokenizer_pre(self.family.pre_tokenizer)
         writer.add_token_list([tokens.get(index, f"[PAD{index}]") for index in indexes])
         writer.add_token_types([kinds.get(index, gguf.TokenType.NORMAL) for index in indexes])
         writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
         writer.add_bos_token_id(self.config["bos_token_id"])
         writer.add_eos_token_id(self.config["eos_token_id"])
         writer.add_add_bos_token(False)
-        writer.add_chat_template(self.chat["chat_template"])
+        writer.add_chat_template(self.chat_template)
 
-    def _add_tensors(self, writer: gguf.GGUFWriter, file: Path) -> None:
-        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self.config["num_hidden_layers"])
+    def _add_tensor(self, writer: gguf.GGUFWriter, source: str, values: NDArray[np.float32]) -> None:
+        names = gguf.get_tensor_name_map(self.family.architecture, self.config["num_hidden_layers"])
+        if (name := names.get_name(source, try_suffixes=(".weight", ".bias"))) is None:
+            raise InputError(f"The checkpoint holds {source}, which is no part of a SmolLM model.")
         heads = {"q_proj": self.config["num_attention_heads"], "k_proj": self.config["num_key_value_heads"]}
-        # The library's order is random, and the same checkpoint must always give the same hash.
-        tensors = sorted(safetensors.deserialize(file.read_bytes()))  # type: ignore[no-untyped-call]
-        for source, tensor in track(tensors, "Converting", console=Console(stderr=True), transient=True):
-            name = names.get_name(source, try_suffixes=(".weight", ".bias"))
-            if name is None:
-                raise InputError(f"{file.name} holds {source}, which is no part of a SmolLM2 model.")
-            values = _floats(tensor)
-            if count := heads.get(source.split(".")[-2]):
-                # llama.cpp rotates neighbouring rows of a head, where the checkpoint pairs its two halves.
-                values = values.reshape(count, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-            if values.ndim == 1:
-                writer.add_tensor(name, values)
-            else:
-                writer.add_tensor(name, gguf.quantize(values, Q8_0), raw_dtype=Q8_0)
+        if count := heads.get(source.split(".")[-2]):
+            # llama.cpp rotates neighbouring rows of a head, where the checkpoint pairs its two halves.
+            values = values.reshape(count, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+        if values.ndim == 1:
+            writer.add_tensor(name, values)
+        else:
+            # The embeddings also give the output's probabilities, where rounding does the most harm.
+            kind = Q8_0 if name.startswith("token_embd") else self.family.quantization
+            writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
 
 
-def _floats(tensor: dict[str, Any]) -> NDArray[np.float32]:
+def _floats(tensor: LocalTensor) -> NDArray[np.float32]:
     """numpy cannot read bfloat16, but gguf can."""
-    raw = np.frombuffer(tensor["data"], np.uint8).reshape(*tensor["shape"][:-1], -1)
-    return gguf.dequantize(raw, gguf.GGMLQuantizationType[tensor["dtype"]])
+    raw = np.array(tensor.mmap_bytes()).reshape(*tensor.shape[:-1], -1)
+    return gguf.dequantize(raw, gguf.GGMLQuantizationType[tensor.dtype])

@@ -2,13 +2,15 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, list_repo_files
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.models.hub import hub_errors
 from inherit_mas.models.local.convert import SETTINGS_FILES, Checkpoint
+from inherit_mas.models.local.room import gigabytes, require_disk, require_memory
 
 _NOT_A_WHOLE_MODEL = re.compile(r"mmproj|-\d{5}-of-\d{5}\.gguf$")
 _OFFLINE = "name a file on disk: local/<file.gguf>"
@@ -23,15 +25,28 @@ def download(repo: str, choice: str, target: Path) -> None:
         with hub_errors(repo, _OFFLINE):
             return Path(hf_hub_download(repo, file, local_dir=staging))
 
+    def announce(wanted: list[str], converted_share: float = 0) -> None:
+        """Say what is about to happen, and refuse if it cannot."""
+        with hub_errors(repo, _OFFLINE):
+            sizes = {file: get_hf_file_metadata(hf_hub_url(repo, file)).size or 0 for file in wanted}
+        size, converted = sum(sizes.values()), int(sum(sizes.values()) * converted_share)
+        missing = sum(size for file, size in sizes.items() if not (staging / file).exists())
+        require_disk(repo, missing + converted, target.parent)
+        require_memory(repo, converted or size)
+        then = f", then converting it to {gigabytes(converted)}" if converted else ""
+        print(f"Downloading {repo} ({gigabytes(size)}){then}, once. It is kept in {target.parent}", file=sys.stderr)
+
     with hub_errors(repo, _OFFLINE):
         files = list_repo_files(repo)
     ggufs = [file for file in files if file.endswith(".gguf") and not _NOT_A_WHOLE_MODEL.search(file)]
     tensor_files = [file for file in files if re.fullmatch(r"model[-\w]*\.safetensors", file)]
     if ggufs:
-        ready = fetch(_choose(repo, choice, ggufs))
+        announce([chosen := _choose(repo, choice, ggufs)])
+        ready = fetch(chosen)
     elif tensor_files and set(SETTINGS_FILES) <= set(files) and not choice:
         # The small files come first, so an unsuitable model is refused before its weights are fetched.
         checkpoint = Checkpoint.read(repo, *map(fetch, SETTINGS_FILES))
+        announce(tensor_files, checkpoint.converted_share)
         ready = staging / "converted.gguf"
         checkpoint.convert([fetch(file) for file in sorted(tensor_files)], ready)
     else:

@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 
 from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.models.local.cache import Weights
+from inherit_mas.models.local.room import require_memory
 
 CONTEXT_TOKENS = 8192
 
 
 @dataclass(frozen=True)
 class Server:
+    """Where a running embedded model listens."""
+
     url: str
     api_key: str = field(repr=False)
 
@@ -40,6 +43,7 @@ def _start(weights: Weights) -> Server:
     except ModuleNotFoundError as error:
         raise missing_extra("local", "The embedded model") from error
 
+    require_memory(weights.path.name, weights.path.stat().st_size)
     api_key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
     params.model.path = str(weights.path)
