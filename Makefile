@@ -9,7 +9,7 @@ STUDIES := $(basename $(notdir $(wildcard experiments/studies/*.toml)))
 .PHONY: run test test-slow lint speed wheel pins $(STUDIES)
 
 run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a second run inherits it all
-	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 3 --stop-at never
+	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 2
 	$(BIN)/inherit-mas show
 	$(BIN)/inherit-mas audit
 

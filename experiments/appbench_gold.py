@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.plan_checks import Plan, print_table
-from inherit_mas.benchmarks.appbench.catalogue import catalogue, returned_by
+from inherit_mas.benchmarks.appbench.catalogue import returned_by
 from inherit_mas.benchmarks.appbench.environment import AppBench
 from inherit_mas.benchmarks.appbench.files import Case, find_files, read_cases, split_of
 from inherit_mas.core.errors import InputError
@@ -32,10 +32,10 @@ REASONS = {
 
 async def flags(cases: Mapping[str, Case]) -> dict[str, list[str]]:
     """The reason for each finding, by the ids of the gold plans that have any."""
-    environment, grants = AppBench(cases, picks_apps=False), {api.app.name for api in catalogue().values()}
+    environment = AppBench(cases, picks_apps=False)
     flagged = {}
     for id, case in cases.items():
-        tried = await dry_run(environment, case.task, case.gold, (), grants=grants)
+        tried = await dry_run(environment, case.task, case.gold, ())
         if findings := [*tried.findings, *environment.check(case.task, Plan(actions=case.gold), ())]:
             flagged[id] = [
                 next((why for words, why in REASONS.items() if words in f.message), str(f)) for f in findings

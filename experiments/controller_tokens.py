@@ -1,4 +1,4 @@
-"""What the meta-model and the judge cost a task over five full candidates.
+"""What a task costs over five full candidates.
 
     python -m experiments.controller_tokens [--data FOLDER] [--limit N]
 
@@ -27,7 +27,8 @@ from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_store import Store
 from tests.scripted import MODEL, Scripted
 
-TARGETS = {"workbench": 18_000, "hotpotqa": 10_000}
+TARGETS = {"workbench": 40_000, "hotpotqa": 53_136}
+"""Tokens a task in all."""
 CANDIDATES = 5
 
 Count = Callable[[str], int]
@@ -41,7 +42,7 @@ class Measured:
     """Tokens a task, by role."""
     inherited: dict[str, float]
     dearest: int
-    """The most that the meta-model and the judge cost on one task."""
+    """The most that one task cost."""
     requests: Sequence[Any]
 
     def total(self, *roles: str) -> float:
@@ -88,19 +89,19 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         len(tasks),
         {role: mean(role, False) for role in MODEL_ROLES},
         {role: mean(role, True) for role in MODEL_ROLES},
-        max(sum(row[3] for row in calls if row[0] != "worker" and row[2] == task.id) for task in tasks),
+        max(sum(row[3] for row in calls if row[2] == task.id) for task in tasks),
         server.requests,
     )
 
 
 def print_roles(runs: Sequence[Measured]) -> None:
     def row(run: Measured) -> list[str]:
-        totals = [run.total("meta"), run.total("judge"), run.total("meta", "judge"), TARGETS[run.name]]
+        totals = [run.total("meta"), run.total("judge"), run.total("worker"), run.total(*MODEL_ROLES)]
         saved = [run.inherited["worker"] / run.total("worker"), sum(run.inherited.values()) / run.total(*MODEL_ROLES)]
-        tokens = (f"{n:,.0f}" for n in (run.tasks, *totals, run.dearest, run.total("worker")))
+        tokens = (f"{n:,.0f}" for n in (run.tasks, *totals, TARGETS[run.name], run.dearest))
         return [run.name, *tokens, *(f"{share:.0%}" for share in saved)]
 
-    header = ["Benchmark", "Tasks", "Meta", "Judge", "Meta + judge", "Target", "Dearest task", "Workers"]
+    header = ["Benchmark", "Tasks", "Meta", "Judge", "Workers", "In all", "Target", "Dearest task"]
     print_table([*header, "Inherited, of workers", "Inherited, of all"], map(row, runs))
 
 
@@ -112,10 +113,10 @@ def print_requests(runs: Sequence[Measured], count: Count) -> None:
 
     rows = []
     for run in runs:
-        for kind in ("synthesis", "judge", "edit"):
-            sent = [parts(asked) for asked in run.requests if asked.kind == kind]
+        for kind in ("synthesis", "worker", "judge", "edit"):
+            sent = [parts(asked) for asked in run.requests if asked.kind == kind and asked.schema]
             means = (f"{fmean(column):,.0f}" for column in zip(*sent, strict=True))
-            rows.append([run.name, kind, f"{len(sent) / run.tasks:.1f}", *means])
+            rows.append([run.name, kind.replace("worker", "last node"), f"{len(sent) / run.tasks:.1f}", *means])
     print_table(["Benchmark", "Request", "Sent a task", "System", "Schema", "Case", "Completion", "In all"], rows)
 
 

@@ -24,6 +24,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
 from inherit_mas.data import read_records
+from inherit_mas.evolution.checks import own_findings
 from inherit_mas.tools.dry_run import dry_run
 from inherit_mas.tools.plan import Action
 
@@ -56,7 +57,7 @@ async def replay(environment: Benchmark, recorded: Path) -> list[Replay]:
         seen = [await readers[call.tool].invoke(call.arguments) for call in calls if call.tool in readers]
         plan = Plan(actions=[call for call in calls if call.tool not in readers])
         tried = await dry_run(environment, task, plan.actions, seen)
-        findings = [*tried.findings, *environment.check(task, plan, seen)]
+        findings = [*tried.findings, *await own_findings(environment, task, plan, seen)]
         right = (environment.score(task, plan) or {})["completion"] == 1
         replays.append(Replay(task, seen, plan, right, frozenset(f.severity for f in findings), tried.changes))
     return replays

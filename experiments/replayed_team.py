@@ -15,9 +15,12 @@ from inherit_mas.benchmarks.base import Benchmark, Source, as_benchmark
 from inherit_mas.benchmarks.hotpotqa.files import find_questions
 from inherit_mas.benchmarks.hotpotqa.questions import read_questions
 from inherit_mas.benchmarks.workbench.files import find_folder
+from inherit_mas.core.task import Task
+from inherit_mas.testing.prompts import agent_fields
 from tests.scripted import Say, agent, verdict
 
-WORDS = {"instruction": (30, 40), "report": (60, 90), "critique": (70, 80), "defect": (20, 30), "reason": (20, 30)}
+WORDS = {"instruction": (30, 40), "report": (60, 90), "critique": (50, 60), "defect": (20, 30), "reason": (20, 30)}
+WORDS |= {"task_asks_for": (20, 30), "reasoning": (30, 40)}
 QUESTIONS = 130
 
 _PROSE = """
@@ -48,21 +51,27 @@ class Replayed:
         if asked.kind == "worker":
             return self._work(asked, self.solutions[task], rng)
         if asked.kind == "judge":
-            review = {part: _text(part, task, rng) for part in ("critique", "defect")}
-            return verdict(asked, rng.randint(40, 95)) | review
-        fields = asked.schema["properties"]
+            review = {part: _text(part, task, rng) for part in ("task_asks_for", "critique", "defect")}
+            at_fault = rng.choice(asked.schema["properties"]["at_fault"]["enum"])
+            return verdict(asked, rng.randint(40, 95)) | review | {"at_fault": at_fault}
+        solution = self.solutions[task]
         if asked.kind == "synthesis":
-            return {"agents": _team(fields["agents"]["items"]["properties"]["tools"]["items"]["enum"], task, rng)}
-        return _edit(fields, task, rng)
+            team = {"team": {"agents": _team(agent_fields(asked)["tools"]["items"]["enum"], task, rng)}}
+            if writes := asked.schema["properties"].get("writes"):
+                return {"writes": _writes(writes["items"]["enum"], solution, rng)} | team
+            return team
+        return _edit(asked.schema["properties"], task, rng)
 
     def _work(self, asked: Any, solution: Solution, rng: Random) -> Any:
-        """Every node with tools makes all the reads, one a turn."""
-        if asked.may_call and (left := solution.reads[len(asked.results) :]):
+        """Every node with tools makes all the reads, one a turn, but for those that the engine made first."""
+        first = self.environment.first_reads(Task("", asked.task))
+        reads = [read for read in solution.reads if read not in first]
+        if asked.may_call and (left := reads[len(asked.results) :]):
             last_turn = len(asked.results) >= self.environment.max_turns - 2
             return Say(calls=[(name.replace(".", "_"), given) for name, given in (left if last_turn else left[:1])])
-        if asked.schema:
-            return solution.output
         facts = " ".join(reversed(asked.results)) or asked.section("Reports") or asked.section("Task")
+        if asked.schema:
+            return {"reasoning": _text("reasoning", facts, rng)} | solution.output
         return _text("report", facts, rng)
 
 
@@ -87,6 +96,7 @@ def hotpotqa(data: Path | None) -> Replayed:
     for question in questions:
         facts = question.supporting_facts or []
         queries = dict.fromkeys([question.question, *(title for title, _ in facts)])
+        # Spelled out, which is about as long as a fact with its number.
         cited = [{"title": title, "sentence": number} for title, number in facts]
         solutions[question.question] = Solution(
             [("search", {"query": query}) for query in queries], {"answer": question.answer, "supporting_facts": cited}
@@ -102,6 +112,12 @@ def _team(tools: Sequence[str], task: str, rng: Random) -> list[dict[str, Any]]:
     return [agent(role, _text("instruction", task, rng), held, reads) for role, held, reads in nodes]
 
 
+def _writes(offered: Sequence[str], solution: Solution, rng: Random) -> list[str]:
+    """The writes of the recorded plan, and one more that a cautious designer might name."""
+    planned = (action["tool"] for action in solution.output["actions"] if action["tool"] in offered)
+    return list(dict.fromkeys([*planned, rng.choice(offered)]))
+
+
 def _edit(fields: Mapping[str, Any], task: str, rng: Random) -> dict[str, Any]:
     """Rewrite any node, each as likely as the others. A team of three may gain a critic instead."""
     menu = fields["edit"]["enum"]
@@ -110,8 +126,9 @@ def _edit(fields: Mapping[str, Any], task: str, rng: Random) -> dict[str, Any]:
     return {
         "reason": _text("reason", task, rng),
         "edit": rng.choice(edits),
-        "tool": rng.choice(fields["tool"]["enum"]),
+        **({"tool": rng.choice(fields["tool"]["enum"])} if "tool" in fields else {}),
         "role": "critic",
+        "tools": [],
         "instruction": _text("instruction", task, rng),
     }
 

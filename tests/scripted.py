@@ -78,7 +78,7 @@ def _broken_schema(schema, strict):
         return "an empty enum"
     fields = schema.get("properties", {})
     if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False or (strict and schema.get("required") != list(fields))
+        strict and (schema.get("additionalProperties") is not False or schema.get("required") != list(fields))
     ):
         return "an object that is open or has optional fields"
     children = [*fields.values(), *schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]

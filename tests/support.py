@@ -17,7 +17,7 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Tool
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_store import Store
-from tests.scripted import MODEL
+from tests.scripted import MODEL, usual
 
 SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 EMBEDDED = pytest.mark.xdist_group("embedded")
@@ -63,14 +63,15 @@ def team(*nodes):
 
 
 SOLO = team(("solo", [], ["atlas.lookup"]))
+TOOLLESS = team(("solo", [], []))
 PAIR = team(("finder", [], ["atlas.lookup"]), ("writer", ["finder"], []))
 
 
 def run(server, environment=None, **settings):
     """Run in the current folder's store, and return the runner."""
     environment = environment or Quiz()
-    usual = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None}
-    job = Job.of(environment, environment.tasks(), Settings(**usual | settings))
+    defaults = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None}
+    job = Job.of(environment, environment.tasks(), Settings(**defaults | settings))
     with Store("inherit.duckdb", create=True) as store:
         asyncio.run((runner := Runner(store, job)).run())
     return runner
@@ -90,6 +91,11 @@ def write_questions(path, *questions):
     ]
     Path(path).write_text(json.dumps(records))
     return path
+
+
+def after_a_lookup(script):
+    """A script that first makes the tool call that is required of a node with no evidence."""
+    return lambda asked: usual(asked) if asked.body.get("tool_choice") == "required" else script(asked)
 
 
 def first(times, fault, when=lambda asked: True):

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, RootModel, create_model
 
 from inherit_mas.app.own_code import blaming
-from inherit_mas.app.tasks.environment import ONLY_TASK, Answer, Tasks
+from inherit_mas.app.tasks.environment import ONLY_TASK, Answer, Tasks, empty_answer
 from inherit_mas.core.environment import Finding
-from inherit_mas.core.errors import InputError, Refusal, explain
+from inherit_mas.core.errors import InputError, Misuse, Refusal, explain
 from inherit_mas.core.function import Function
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, cut
@@ -33,22 +33,23 @@ def only_task(text: str, procedure: Procedure, attributes: Attributes) -> Task:
 
 
 class OneTask(Tasks):
+    """One task, with the tools, output type and check that `evolve` was given."""
+
     name = "python"
-    brief = ""
 
     def __init__(
         self,
         task: Task,
         tools: Tools,
         output: Any,
-        check: Callable[[Any], Verdict] | None,
+        check: Callable[[Any], Verdict | Awaitable[Verdict]] | None,
         sandbox: Sandbox | None,
         authenticate: Authenticate,
     ) -> None:
         if not isinstance(tools, Iterable):
             raise InputError("tools takes a list, as in tools=[look_up]")
-        if check is not None and (not callable(check) or inspect.iscoroutinefunction(check)):
-            raise InputError("check must be a plain function of the output, not an async one")
+        if check is not None and not callable(check):
+            raise InputError("check must be a function of the output")
         if authenticate is not None and not callable(authenticate):
             raise InputError("authenticate must be a function that returns True or False")
         self.task = task
@@ -67,7 +68,6 @@ class OneTask(Tasks):
             pass  # a broken one shows now, before any token is spent
 
     def unwrapped(self, output: Any) -> Any:
-        """The output as the type that was asked for."""
         return output if self._is_model or output is None else output.answer
 
     @contextmanager
@@ -79,14 +79,17 @@ class OneTask(Tasks):
             with self._sandbox() as copies:
                 yield [*vetting, *map(self._stand_in, copies)]  # of two with one name, the later is used
 
-    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        findings = list(super().check(task, output, observations)) if self.output is Answer else []
+    async def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        findings = empty_answer(output) if self.output is Answer else []
         try:
-            return findings + _findings(self._check(self.unwrapped(output)) if self._check else None)
+            verdict = self._check(self.unwrapped(output)) if self._check else None
+            verdict = await verdict if inspect.isawaitable(verdict) else verdict
+            verdict = list(verdict) if isinstance(verdict, Iterator) else verdict
         except (AssertionError, ValueError, Refusal) as error:
-            return findings + _findings(explain(error))
+            verdict = explain(error)
         except Exception as error:  # a poor output can trip a check, and an unchecked one must not pass
-            return findings + _findings(f"the check raised {type(error).__name__}: {explain(error)}")
+            verdict = f"the check raised {type(error).__name__}: {explain(error)}"
+        return findings + _findings(verdict)
 
     def _stand_in(self, function: Tool | Function) -> Tool:
         copy = as_tool(function, writes=True)
@@ -119,4 +122,9 @@ def _findings(verdict: Verdict) -> list[Finding]:
         return [Finding("error", cut(as_text(verdict), MAX_MESSAGE_CHARS))]
     if isinstance(verdict, Finding):
         return [verdict]
+    if not isinstance(verdict, Iterable) or isinstance(verdict, Mapping | bytes):
+        raise Misuse(
+            f"check returned {cut(repr(verdict), 100)}, but it must say what is wrong, as text or findings. "
+            "To score an output with a number, pass the function as judge="
+        )
     return [finding for part in verdict for finding in _findings(part)]

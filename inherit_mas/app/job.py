@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter
 
 from inherit_mas.app.loader import load_environment, open_environment, runs_own_code, select_tasks
 from inherit_mas.app.methods import find_method, for_method
+from inherit_mas.app.own_code import find
 from inherit_mas.app.tasks.servers import refuse_secrets
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
@@ -17,7 +19,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
 from inherit_mas.core.settings import ModelRole, Settings
 from inherit_mas.core.task import Task, identity, is_personal
-from inherit_mas.evolution.context import Method
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution.context import PROMPTS, Method
+from inherit_mas.evolution.function_judge import JudgeFunction, require_judge
 from inherit_mas.evolution.staged import Staged
 from inherit_mas.extensions.designer import load_designer
 from inherit_mas.extensions.procedures import vet
@@ -26,6 +30,7 @@ from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.tools.groups import groups_of
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
@@ -45,9 +50,9 @@ class Origin:
     """Where the user's own code was started. It always runs there, so its relative paths keep their meaning."""
 
     @classmethod
-    def here(cls, name: str, source: Source) -> Self:
+    def here(cls, name: str, source: Source, settings: Settings) -> Self:
         refuse_secrets(source.options.get("mcp", ()))
-        return cls(name, source, Path.cwd() if runs_own_code(name, source) else None)
+        return cls(name, source, Path.cwd() if settings.judge or runs_own_code(name, source) else None)
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:
@@ -84,16 +89,31 @@ class Job:
     method: Method
     models: Mapping[ModelRole, Model]
     designer: "Designer | None"
+    judge: JudgeFunction | None
 
     @classmethod
     def of(
-        cls, environment: Environment, tasks: Sequence[Task], settings: Settings, origin: Origin | None = None
+        cls,
+        environment: Environment,
+        tasks: Sequence[Task],
+        settings: Settings,
+        origin: Origin | None = None,
+        *,
+        judge: JudgeFunction | None = None,
     ) -> Self:
+        """`judge` is the function that `settings.judge` names, if the caller has it already."""
         settings = for_method(settings)
         method = find_method(settings.method)
         grammar = TaskSpec(environment, tasks[0]).grammar
-        if settings.workflow and (problem := grammar.problem(settings.workflow)):
-            raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+        if settings.workflow:
+            workflow = _with_writes_named(settings.workflow, environment, tasks[0])
+            settings = settings.model_copy(update={"workflow": workflow})
+            if problem := grammar.problem(workflow):
+                raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+        if settings.judge:
+            require_judge(judge := find(settings.judge) if judge is None else judge)
+            if settings.judge_model and not settings.review:
+                raise InputError("--judge takes the place of --judge-model: give only one of them")
         if not isinstance(environment, Staged):
             for task in filter(is_personal, tasks):
                 vet(task, environment.tools(task))
@@ -107,7 +127,7 @@ class Job:
                     f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
-        return cls(environment, tasks, settings, origin, method, models, designer)
+        return cls(environment, tasks, settings, origin, method, models, designer, judge)
 
     @classmethod
     @contextmanager
@@ -123,11 +143,12 @@ class Job:
         if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
             stored |= {"workers": None, "scheduler": None}
         settings = Settings.of(**stored | changes)
-        sql = "SELECT task_id, task FROM results WHERE run_id = ? ORDER BY position"
-        texts = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
+        # By hash, since the texts may be more than one query can return.
+        sql = "SELECT task_id, sha256(task) FROM results WHERE run_id = ? ORDER BY position"
+        hashes = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
         with origin.opened() as environment:
-            tasks = select_tasks(environment, list(texts))
-            if changed := [task.id for task in tasks if identity(task) != texts[task.id]]:
+            tasks = select_tasks(environment, list(hashes))
+            if changed := [t.id for t in tasks if sha256(identity(t).encode()).hexdigest() != hashes[t.id]]:
                 raise InputError(
                     f"task {changed[0]} has changed since run {run_id} began: "
                     "start a new run, which inherits all that still applies"
@@ -154,8 +175,18 @@ class Job:
         settings["options"] = without_secrets(settings["options"])
         settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
         settings["roles"] = {role.name: role.description for role in self.environment.roles}
+        settings["prompts"] = PROMPTS
         settings["designer_digest"] = self.designer and self.designer.digest
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
+
+
+def _with_writes_named(workflow: Workflow, environment: Environment, task: Task) -> Workflow:
+    """A workflow file may also name groups of writes among its nodes' tools."""
+    groups = {group.name for group in groups_of(environment.tools(task))}
+    nodes = (node.but(tools=tuple(tool for tool in node.tools if tool not in groups)) for node in workflow.nodes)
+    return Workflow(
+        nodes=tuple(nodes), writes=tuple(dict.fromkeys([*workflow.writes, *sorted(workflow.grants & groups)]))
+    )
 
 
 def _merged(stored: Any, given: Any) -> Any:

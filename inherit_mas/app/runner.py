@@ -1,23 +1,24 @@
 """Carrying out a job: many tasks at once, each saved as it goes, stoppable and resumable."""
 
 import asyncio
+import json
 import secrets
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from inherit_mas.app.cluster import sending
 from inherit_mas.app.first_workflow import FirstWorkflows
 from inherit_mas.app.job import Job
-from inherit_mas.core.errors import InheritError, InputError, ProviderError, Stopped, explain
+from inherit_mas.core.errors import InheritError, InputError, Misuse, ProviderError, Stopped, explain
 from inherit_mas.core.events import RunEvent, TaskEvent
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
-from inherit_mas.evolution.context import TaskContext
+from inherit_mas.evolution.context import PROMPTS, TaskContext
 from inherit_mas.evolution.records import candidate_row
-from inherit_mas.evolution.staged import Staged
 from inherit_mas.extensions.procedures import admitted
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
@@ -45,6 +46,8 @@ class Runner:
         self.store, self.job = store, job
         self.run_id = run_id or secrets.token_hex(6)
         self.finished = self.failed = 0
+        self.restarted = 0
+        """Unfinished tasks whose candidates were set aside, because other prompts made them."""
         self.problem: Exception | None = None
         """Why the run did not complete, if it did not."""
         self._journal = Journal(store)
@@ -54,6 +57,7 @@ class Runner:
         self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
         self._sender = sender = Sender(settings, self.ledger, self._limits, capabilities)
         self._gateway = Gateway(settings, job.models, self.ledger, sender, capabilities, resuming=run_id is not None)
+        self._copies = _copies(job.tasks)
         self._connecting: asyncio.Timeout | None = None
         self._lanes: list[asyncio.Task[None]] = []
 
@@ -111,8 +115,21 @@ class Runner:
             raise InputError(f"run {self.run_id} has been removed")
         going = {"status": "running", "message": None, "finished_at": None}
         run = tables.Run.model_validate(stored, update=going | {"settings": as_text(self.job.stored_settings())})
+        todo = [pair for pair in enumerate(self.job.tasks) if pair[1].id not in done]
+        if json.loads(stored.settings).get("prompts") != PROMPTS:
+            self._set_aside([task.id for _, task in todo])
         await self._journal.commit(run)
-        return run, (pair for pair in enumerate(self.job.tasks) if pair[1].id not in done)
+        return run, iter(todo)
+
+    def _set_aside(self, task_ids: list[str]) -> None:
+        """Keep these tasks' candidates as drafts, before round 0. Other prompts made them, so the tasks start again."""
+        rows = [row for row, _ in Records(self.store).candidates_so_far(self.run_id, task_ids)]
+        own = [row for row in rows if row.run_id == self.run_id]
+        rounds = Counter(row.task_id for row in own)
+        self.restarted = len(rounds)
+        for row in own:
+            aside = {"status": "draft", "round": row.round - rounds[row.task_id], "metrics": None}
+            self._journal.add(tables.Candidate.from_record(row.model_dump() | aside))
 
     def _close(self, run: tables.Run) -> None:
         if self.finished < len(self.job.tasks):
@@ -133,39 +150,43 @@ class Runner:
         while not self._limits.stop and (pair := next(todo, None)):
             status = "pending"
             try:
-                await self._solve(*pair)
-                status = "completed"
+                status = await self._solve(*pair)
             except Stopped as stop:  # no workflow is marked down for it
                 self.problem = stop
-            except (ProviderError, StoreError) as error:
+            except (ProviderError, StoreError, Misuse) as error:
                 self._limits.halt(error)
             except Exception as error:
-                self._fail(*pair, error)
-                status = "failed"
+                kind = "" if isinstance(error, InheritError) else f"{type(error).__name__}: "
+                status = self._fail(*pair, kind + explain(error))
             self.finished += status != "pending"
             self.ledger.emit(TaskEvent(pair[1].id, status))
 
-    async def _solve(self, position: int, task: Task) -> None:
+    async def _solve(self, position: int, task: Task) -> str:
+        """Returns the task's status."""
         environment = self.job.environment
         self.ledger.emit(TaskEvent(task.id, "running"))
-        context = TaskContext(self._gateway, TaskSpec(environment, task), self._source)
-        stage = environment.stage if isinstance(environment, Staged) else admitted
-        winner = await stage(context, self.job.method)
+        spec, copy = TaskSpec(environment, task), self._copies.get(position, 0)
+        context = TaskContext(self._gateway, spec, self._source, self.job.judge, copy)
+        winner = await admitted(context, self.job.method)
         # Only now, with the winner chosen, is the gold answer looked at.
         metrics = {c.id: environment.score(task, c.output) for c in context.candidates if c.completed}
         rows = [candidate_row(self.run_id, task.id, c, metrics[c.id]) for c in context.candidates if metrics.get(c.id)]
+        self._journal.add(*rows)
+        if winner.output is None:
+            return self._fail(position, task, winner.findings[0].message, winner.id)
         result = self._task_row(position, task, metrics[winner.id], status="completed", candidate_id=winner.id)
-        self._journal.add(*rows, result)
+        self._journal.add(result)
+        return result.status
 
-    def _fail(self, position: int, task: Task, error: Exception) -> None:
+    def _fail(self, position: int, task: Task, why: str, winner: str | None = None) -> str:
         """It scores as no output, so that failing cannot raise a run's average."""
-        kind = "" if isinstance(error, InheritError) else f"{type(error).__name__}: "
-        why, metrics = as_text(kind + explain(error)), None
+        why, metrics = as_text(why), None
         log().error("task failed", task=task.id, why=why)
         with suppress(Exception):  # the scorer may be what failed
             metrics = self.job.environment.score(task, None)
         self.failed += 1
-        self._journal.add(self._task_row(position, task, metrics, status="failed", error=why))
+        self._journal.add(self._task_row(position, task, metrics, status="failed", error=why, candidate_id=winner))
+        return "failed"
 
     def _task_row(self, position: int, task: Task, metrics: Any = None, **outcome: Any) -> tables.Task:
         return tables.Task.model_construct(
@@ -177,3 +198,14 @@ class Runner:
             metrics=None if metrics is None else as_text(metrics),
             **outcome,
         )
+
+
+def _copies(tasks: Sequence[Task]) -> dict[int, int]:
+    """By position, how many earlier tasks have the same text, where there are any."""
+    seen: Counter[str] = Counter()
+    copies = {}
+    for position, task in enumerate(tasks):
+        if earlier := seen[text := task.text]:
+            copies[position] = earlier
+        seen[text] += 1
+    return copies

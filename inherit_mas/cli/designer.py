@@ -67,7 +67,7 @@ def train(
     with ExitStack() as stack:
         scope: dict[str, Any] = {"environment": environment}
         if environment and (picks_tasks or ":" in environment):
-            origin = Origin.here(environment, source)
+            origin = Origin.here(environment, source, settings)
             loaded = stack.enter_context(origin.opened())
             chosen = select_tasks(loaded, None if tasks is None else wanted_ids(loaded, tasks), limit)
             scope = {"environment": loaded.name, "tasks": chosen, "roles": loaded.roles}

@@ -18,7 +18,7 @@ from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, console, dollars, one_line, print_json, print_metrics, say
 from inherit_mas.core.events import CallEvent, CandidateEvent, Event, RunEvent, TaskEvent
-from inherit_mas.report.summary import summarize
+from inherit_mas.report.summary import setbacks, summarize
 from inherit_store import Store, StoreFull
 from inherit_store.store import EVERY_ROW
 
@@ -31,7 +31,7 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
 
     def report(summary: dict[str, Any]) -> None:
         if json:
-            print_json(summary | {"breakdown": _breakdown(runner)} | _answer(runner))
+            print_json(summary | {"restarted": runner.restarted, "breakdown": _breakdown(runner)} | _answer(runner))
         else:
             _print_summary(runner, summary, store_flag(path))
 
@@ -45,7 +45,7 @@ def follow(runner: Runner, report: Callable[[dict[str, Any]], None], way_on: str
     complain(f"Run {runner.run_id}: {_count(len(job.tasks), 'task')} of {job.environment.name} on {models}")
     try:
         asyncio.run(_watch(runner))
-        report(summarize(runner.store, runner.run_id))
+        report(summarize(runner.store, runner.run_id) | setbacks(runner.store, runner.run_id))
     except StoreFull as full:
         runner.problem = full
     if problem := runner.problem:
@@ -156,8 +156,13 @@ def _print_answer(answer: dict[str, Any]) -> None:
 
 
 def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
-    run_id = runner.run_id
-    say(f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done")
+    run_id, failed = runner.run_id, f", {summary['failed']:,} failed" * bool(summary["failed"])
+    say(f"Run {run_id} {summary['status']}: {summary['completed']} of {_count(summary['tasks'], 'task')} done{failed}")
+    if runner.restarted:
+        say(f"{_count(runner.restarted, 'unfinished task')} started again: the prompts changed after the run began.")
+    failures = "SELECT task_id, error FROM results WHERE run_id = ? AND status = 'failed' ORDER BY position LIMIT ?"
+    for task_id, error in runner.store.sql(failures, [run_id, _OUTPUTS_SHOWN]).rows:
+        say(f"  {task_id} failed: {one_line(error, 300)}")
     if answer := _answer(runner):
         _print_answer(answer)
     elif summary["tasks"] <= _OUTPUTS_SHOWN:
@@ -185,6 +190,9 @@ def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
 def print_cost(summary: dict[str, Any]) -> None:
     tokens, cost = summary["tokens"], dollars(summary["spent_usd"])
     say(f"\nTokens: {tokens['spent']:,} spent, {tokens['inherited']:,} inherited. Cost: {cost}")
+    for name, title in (("failed_calls", "Failed calls"), ("fallbacks", "Syntheses that fell back to one node")):
+        if causes := summary[name]:
+            say(f"{title}: {'; '.join(f'{count:,} {one_line(cause, 100)}' for cause, count in causes.items())}")
 
 
 def _count(number: int, noun: str) -> str:

@@ -74,9 +74,10 @@ def _start(
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
 
-    origin = Origin.here(name, flags.take_source(given, data, tasks))
+    source = flags.take_source(given, data, tasks)
+    origin = Origin.here(name, source, settings := Settings.of(**given))
     with origin.opened() as environment:
         chosen = select_tasks(environment, None if tasks is None else wanted_ids(environment, tasks), limit)
-        job = Job.of(environment, chosen, Settings.of(**given), origin)
+        job = Job.of(environment, chosen, settings, origin)
         with open_store(store, create=True) as opened:
             carry_out(opened, store, job, json=json)

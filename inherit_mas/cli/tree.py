@@ -29,12 +29,15 @@ def _headline(candidate: dict[str, Any]) -> Text:
     is_draft = candidate["status"] == "draft"
     standing = score + ("" if candidate["valid"] else ", invalid")
     standing = {"failed": "failed", "draft": "draft, not run"}.get(candidate["status"], standing)
+    standing = "set aside" if is_draft and candidate["nodes"] else standing
+    standing = "no edit would help" if candidate["origin"] == "stop" else standing
+    cost = "  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"])
     return Text.assemble(
         (f"{candidate['round']} {candidate['candidate_id'][:8]}  ", "dim"),
         (one_line(change or candidate["origin"], 200), "bold"),
         (f"  {standing}", "dim" if is_draft else "green" if candidate["valid"] else "red"),
         ("  ★ selected" if candidate["selected"] else "", "yellow"),
-        ("  {spent:,} tokens spent, {inherited:,} inherited".format(**candidate["tokens"]) * (not is_draft), "dim"),
+        (cost if any(candidate["tokens"].values()) or not is_draft else "", "dim"),
     )
 
 
@@ -43,7 +46,9 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
         if text is not None:
             yield Text.assemble((f"  {label}: ", "dim"), (one_line(cell(text), width), style))
 
-    yield from note("why", candidate["rationale"] if detailed or candidate["origin"] == "review" else None)
+    yield from note("why", candidate["rationale"] if detailed or candidate["origin"] in ("review", "stop") else None)
+    if candidate["origin"] == "stop":
+        return
     for node, run in zip_longest((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"]):
         name = node["id"] + (f" ← {', '.join(node['inputs'])}" if node["inputs"] else "")
         tools = ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
@@ -54,6 +59,7 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
         )
         if detailed:
             yield Text(f"    {one_line(node['instruction'], width)}", "italic")
+    yield from note("may plan", ", ".join((candidate["workflow"] or {}).get("writes", ())) or None)
     yield from note("output", candidate["output"])
     for finding in candidate["findings"]:
         yield from note(finding["severity"], finding["message"], "red" if finding["severity"] == "error" else "yellow")

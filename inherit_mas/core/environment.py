@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -31,6 +31,17 @@ class Finding:
         return f"{self.severity}: {self.message}"
 
 
+@dataclass(frozen=True)
+class Passage:
+    """A piece of a tool's result that an output can cite."""
+
+    source: str
+    """The title that it is shown under."""
+    text: str
+    citation: Any = field(hash=False)
+    """What the output holds when it cites this passage, as JSON data."""
+
+
 class Environment(ABC):
     """Subclass this to evolve workflows on tasks of your own. Only `tasks` and `output` are required."""
 
@@ -41,6 +52,10 @@ class Environment(ABC):
     """What the judge alone is told."""
     output: type[BaseModel]
     """What the last node returns. With write tools, the engine adds a field `actions`: the plan."""
+    reasoning_field: str = "reasoning"
+    """The last node thinks in this field first. It is added to the reply and dropped again, unless `output` has it."""
+    citation_field: str | None = None
+    """The list in `output` that cites `passages`. The last node fills it by picking their numbers."""
     roles: Sequence[Role] = ROLES
     max_turns: int = 8
     """Model calls a node may make; the last one has to conclude."""
@@ -57,6 +72,14 @@ class Environment(ABC):
         """
         return ()
 
+    def first_reads(self, task: Task) -> Sequence[tuple[str, dict[str, Any]]]:
+        """Calls of read tools, each a name and arguments, whose results every node starts with at no model call."""
+        return ()
+
+    def passages(self, observation: Observation) -> Sequence[Passage]:
+        """What can be cited in a tool's result. Agents are shown these in its place, numbered and each once."""
+        return ()
+
     def authenticate(self, task: Task) -> bool | Awaitable[bool]:
         """Whether the task may be fulfilled. No agent starts unless this returns True. It may be `async`."""
         return True
@@ -68,9 +91,15 @@ class Environment(ABC):
         """
         return nullcontext()
 
-    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        """Inspect an output without the gold answer and without a model."""
+    def check(
+        self, task: Task, output: Any, observations: Sequence[Observation]
+    ) -> Sequence[Finding] | Awaitable[Sequence[Finding]]:
+        """Inspect an output without the gold answer and without a model. It may be `async`."""
         return ()
+
+    def unwrapped(self, output: Any) -> Any:
+        """The output as the user's own functions are given it."""
+        return output
 
     def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
         """What the judge is shown of the observations. `output` is None if the workflow gave none."""

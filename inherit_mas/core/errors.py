@@ -13,6 +13,10 @@ class InputError(InheritError):
     exit_status = 2
 
 
+class Misuse(InputError):
+    """A function of the user's returned something that it may not. Every task would meet it, so the run stops."""
+
+
 class ProviderError(InheritError):
     """A refusal by a model's provider that will hold for every call, such as a bad key or an unknown model."""
 

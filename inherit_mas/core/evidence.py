@@ -1,4 +1,4 @@
-"""What the judge is shown of a candidate's observations.
+"""A digest of tool results, for the judge and for nodes that read another's report.
 
 Most of the saving loses nothing: rows go under one header, and what repeats is said once. An output may rest
 on a count, a comparison or an absence, so every row and every short cell stays. Long text is cut only where
@@ -10,7 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -36,9 +36,11 @@ class _Result:
 
     columns: _Row
     rows: Sequence[_Row]
+    note: str = ""
+    """What the tool said beside the table, such as that there are more rows."""
 
 
-def digest_observations(task: str, output: Any, observations: Sequence[Observation]) -> str:
+def digest_observations(task: str, output: Any, observations: Sequence[Observation], room: int = MAX_CHARS) -> str:
     """Each observation once, with every cut marked."""
     calls: dict[str, dict[str, None]] = defaultdict(dict)
     for seen in observations:
@@ -49,7 +51,7 @@ def digest_observations(task: str, output: Any, observations: Sequence[Observati
     used = _words(*(text for _, text in leaves(data)))
     asked = {word for word in _words(task) if len(word) > 3}
     whole = {row for result in results for row in (result.rows if empty_plan else _relied_on(result, used, asked))}
-    writer = _Writer(results, whole, used)
+    writer = _Writer(results, whole, used, room)
     for same_calls, result in zip(calls.values(), results, strict=True):
         writer.add("; ".join(same_calls), result)
     return well_formed("\n".join(writer.lines))
@@ -105,10 +107,10 @@ def _compacted(value: Any) -> _Result | None:
             isinstance(row, dict) and row.keys() == first.keys() for row in value
         ):
             return _table(list(first), [[row[name] for name in first] for row in value])
-        case {"columns": [_, *_] as columns, "rows": [_, *_] as rows, **rest} if not rest and all(
+        case {"columns": [_, *_] as columns, "rows": [_, *_] as rows, **rest} if rest.keys() <= {"note"} and all(
             isinstance(row, list) and len(row) == len(columns) for row in rows
         ):
-            return _table(columns, rows)
+            return replace(_table(columns, rows), note=str(rest.get("note", "")))
         case dict() if value and all(_DAY.fullmatch(k) and isinstance(v, int | float) for k, v in value.items()):
             months = groupby(value, lambda day: day[:7])
             series = (f"{month} by day: {' '.join(f'{d[8:]}={value[d]}' for d in days)}" for month, days in months)
@@ -125,10 +127,10 @@ def _table(columns: list[Any], rows: list[list[Any]]) -> _Result:
 
 
 class _Writer:
-    def __init__(self, results: Sequence[_Result], whole: set[_Row], used: set[str]) -> None:
+    def __init__(self, results: Sequence[_Result], whole: set[_Row], used: set[str], room: int) -> None:
         self.lines: list[str] = []
         self._whole, self._used = whole, used
-        self._room = MAX_CHARS
+        self._room = room
         self._shown: set[tuple[_Row, _Row]] = set()
         distinct = {(result.columns, row) for result in results if result.columns for row in result.rows}
         self._first_cells = Counter(row[0] for _, row in distinct)
@@ -157,7 +159,7 @@ class _Writer:
             if same:
                 heading += ", all with " + ", ".join(f"{columns[i]}={rows[0][i]}" for i in sorted(same))
             body[:0] = [heading, "|".join(columns[i] for i in varying)] if any_new else [heading]
-        self.lines.append(f"{calls} -> " + "\n".join(body))
+        self.lines.append(f"{calls} -> " + "\n".join([*body, *([f"({result.note})"] if result.note else [])]))
 
     def _is_above(self, columns: _Row, row: _Row) -> bool:
         """Whether it was shown, and its first cell is enough to find it."""

@@ -1,7 +1,7 @@
 """JSON schemas in the form that providers' strict modes accept."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,11 @@ def record(**properties: Schema) -> Schema:
 
 def choice(values: Iterable[str]) -> Schema:
     return {"type": "string", "enum": list(values)}
+
+
+def some_of(values: Sequence[str]) -> Schema:
+    """A list of these values. Without the limit, a small model repeats them."""
+    return {"type": "array", "items": choice(values), "maxItems": len(values)}
 
 
 def string(local_limit: int) -> Schema:
@@ -62,7 +67,10 @@ def strict(schema: Schema) -> Schema:
 
 def tool_parameters(schema: Schema) -> Schema:
     """For a native tool call: as `strict`, but optional fields stay so. Groq refuses a call without a required one."""
-    return _tightened(inlined(schema), all_required=False)
+    parameters = _tightened(inlined(schema), all_required=False)
+    # Outside strict mode these bind nothing, and they would be paid for at every turn.
+    idle = [("required", []), ("additionalProperties", False)]
+    return {key: value for key, value in parameters.items() if (key, value) not in idle}
 
 
 def as_meant(value: Any, schema: Any) -> Any:
@@ -109,6 +117,12 @@ def is_closed(schema: Schema) -> bool:
 def unbounded(schema: Schema) -> Schema:
     """For hosted models, where a long reply is not an error."""
     return _map_children({key: v for key, v in schema.items() if key not in _LENGTH_LIMITS}, unbounded)
+
+
+def widened(schema: Schema, factor: int) -> Schema:
+    """With each limit on a string's length multiplied."""
+    schema = _map_children(schema, lambda child: widened(child, factor))
+    return schema | {"maxLength": schema["maxLength"] * factor} if "maxLength" in schema else schema
 
 
 def bounded(schema: Schema, chars: int, items: int) -> Schema:

@@ -75,15 +75,18 @@ class Settings(Declared, frozen=True):
     review: bool = _first(False, "Review it step by step before it runs.")
 
     method: str = _evolution("inherit", "inherit, or a baseline: react, best-of-n, evoagent, evomas or tacomas.")
+    judge: str | None = _evolution(
+        None, "Your function of an output, from 0 to 1, as the judge in place of a model.", "MODULE:NAME"
+    )
     candidates: int = _evolution(
         5, "The most candidates a task gets. Unless it is set, evoagent takes 4 and tacomas 10.", ge=1, le=100
     )
     stop_at: Annotated[float, Field(ge=0, le=100)] | None = _evolution(
-        100, "Stop a task at a clean candidate with this score.", "SCORE|never", kind=str
+        100, "Stop a task at a clean candidate with this score or with no defect.", "SCORE|never", kind=str
     )
-    drop: bool = _evolution(True, "Drop the nodes judged useless or harmful.")
+    drop: bool = _evolution(True, "Drop the nodes judged useless.")
     checks: bool = _evolution(True, "Check each output by code before it is judged.")
-    restart: bool = _evolution(True, "Use the last slot for a fresh workflow if evolution stalls.")
+    restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
 
     concurrency: int | None = _sending(None, "The most calls in flight.", ge=1, le=1024, shown="8, or 1 for local")

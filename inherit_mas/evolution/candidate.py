@@ -14,6 +14,8 @@ from inherit_mas.runtime.worker import NodeRun
 
 @dataclass(frozen=True)
 class Proposal:
+    """A workflow that a method wants evaluated, and how it came about."""
+
     origin: str
     workflow: Workflow | None
     """None if no valid one was proposed; then `error` says why."""
@@ -26,15 +28,23 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Judgement:
+    """What the judge made of a candidate."""
+
     score: float | None = None
     critique: str | None = None
     defect: str | None = None
     verdicts: Mapping[str, str] = field(default_factory=dict)
     error: str | None = None
+    at_fault: str | None = None
+    """The node where the defect starts."""
+    flawless: bool = False
+    """Whether the judge said that there is no defect."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A proposal with its nodes' work, the checks' findings and the judgement."""
+
     id: str
     round: int
     proposal: Proposal
@@ -52,7 +62,7 @@ class Candidate:
 
     @property
     def status(self) -> str:
-        """A draft is a workflow that was revised before it could run."""
+        """A draft is a workflow that did not run: it was revised first, or the editor stopped."""
         return "completed" if self.completed else "draft" if self.proposal.workflow else "failed"
 
     @property

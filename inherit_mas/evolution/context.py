@@ -14,6 +14,7 @@ from inherit_mas.core.settings import ModelRole
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.checks import checked
+from inherit_mas.evolution.function_judge import JudgeFunction, judge_by_function
 from inherit_mas.evolution.judge import judge
 from inherit_mas.evolution.records import candidate_rows
 from inherit_mas.models.types import Request, system, user
@@ -26,6 +27,9 @@ from inherit_mas.runtime.worker import ExecutionOptions, NodeRun
 
 T = TypeVar("T")
 _USUAL = ExecutionOptions()
+_SAMPLES_A_COPY = 1000
+PROMPTS = 2
+"""Raise it when a change to the prompts gives a task another path, so that `resume` starts that task again."""
 
 
 class WorkflowSource(Protocol):
@@ -40,11 +44,20 @@ class WorkflowSource(Protocol):
 class TaskContext:
     """Evaluates and records one task's candidates. Calls are booked to the candidate that comes next."""
 
-    def __init__(self, gateway: Gateway, spec: TaskSpec, source: WorkflowSource) -> None:
+    def __init__(
+        self,
+        gateway: Gateway,
+        spec: TaskSpec,
+        source: WorkflowSource,
+        judge: JudgeFunction | None = None,
+        copy: int = 0,
+    ) -> None:
+        """`copy` counts the run's earlier tasks with the same text: each is sampled separately."""
         self.gateway, self.spec, self.settings = gateway, spec, gateway.settings
         self.task = spec.task
         """As it was given. The spec may be replaced by one whose task says more."""
-        self.source = source
+        self.source, self._judge = source, judge
+        self._sample = copy * _SAMPLES_A_COPY
         self.candidates: list[Candidate] = []
         self._sites: dict[tuple[str, str | None], CallSite] = {}
         self._tokens: dict[str, int] = {}
@@ -66,11 +79,12 @@ class TaskContext:
 
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
         """`brief` is the same for every task and `case` is not. Raises ModelFailure."""
-        request = Request([system(brief), user(case)], schema, sample=(len(self.candidates), 0))
+        request = Request([system(brief), user(case)], schema, sample=(self._sample + len(self.candidates), 0))
         return await ask(self.gateway, self._site("meta"), request, read)
 
     async def ask_judge(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
-        return await ask(self.gateway, self._site("judge"), Request([system(brief), user(case)], schema), read)
+        request = Request([system(brief), user(case)], schema, sample=(self._sample, 0))
+        return await ask(self.gateway, self._site("judge"), request, read)
 
     async def evaluate(
         self, proposal: Proposal, *, judged: bool = True, options: ExecutionOptions = _USUAL
@@ -80,11 +94,14 @@ class TaskContext:
         if proposal.workflow:
             nodes = await self.execute(proposal.workflow, self.spec, options)
             candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
-            if judged:
+            if self._judge:  # it costs no token, so even a method that needs no score gets one
+                candidate = replace(candidate, judgement=await judge_by_function(self._judge, self.spec, candidate))
+            elif judged:
                 candidate = replace(candidate, judgement=await judge(self.ask_judge, self.spec, candidate))
         return await self._save(candidate)
 
     async def execute(self, workflow: Workflow, spec: TaskSpec, options: ExecutionOptions = _USUAL) -> list[NodeRun]:
+        options = replace(options, attempt=self._sample + options.attempt)
         return await execute(self.gateway, spec, workflow, lambda node_id: self._site("worker", node_id), options)
 
     async def keep(
@@ -109,11 +126,15 @@ class TaskContext:
             await self._commit(last)
         return last
 
+    async def save_unrun(self, proposal: Proposal) -> None:
+        """Save a decision to run nothing more, so that its reason and its calls have a row. It takes no slot."""
+        await self._commit(self._next(proposal))
+
     def _next(self, proposal: Proposal) -> Candidate:
         return Candidate(self._id(len(self.candidates)), len(self.candidates), proposal)
 
     def _id(self, number: int) -> str:
-        return digest([self.gateway.ledger.run_id, self.spec.task.id, number])[:16]
+        return digest([self.gateway.ledger.run_id, self.spec.task.id, number, PROMPTS])[:16]
 
     async def _save(self, candidate: Candidate) -> Candidate:
         await self._commit(candidate)

@@ -1,28 +1,29 @@
 """How workflows and results are put to the meta-model and the judge. Each is said once, and briefly."""
 
-from inherit_mas.core.text import as_text
+import re
+
+from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.tools.apps import apps_of
+from inherit_mas.runtime.spec import TaskSpec, signature
+from inherit_mas.runtime.worker import NodeRun
+from inherit_mas.tools.groups import GroupedTool, groups_of
 
 
 def setting(spec: TaskSpec) -> str:
-    """The static facts that a designer needs."""
+    """What a team can be made of."""
     roles = "; ".join(f"{role.name} {role.description}" for role in spec.grammar.roles)
     tools = spec.schemas.catalogue and f"Read tools:\n{spec.schemas.catalogue}"
-    return "\n".join(filter(None, [spec.environment.brief, f"Roles: {roles}.", tools, _writes(spec)]))
+    first = ", ".join(dict.fromkeys(name for name, _ in spec.environment.first_reads(spec.task)))
+    first = first and f"Every agent starts with what {first} finds for the task as it is worded."
+    return "\n".join(filter(None, [spec.environment.brief, f"Roles: {roles}.", tools, first, _writes(spec)]))
 
 
 def _writes(spec: TaskSpec) -> str:
-    if apps := apps_of(spec.writers):
-        rule = (
-            "The last agent lists calls of apps' APIs. Grant the apps that the task needs as tools: an agent is "
-            "shown only its own apps, and the plan may call only those that some agent holds. The apps:"
-        )
-        return "\n".join([rule, *(f"{app.name} ({', '.join(apis)}): {app.description}" for app, apis in apps.items())])
-    writes = ", ".join(tool.name for tool in spec.writers)
-    return writes and f"The last agent needs no tool to write: it lists calls of {writes}."
+    lines = [signature(tool) for tool in spec.writers if not isinstance(tool, GroupedTool)]
+    lines += (f"{g.name} ({', '.join(members)}): {g.description}" for g, members in groups_of(spec.writers).items())
+    rule = "The last agent plans the writes that the team names. Someone must find the values of their arguments:"
+    return "\n".join([rule, *lines]) if lines else ""
 
 
 def heading(node: Node, *notes: str) -> str:
@@ -39,7 +40,16 @@ def team(workflow: Workflow, spec: TaskSpec) -> str:
             return "has all tools"
         return f"has {', '.join(node.tools)}" if node.tools else ""
 
-    return "\n".join(f"{heading(node, tools(node))}: {node.instruction}" for node in workflow.nodes)
+    writes = [f"Writes: {', '.join(workflow.writes)}"] if workflow.writes else []
+    return "\n".join([*(f"{heading(node, tools(node))}: {node.instruction}" for node in workflow.nodes), *writes])
+
+
+def report(run: NodeRun, limit: int) -> str:
+    """What a node said, with the passages that it points to named by their sources, since the numbers are its own."""
+    if run.text is None:
+        return f"(failed: {run.error})"
+    sources = {f"[{number}]": f"[{passage.source}]" for passage, number in run.numbers.items()}
+    return cut(re.sub(r"\[\d+]", lambda found: sources.get(found[0], found[0]), run.text), limit)
 
 
 def output(candidate: Candidate, spec: TaskSpec) -> str:

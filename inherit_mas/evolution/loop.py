@@ -1,26 +1,30 @@
-"""The method, for one task."""
+"""The method, for one task: evaluate a first workflow, then inherit and edit it until it is good enough."""
 
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.context import TaskContext
-from inherit_mas.evolution.rank import best, good_enough, latest, stalled
-from inherit_mas.evolution.refine import refine
+from inherit_mas.evolution.rank import best, good_enough, latest, restart_is_due
+from inherit_mas.evolution.refine import STOP, refine
 from inherit_mas.evolution.synthesize import restart
 
 
 async def solve(context: TaskContext) -> Candidate:
+    """No step knows how many slots are left, so a shorter run is a prefix of a longer one."""
     settings, candidates = context.settings, context.candidates
 
     frozen = settings.workflow is not None and settings.candidates == 1
-    await context.evaluate(await context.source.first(context), judged=not frozen)
+    await context.evaluate(await context.source.first(context), judged=not frozen)  # execute, check, judge
 
-    while (slots := settings.candidates - len(candidates)) and context.can_afford_another:
+    while len(candidates) < settings.candidates and context.can_afford_another:
         if good_enough(candidates[-1], settings.stop_at):
             break
-        if slots == 1 and settings.restart and stalled(candidates):
+        if settings.restart and restart_is_due(candidates):
             proposal = await restart(context)
         else:
             parent = latest(candidates) if settings.inherit_from == "latest" else best(candidates)
-            proposal = await refine(context, parent)
+            proposal = await refine(context, parent)  # drop useless nodes, make one edit
+        if proposal.origin == STOP:
+            await context.save_unrun(proposal)
+            break
         await context.evaluate(proposal)
 
     return best(candidates)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from inherit_mas.evolution.candidate import Candidate
 
 GOOD_SCORE = 90
+LIKELY_RIGHT = 70
+"""On the judge's scale. Under it, "no defect" contradicts the score and is not believed."""
+RESTART_EVERY = 5
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate:
@@ -22,15 +25,21 @@ def latest(candidates: Sequence[Candidate]) -> Candidate:
     return next(candidate for candidate in reversed(candidates) if candidate.completed)
 
 
+def likely_right(candidate: Candidate) -> bool:
+    """Whether the editor may stop here. Offered the choice, a weak editor gives up on a score of 0."""
+    return candidate.valid and (candidate.score or 0) >= LIKELY_RIGHT
+
+
 def good_enough(candidate: Candidate, stop_at: float | None) -> bool:
-    if stop_at is None or candidate.score is None:
+    """Whether the checks found nothing, and the judge gave that score or found no defect."""
+    if stop_at is None or candidate.score is None or not candidate.valid or candidate.warnings:
         return False
-    return candidate.valid and not candidate.warnings and candidate.score >= stop_at
+    return candidate.score >= (min(stop_at, LIKELY_RIGHT) if candidate.judgement.flawless else stop_at)
 
 
-def stalled(candidates: Sequence[Candidate]) -> bool:
-    """Refinement has been tried, and has found nothing valid or has barely moved a poor score."""
-    if len(candidates) < 2:
+def restart_is_due(candidates: Sequence[Candidate]) -> bool:
+    """In every fifth slot, if refinement has found nothing valid or has barely moved a poor score."""
+    if (len(candidates) + 1) % RESTART_EVERY:
         return False
     leader = best(candidates)
     top, first = leader.score or 0, candidates[0].score or 0

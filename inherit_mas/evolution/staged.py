@@ -8,6 +8,8 @@ from inherit_mas.evolution.context import Method, TaskContext
 
 
 class Staged(Environment):
+    """An environment that prepares each task itself, perhaps with agents of its own."""
+
     @abstractmethod
     async def stage(self, context: TaskContext, method: Method) -> Candidate:
         """Prepare the task, perhaps by giving the context another spec, and then have `method` solve it."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.core.schemas import Schema, choice, record, string
+from inherit_mas.core.schemas import Schema, choice, record, some_of, string
 from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Node, Workflow, fresh_id
 from inherit_mas.evolution import describe
@@ -14,12 +14,14 @@ from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
 
 PROMPT = f"""\
-Design the smallest team of agents that will solve the task reliably, usually two to four.
-Each agent sees the task, its instruction and the reports of the earlier agents it `reads` (by number, \
-from 1; at most {MAX_EDGES} links in all). Independent agents work in parallel; one that needs another's \
-finding must read it. The last agent writes the result, and also reads any report that no one else does.
-Give tools only to agents that must look something up. An instruction says in a sentence or two what to \
-find or decide for this task. Do not solve the task yourself."""
+Design the smallest team of agents that will solve the task reliably.
+Each agent sees the task, its instruction, and the reports and evidence of the earlier agents it `reads` (by number, \
+from 1; at most {MAX_EDGES} links in all). The last agent sees them all, and writes the result.
+Give tools to agents that may need to look something up. An instruction says in a sentence or two which steps to \
+take. Do not solve the task yourself, and state no facts from memory."""
+START_SMALL = """\
+The team can grow later, so prefer {"team": {"single": agent}}, who takes all the steps. Write \
+{"team": {"agents": [...]}} only for separate pieces of work that are too much for one."""
 
 MAX_DEFECT_CHARS = 300
 
@@ -33,6 +35,7 @@ class _Agent(BaseModel):
 
 class _Team(BaseModel):
     agents: list[_Agent]
+    writes: list[str] = []
 
 
 async def synthesize(context: TaskContext) -> Proposal:
@@ -62,19 +65,28 @@ async def _design(context: TaskContext, failures: str = "") -> Workflow:
     case = sections(
         teams_that_did_well=context.source.examples(context), task=spec.task.text, teams_that_failed=failures
     )
-    brief = f"{PROMPT}\n{describe.setting(spec)}"
-    return await context.ask_meta(brief, case, team_schema(spec.grammar), partial(read_team, spec.grammar))
+    brief = f"{PROMPT}\n{describe.setting(spec)}\n{START_SMALL}"
+    return await context.ask_meta(brief, case, _single_or_team(spec.grammar), partial(read_team, spec.grammar))
+
+
+def _single_or_team(grammar: Grammar) -> Schema:
+    """Asked only for a list, a small model names an agent for every role, whatever it is told."""
+    fields = dict(team_schema(grammar)["properties"])
+    agents = fields.pop("agents")
+    single = record(**{name: field for name, field in agents["items"]["properties"].items() if name != "reads"})
+    return record(**fields, team={"anyOf": [record(single=single), record(agents=agents)]})
 
 
 def team_schema(grammar: Grammar) -> Schema:
-    tools = {"tools": {"type": "array", "items": choice(grammar.tools)}} if grammar.tools else {}
+    tools = {"tools": some_of(grammar.tools)} if grammar.tools else {}
     agent = record(
         role=choice(role.name for role in grammar.roles),
         instruction=string(100) | {"minLength": 8},
         **tools,
         reads={"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": MAX_NODES - 1}},
     )
-    return record(agents={"type": "array", "items": agent, "minItems": 1, "maxItems": MAX_NODES})
+    writes = {"writes": some_of(grammar.writes) | {"minItems": 1}} if grammar.writes else {}
+    return record(**writes, agents={"type": "array", "items": agent, "minItems": 1, "maxItems": MAX_NODES})
 
 
 def read_team(grammar: Grammar, reply: dict[str, Any]) -> Workflow:
@@ -82,7 +94,13 @@ def read_team(grammar: Grammar, reply: dict[str, Any]) -> Workflow:
 
     A number that names no earlier agent is left out.
     """
-    agents = _Team.model_validate(reply).agents
+    match reply.get("team"):
+        case {"single": single}:
+            reply = reply | {"agents": [single]}
+        case {"agents": several} | ([*_] as several):
+            reply = reply | {"agents": several}
+    team = _Team.model_validate(reply)
+    agents = team.agents
     if len(agents) > MAX_NODES:
         raise ValueError(f"a team has at most {MAX_NODES} agents")
     nodes: list[Node] = []
@@ -100,7 +118,7 @@ def read_team(grammar: Grammar, reply: dict[str, Any]) -> Workflow:
                 tools=tuple(dict.fromkeys(agent.tools)),
             )
         )
-    workflow = Workflow(nodes=tuple(nodes))
+    workflow = Workflow(nodes=tuple(nodes), writes=tuple(dict.fromkeys(team.writes)))
     if problem := grammar.problem(workflow):
         raise ValueError(problem)
     return workflow

@@ -166,7 +166,7 @@ def _preamble(context: TaskContext) -> str:
 
 
 def _child(nodes: list[Node], parent: Candidate, grammar: Grammar) -> Workflow:
-    child = Workflow(nodes=tuple(nodes))
+    child = parent.workflow.with_nodes(nodes)
     if problem := grammar.problem(child):
         raise ValueError(problem)
     if child.shape() == parent.workflow.shape():

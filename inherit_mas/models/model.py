@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
-from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded
+from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded, widened
 from inherit_mas.core.settings import MODEL_ROLES, ModelRole, Settings
 from inherit_mas.models import local, steps
 from inherit_mas.models.endpoints import endpoint_of, keyed_options
@@ -24,6 +24,8 @@ THINKING_OUTPUT_CAP = 16_384
 LOWEST_OUTPUT_CAP = 512
 """A default cap that is refused is halved, down to this."""
 LOCAL_OUTPUT_CAP = 1024
+LOCAL_STRING_FACTOR = 3
+"""A larger embedded model has so many times a tiny one's room, which only stops it from running on."""
 
 # A model this small never stops of its own accord, so its strings, lists and tool loops are cut short.
 TINY_BYTES = 10**9
@@ -150,7 +152,7 @@ class Model:
 
     def interpret(self, message: Message, request: Request, lacks: Collection[Feature]) -> Message:
         """The reply as if the request had been sent as it was asked."""
-        return steps.from_step(message) if self._in_steps(request, lacks) else message
+        return steps.from_step(message, request) if self._in_steps(request, lacks) else message
 
     def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
         if request.tools:  # an embedded model's template may ignore them
@@ -175,7 +177,10 @@ class Model:
         self, schema: Schema, first: Message, setup: dict[str, Any], features: set[Feature], lacks: Collection[str]
     ) -> Message:
         """Put the schema into `setup` or, failing that, into the system message, which is returned."""
-        schema = bounded(schema, TINY_STRING_CHARS, TINY_LIST_ITEMS) if self.is_tiny else unbounded(schema)
+        if self.is_tiny:
+            schema = bounded(schema, TINY_STRING_CHARS, TINY_LIST_ITEMS)
+        else:
+            schema = widened(schema, LOCAL_STRING_FACTOR) if self.weights else unbounded(schema)
         forms = set() if self.weights else {"json_schema", f"json_schema:{digest(schema)[:12]}"}
         if self.weights or (forms.isdisjoint(lacks) and is_closed(schema)):
             wrapped = {"name": "reply", "strict": True, "schema": schema}

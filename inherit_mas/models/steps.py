@@ -6,52 +6,69 @@ The worker loop only ever sees native tool calls. This translates there and back
 import json
 from collections.abc import Sequence
 
-from inherit_mas.core.schemas import choice, record, sketch, strict, string
+from inherit_mas.core.schemas import Schema, choice, record, sketch, strict, string
 from inherit_mas.core.text import as_text
 from inherit_mas.models.replies import final_object
-from inherit_mas.models.types import Message, Request, system, user
+from inherit_mas.models.types import Message, Request, user
 
-_REPLY = string(240)
+_THOUGHT = "reasoning"
+_TINY_REPORT = string(240)
 
 
 def as_step(request: Request, max_calls: int | None) -> Request:
+    """The request without tools, asking for a few words of reasoning and then a call or the reply.
+
+    `max_calls` is given for a tiny model, whose report is bounded too.
+    """
     made = sum(message["role"] == "tool" for message in request.messages)
-    reply = record(reply=request.schema or _REPLY)
     calls = [record(tool=choice([tool["name"]]), arguments=strict(tool["parameters"])) for tool in request.tools]
+    reply = record(reply=_without_thought(request.schema) or (_TINY_REPORT if max_calls else {"type": "string"}))
     if request.must_conclude or not calls or made == max_calls:
         options = [reply]
-    elif made:
-        options = [*calls, reply]
     else:
-        options = calls  # left to choose, a small model answers from memory
-    first, *rest = request.messages
-    messages = [system(first["content"] + _manual(request)), *map(_as_text, rest)]
-    schema = record(step=options[0] if len(options) == 1 else {"anyOf": options})
+        options = calls if request.must_call else [*calls, reply]
+    first, opening, *rest = request.messages
+    # After the opening and not before it, so that nodes with and without tools share its prefix.
+    messages = [first, user(opening["content"] + _manual(request)), *map(_as_text, rest)]
+    thought = {_THOUGHT: string(160)} if calls else {}
+    schema = record(**thought, step=options[0] if len(options) == 1 else {"anyOf": options})
     return Request(_merged(messages), schema, temperature=request.temperature, sample=request.sample)
 
 
-def from_step(message: Message) -> Message:
+def from_step(message: Message, request: Request) -> Message:
     """A reply that is not a step is taken as the conclusion."""
     try:
-        step = final_object(message["content"] or "").get("step")
+        whole = final_object(message["content"] or "")
     except ValueError:
         return message
-    match step:
+    thought = as_text(whole.get(_THOUGHT) or "")
+    match whole.get("step"):
         case {"tool": str(name), "arguments": arguments}:
             function = {"name": name, "arguments": as_text(arguments)}
             call = {"id": "step", "type": "function", "function": function}
-            return {"role": "assistant", "content": None, "tool_calls": [call]}
+            return {"role": "assistant", "content": thought or None, "tool_calls": [call]}
+        case {"reply": dict(reply)} if _without_thought(request.schema) != request.schema:
+            return {"role": "assistant", "content": as_text({_THOUGHT: thought} | reply)}
         case {"reply": reply}:
             return {"role": "assistant", "content": as_text(reply)}
     return message
+
+
+def _without_thought(schema: Schema | None) -> Schema | None:
+    """A reply that begins with its own reasoning takes the step's, so that the model thinks once."""
+    (name, first), *rest = (schema or {}).get("properties", {}).items() or [("", {})]
+    return record(**dict(rest)) if name == _THOUGHT and first.get("type") == "string" and rest else schema
 
 
 def _manual(request: Request) -> str:
     if not request.tools:
         return ""
     tools = (f"{tool['name']} {sketch(strict(tool['parameters']))}: {tool['description']}" for tool in request.tools)
-    how = 'Each turn, write {"step": {"tool": name, "arguments": {...}}} or, when done, {"step": {"reply": ...}}.'
-    return "\n".join(["", "", how, *tools])
+    how = (
+        'Wrap each turn as {"reasoning": ..., "step": {"reply": ...}}. Only if a fact that you need is nowhere in '
+        'the evidence, make the step {"tool": name, "arguments": {...}} instead, with one of:'
+    )
+    return "\n".join(["", how, *tools])
 
 
 def _as_text(message: Message) -> Message:
@@ -60,7 +77,8 @@ def _as_text(message: Message) -> Message:
     if calls := message.get("tool_calls"):
         functions = (call["function"] for call in calls)
         made = ({"tool": f["name"], "arguments": final_object(f["arguments"] or "{}")} for f in functions)
-        return {"role": "assistant", "content": "\n".join(json.dumps({"step": s}, ensure_ascii=False) for s in made)}
+        steps = ({_THOUGHT: message.get("content") or "", "step": step} for step in made)
+        return {"role": "assistant", "content": "\n".join(json.dumps(step, ensure_ascii=False) for step in steps)}
     return message
 
 

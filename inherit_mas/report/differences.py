@@ -29,6 +29,7 @@ def parts_of(call: dict[str, Any]) -> dict[str, Any]:
     if call["role"] == "tool":
         return parts | {"data": setup.pop("data"), "tools": setup | context}
     setup.pop("seed", None)  # it follows from the context's seed and sample
+    setup.pop("tool_choice", None)  # it follows from the tools and the evidence
     setup.pop("response_format", None)  # counted with the prompt
     return parts | {
         "model": {name: setup.pop(name) for name in ("model", "endpoint")},

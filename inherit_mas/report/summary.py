@@ -38,6 +38,13 @@ SELECT run_id, environment, method, settings ->> 'model' AS model, status, messa
 FROM chosen JOIN progress USING (run_id) LEFT JOIN means USING (run_id) LEFT JOIN books USING (run_id)
 ORDER BY started_at DESC
 """
+# A message begins with its cause.
+_SETBACKS = """
+SELECT kind, left(split_part(error, ': ', 1), 100) AS cause, count(*) AS count FROM (
+    SELECT 'failed_calls' AS kind, error FROM calls WHERE run_id = $1 AND error IS NOT NULL
+    UNION ALL SELECT 'fallbacks', error FROM candidates WHERE run_id = $1 AND origin = 'fallback'
+) GROUP BY ALL ORDER BY count DESC, cause
+"""
 
 
 def summarize_runs(store: Store) -> list[dict[str, Any]]:
@@ -47,3 +54,11 @@ def summarize_runs(store: Store) -> list[dict[str, Any]]:
 
 def summarize(store: Store, run_id: str) -> dict[str, Any]:
     return next(iter(store.sql(_RUNS.format(where="run_id = $1"), [run_id])))
+
+
+def setbacks(store: Store, run_id: str) -> dict[str, dict[str, int]]:
+    """Counts by cause of the run's `failed_calls`, and of its `fallbacks` to one node when synthesis failed."""
+    counts: dict[str, dict[str, int]] = {"failed_calls": {}, "fallbacks": {}}
+    for kind, cause, count in store.sql(_SETBACKS, [run_id]).rows:
+        counts[kind][cause] = count
+    return counts

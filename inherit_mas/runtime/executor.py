@@ -21,10 +21,10 @@ async def execute(
     replicas: Counter[Hashable] = Counter()
 
     async def run(node: Node, replica: int) -> NodeRun:
-        inputs = [await started[source] for source in node.inputs]
+        ancestors = [await started[earlier.id] for earlier in workflow.ancestors(node)]
         site = site_of(node.id)
         gateway.ledger.emit(event := NodeEvent(site.task_id, site.candidate_id, node.id, "running"))
-        done = await Worker(gateway, spec, site, workflow, node, options=options, replica=replica).run(inputs)
+        done = await Worker(gateway, spec, site, workflow, node, options=options, replica=replica).run(ancestors)
         gateway.ledger.emit(replace(event, status="failed" if done.error else "completed"))
         return done
 

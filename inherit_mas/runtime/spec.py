@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from inherit_mas.core.environment import Environment
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import hash_text
 from inherit_mas.core.schemas import Schema, sketch, strict, tool_parameters
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Grammar
-from inherit_mas.tools.apps import apps_of, is_permitted
+from inherit_mas.tools.groups import is_allowed, write_name
 from inherit_mas.tools.plan import with_plan
 from inherit_mas.tools.references import EXPLANATION
 
@@ -24,7 +24,7 @@ MAX_TOOLS = 128
 
 
 class TaskSpec:
-    """Tasks with the same tools share one `ToolSchemas`."""
+    """A task with its tools, grammar and output schema."""
 
     def __init__(self, environment: Environment, task: Task, tools: Sequence[Tool] | None = None) -> None:
         """`tools` replace those of the environment."""
@@ -37,15 +37,15 @@ class TaskSpec:
             raise InputError(f"two tools are named {twice[0]!r}")
         self.readers = {tool.name: tool for tool in tools if not tool.writes}
         self.writers = [tool for tool in tools if tool.writes]
-        apps = [app.name for app in apps_of(self.writers)]
-        self.grammar = Grammar(environment.roles, [*self.readers, *apps], apps)
-        self.schemas = _schemas(environment.output, _Described(tools))
+        self.grammar = Grammar(
+            environment.roles, list(self.readers), list(dict.fromkeys(map(write_name, self.writers)))
+        )
+        self.schemas = self.schemas_for(())
 
-    def schemas_for(self, grants: Collection[str]) -> "ToolSchemas":
-        """Without the APIs of the apps that were not granted."""
-        if not self.grammar.apps:
-            return self.schemas
-        return _schemas(self.environment.output, _Described([t for t in self.tools if is_permitted(t, grants)]))
+    def schemas_for(self, writes: Collection[str]) -> "ToolSchemas":
+        """With only the write tools that a workflow names."""
+        tools = [tool for tool in self.tools if not tool.writes or is_allowed(tool, writes)]
+        return _schemas(self.environment.output, _Described(tools))
 
     def refusal(self, tool: str, calls: Sequence[Observation]) -> str | None:
         """Why a node that has made `calls` may not call this tool now. It keeps no state, so it holds on `resume`."""
@@ -57,7 +57,7 @@ class TaskSpec:
 
 
 class ToolSchemas:
-    """Schemas and descriptions, which are slow to derive and so are derived once."""
+    """The schemas and descriptions of an output and some tools. Tasks share them, since they are slow to derive."""
 
     def __init__(self, output: type[BaseModel], tools: Sequence[Tool]) -> None:
         self._readers = [tool for tool in tools if not tool.writes]
@@ -76,7 +76,12 @@ class ToolSchemas:
 
     def read_output(self, reply: dict[str, Any]) -> BaseModel:
         # As JSON, so that a strict model still takes a date from a string.
-        return self.output.model_validate_json(to_json(reply))
+        try:
+            return self.output.model_validate_json(to_json(reply))
+        except ValueError:
+            raise
+        except Exception as error:  # a poor reply can trip the user's own validator
+            raise ValueError(f"checking it raised {type(error).__name__}: {explain(error)}") from error
 
     @cached_property
     def catalogue(self) -> str:
@@ -85,22 +90,24 @@ class ToolSchemas:
 
     @cached_property
     def writes(self) -> str:
-        """The write tools by name and arguments, for nodes that prepare the plan but do not write it."""
-        return "\n".join(
-            f"{t.name}({', '.join(t.parameters.get('properties', ()))}){_result(t)}" for t in self._writers
-        )
+        """The write tools by name and arguments, for those who prepare a plan but do not write it."""
+        return "\n".join(f"{signature(tool)}{_result(tool)}" for tool in self._writers)
 
-    @cached_property
-    def output_format(self) -> str:
-        shape = self.output_schema
+    def output_format(self, shape: Schema, *, with_types: bool) -> str:
+        """The reply's shape in words. The types of the writes' arguments are left to the schema, if that is sent."""
         if not self._writers:
             return f"Reply with one JSON object: {sketch(shape)}"
         action = {"properties": {"tool": {"type": "string"}, "arguments": {"type": "object"}}}
         shape = {"properties": shape["properties"] | {"actions": {"items": action}}}
-        tools = (f"{t.name} {sketch(strict(t.parameters))}{_result(t)}: {t.description}" for t in self._writers)
+        heads = (f"{t.name} {sketch(strict(t.parameters))}" if with_types else signature(t) for t in self._writers)
+        tools = (f"{head}{_result(t)}: {t.description}" for head, t in zip(heads, self._writers, strict=True))
         intro = "`actions` are the writes to make, in order. You cannot call these tools, only list them:"
         linking = [EXPLANATION] if any(tool.returns is not None for tool in self._writers) else []
         return "\n".join([f"Reply with one JSON object: {sketch(shape)}", intro, *tools, *linking])
+
+
+def signature(tool: Tool) -> str:
+    return f"{tool.name}({', '.join(tool.parameters.get('properties', ()))})"
 
 
 def _result(tool: Tool) -> str:

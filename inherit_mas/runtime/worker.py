@@ -7,44 +7,54 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.environment import Passage
 from inherit_mas.core.errors import explain
-from inherit_mas.core.text import cut, sections
+from inherit_mas.core.text import as_text, cut, sections
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.models.replies import whole_object, without_thought
 from inherit_mas.models.types import Message, ModelFailure, Request, system, user
 from inherit_mas.runtime.ask import Malformed, ask
+from inherit_mas.runtime.evidence import REPEATED, Evidence
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.output import OutputForm
 from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.written_calls import written_calls
 
 REPORT = (
-    "You are one agent in a team. Reply with a short report for the next agent, who cannot see your tool "
-    "results: give exact names, ids, values and sources, and say what you could not find."
+    "You are one agent in a team. Do your part, and reply with a report for the next agent: your work, or what "
+    "you found, with exact names, ids and values, and what you could not find."
 )
-FINAL = "You give your team's final result. Rest it on the reports and tool results, and invent nothing."
+FINAL = "You give your team's final result. Rest it on the evidence, and invent nothing."
 FINAL_WITHOUT_TOOLS = "You give your team's final result. Work it out from the task and any reports."
+CALL_FIRST = "You have looked nothing up yet. Call one of your tools before you reply."
 CONCLUDE = "No more tool calls. Conclude from what you have."
-REPEATED = "Same result as before."
 
 
 @dataclass
 class NodeRun:
+    """What one node did."""
+
     node: Node
     text: str | None = None
     output: BaseModel | None = None
+    reasoning: str = ""
+    """What the last node thought before it wrote the output."""
     error: str | None = None
     calls: list[Observation] = field(default_factory=list)
     """Every call of a tool that it holds, in order."""
     observations: list[Observation] = field(default_factory=list)
-    """The same without repeats."""
+    """The environment's first reads and its own calls, without repeats."""
+    numbers: dict[Passage, int] = field(default_factory=dict)
+    """The passages that it was shown."""
     inherited: bool = False
     tokens: int = 0
 
 
 @dataclass(frozen=True)
 class ExecutionOptions:
-    """How a method departs from the usual execution."""
+    """Overrides the temperature and the limits on turns."""
 
     attempt: int = 0
     """Attempts with different numbers are sampled separately."""
@@ -54,7 +64,7 @@ class ExecutionOptions:
 
 
 class Worker:
-    """Its requests hold no node id, so a node is inherited under any name and in any workflow."""
+    """Runs one node. Its requests hold no node id, so a node is inherited under any name and in any workflow."""
 
     def __init__(
         self,
@@ -69,78 +79,122 @@ class Worker:
     ) -> None:
         self._gateway, self._spec, self._site, self._node = gateway, spec, site, node
         self._is_last = node is workflow.output
-        self._schemas = spec.schemas_for(workflow.grants if self._is_last else node.tools)
+        self._schemas = spec.schemas_for(workflow.writes)
+        self._form = OutputForm(spec.environment, self._schemas)
         self._max_turns = options.max_turns or spec.environment.max_turns
         self._calls_left = options.max_tool_calls or spec.environment.max_tool_calls
         specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}
         self._tools = {wire["name"]: spec.readers[name] for name, wire in specs.items()}
-        schema = self._schemas.output_schema if self._is_last else None
         self._request = Request(
-            [], schema, list(specs.values()), temperature=options.temperature, sample=(options.attempt, replica)
+            [], tools=list(specs.values()), temperature=options.temperature, sample=(options.attempt, replica)
         )
+        self._evidence = Evidence(spec.environment)
         self._run = NodeRun(node)
+        self._first_reads = self._known = self._reports = ""
+        self._results_shown: list[str] = []
 
-    async def run(self, inputs: Sequence[NodeRun]) -> NodeRun:
+    async def run(self, ancestors: Sequence[NodeRun]) -> NodeRun:
         run = self._run
+        await self._gather(ancestors)
         try:
-            text = await self._converse(self._opening(inputs))
+            text = await self._converse(self._opening())
             run.text = without_thought(text)
             if self._is_last:
-                run.output = await self._output(inputs, text)
+                run.output = await self._output(text)
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
-        run.inherited, run.tokens = self._site.inherited, self._site.tokens
+        run.numbers, run.inherited, run.tokens = self._evidence.numbers, self._site.inherited, self._site.tokens
         return run
 
-    def _opening(self, inputs: Sequence[NodeRun], tool_results: str = "") -> list[Message]:
-        """From the most static to the least, for the providers' prefix caches."""
-        spec, schemas, node = self._spec, self._schemas, self._node
-        writes = schemas.writes and f"The last agent will plan the writes, from:\n{schemas.writes}"
-        final = FINAL if spec.readers else FINAL_WITHOUT_TOOLS
-        duty = (final, schemas.output_format) if self._is_last else (REPORT, writes)
-        reports = (
-            f"## From a {run.node.role}\n{'(it failed and sent no report)' if run.error else run.text}"
-            for run in inputs
+    async def _gather(self, ancestors: Sequence[NodeRun]) -> None:
+        """Collect what the node starts with: the first reads, the reports, and the results that those rest on."""
+        spec, evidence, inputs = self._spec, self._evidence, self._node.inputs
+        for name, arguments in spec.environment.first_reads(spec.task):
+            if name in spec.readers:
+                seen = await self._gateway.tool(self._site, self._site.next_step(), spec.readers[name], arguments)
+                self._run.observations += [] if seen.failed else [seen]
+        self._first_reads = evidence.show_first(self._run.observations)
+        by_id = {run.node.id: run for run in ancestors}
+        further = [run for run in ancestors if run.node.id not in inputs] if self._is_last else []
+        read = [*further, *(by_id[source] for source in inputs)]
+        texts = ["(it failed and sent no report)" if run.error else run.text or "" for run in read]
+        reports = [(text, run.numbers) for text, run in zip(texts, read, strict=True)]
+        theirs = [seen for run in ancestors for seen in run.observations]
+        from_others = evidence.show_from_others(spec.task.text, theirs, reports)
+        self._known = "\n".join(filter(None, [self._first_reads, from_others]))
+        self._reports = "\n".join(
+            f"## From a {run.node.role}\n{evidence.renumbered(*report)}"
+            for run, report in zip(read, reports, strict=True)
         )
-        job = f"You are the {node.role}. {node.instruction}"
-        body = sections(task=spec.task.text, reports="\n".join(reports), tool_results=tool_results, your_part=job)
-        return [system("\n".join(filter(None, [spec.environment.brief, *duty]))), user(body)]
+
+    def _opening(self, *, is_repair: bool = False) -> list[Message]:
+        """What most requests share comes first, for prefix caches. With first reads that is the evidence."""
+        spec, node = self._spec, self._node
+        if self._is_last:
+            form = self._form.text(with_types=bool(self._tools) and not is_repair)
+            duty = f"{FINAL if spec.readers else FINAL_WITHOUT_TOOLS}\n{form}"
+        else:
+            # A node with tools would pay for this list at every turn, and its instruction says what to find.
+            writes = "" if self._tools else self._schemas.writes
+            duty = REPORT + (writes and f"\nThe last agent will plan the writes, from:\n{writes}")
+        brief, job = spec.environment.brief, f"You are the {node.role}. {node.instruction}"
+        if self._first_reads and brief:
+            job = f"{job}\n{duty}"
+        else:
+            brief = f"{brief}\n{duty}".lstrip()
+        evidence = "\n".join([self._known, *self._results_shown]).strip()
+        body = sections(evidence=evidence, task=spec.task.text, reports=self._reports, your_part=job)
+        return [system(brief), user(body)]
+
+    def _asking(self, messages: Sequence[Message], **more: Any) -> Request:
+        schema = self._form.schema(len(self._evidence.numbers)) if self._is_last else None
+        return replace(self._request, messages=list(messages), schema=schema, **more)
+
+    @property
+    def _has_evidence(self) -> bool:
+        """First reads count for the last node alone: another would add nothing by reporting what all have seen."""
+        return self._known != ("" if self._is_last else self._first_reads)
 
     async def _converse(self, messages: list[Message]) -> str:
         turns, stuck = 0, False
         while True:
             turns += 1
             capped = bool(self._tools) and (stuck or turns >= self._max_turns or self._calls_left <= 0)
-            asked = [*messages, user(CONCLUDE)] if capped else list(messages)
-            reply = await self._gateway.model(self._site, replace(self._request, messages=asked, must_conclude=capped))
-            calls = reply.get("tool_calls")
-            if not calls or capped or not self._tools:
-                if not without_thought(reply["content"] or ""):
+            must_call = bool(self._tools) and turns == 1 and not capped and not self._has_evidence
+            asked = [*messages, user(CONCLUDE)] if capped else messages
+            request = self._asking(asked, must_conclude=capped, must_call=must_call)
+            reply = await self._gateway.model(self._site, request)
+            text = reply["content"] or ""
+            calls = reply.get("tool_calls") or (written_calls(text, self._tools) if self._tools else [])
+            if not calls and must_call:  # the provider could not enforce it
+                messages += [{"role": "assistant", "content": text}, user(CALL_FIRST)]
+            elif not calls or capped or not self._tools:
+                if not without_thought(text):
                     raise ModelFailure("the model gave no conclusion")
-                return str(reply["content"])
-            results = await self._results(calls)
-            stuck = all(result == REPEATED for result in results)
-            messages.append(reply | {"tool_calls": list(map(_sendable, calls))})
-            for call, result in zip(calls, results, strict=True):
-                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result or "(empty)"})
+                return str(text)
+            else:
+                results = await self._results(calls)
+                stuck = all(result == REPEATED for result in results)
+                said = reply["content"] if reply.get("tool_calls") else None
+                messages.append(reply | {"content": said, "tool_calls": list(map(_sendable, calls))})
+                for call, result in zip(calls, results, strict=True):
+                    messages.append({"role": "tool", "tool_call_id": call["id"], "content": result or "(empty)"})
 
     async def _results(self, calls: Sequence[Message]) -> list[str]:
         """A turn's calls run at once; their results keep the model's order."""
         steps = [self._site.next_step() for _ in calls]
         allowed, self._calls_left = self._calls_left, self._calls_left - len(calls)
-        seen = await asyncio.gather(*map(self._call, steps[:allowed], calls))
-        self._run.calls += [observation for observation in seen if isinstance(observation, Observation)]
         results = []
-        for observation in seen:
-            if isinstance(observation, str):
-                results.append(f"Error: {observation}")
-            elif observation in self._run.observations and not observation.failed:
-                results.append(REPEATED)
-            else:
-                self._run.observations.append(observation)
-                results.append(observation.result)
-        return results + ["Error: not run, because you have used all your tool calls"] * (len(calls) - len(seen))
+        for seen in await asyncio.gather(*map(self._call, steps[:allowed], calls)):
+            if isinstance(seen, str):
+                results.append(f"Error: {seen}")
+                continue
+            results.append(shown := self._evidence.show(seen))
+            self._run.calls.append(seen)
+            self._run.observations += [seen] if seen.failed or seen not in self._run.observations else []
+            self._results_shown += [] if shown == REPEATED else [f"{seen.call}\n{shown}"]
+        return results + ["Error: not run, because you have used all your tool calls"] * (len(calls) - len(results))
 
     async def _call(self, step: int, call: Message) -> Observation | str:
         """The observation, or why the tool was not run."""
@@ -156,11 +210,15 @@ class Worker:
             return Observation(tool.name, tool.given(arguments), f"Error: {refusal}", failed=True)
         return await self._gateway.tool(self._site, step, tool, tool.given(arguments))
 
-    async def _output(self, inputs: Sequence[NodeRun], draft: str) -> BaseModel:
+    async def _output(self, draft: str) -> BaseModel:
         # A repair carries a schema and so no tools, and without tools some providers refuse tool messages.
-        seen = "\n".join(f"{seen.call}\n{seen.result}" for seen in self._run.observations)
-        request = replace(self._request, messages=self._opening(inputs, seen), tools=())
-        return await ask(self._gateway, self._site, request, self._schemas.read_output, draft)
+        request = self._asking(self._opening(is_repair=True), tools=())
+
+        def read(reply: dict[str, Any]) -> BaseModel:
+            self._run.reasoning = as_text(reply.get(self._spec.environment.reasoning_field) or "")
+            return self._form.read(self._evidence.numbers, reply)
+
+        return await ask(self._gateway, self._site, request, read, draft)
 
 
 def _arguments(call: Message) -> dict[str, Any]:

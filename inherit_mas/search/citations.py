@@ -1,24 +1,27 @@
-"""What a workflow returns, and what can be said of it without the gold answer."""
+"""Answers that cite the sentences of a search, and what can be said of them without the gold answer."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from inherit_mas.core.environment import Finding
+from inherit_mas.core.environment import Environment, Finding, Passage
+from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
-from inherit_mas.search.tool import quoted, retrieved, show
+from inherit_mas.search.tool import MAX_QUERY_CHARS, quoted, retrieved, show
+from inherit_mas.search.tool import NAME as SEARCH
 
 Citation = tuple[str, int]
 
 
-# A docstring on these two would be sent in every request. The lengths bind only the embedded model.
+# A docstring on these two would be sent in every request.
 class Fact(BaseModel):
-    title: str = Field(json_schema_extra={"maxLength": 100})
+    title: str
     sentence: int
 
 
 class Answer(BaseModel, coerce_numbers_to_str=True):
-    answer: str = Field(json_schema_extra={"maxLength": 80})
+    answer: str
     supporting_facts: list[Fact]
 
     @property
@@ -26,26 +29,41 @@ class Answer(BaseModel, coerce_numbers_to_str=True):
         return list(dict.fromkeys((fact.title, fact.sentence) for fact in self.supporting_facts))
 
 
-def check_answer(answer: Answer, observations: Sequence[Observation]) -> list[Finding]:
-    findings = []
-    if not answer.answer.strip():
-        findings.append(Finding("error", "the answer is empty"))
-    if not answer.citations:
-        findings.append(Finding("warning", "no supporting fact is cited"))
-    seen = {(sentence.title, sentence.number) for sentence in retrieved(observations)}
-    for title, number in answer.citations:
-        if (title, number) not in seen:
-            findings.append(Finding("warning", f"{quoted(title)} [{number}] is cited but no search returned it"))
-    return findings
+class CitingEnvironment(Environment):
+    """An environment whose answers come from `search`, and cite the sentences that they rest on."""
 
+    output: type[BaseModel] = Answer
+    citation_field = "supporting_facts"
 
-def cited_evidence(answer: Answer | None, observations: Sequence[Observation]) -> str:
-    """The cited sentences in full, and only the titles of the other paragraphs."""
-    citations = set(answer.citations if answer else ())
-    sentences = retrieved(observations)
-    cited = [sentence for sentence in sentences if (sentence.title, sentence.number) in citations]
-    cited_titles = {sentence.title for sentence in cited}
-    others = dict.fromkeys(quoted(sentence.title) for sentence in sentences if sentence.title not in cited_titles)
-    parts = [f"Cited:\n{show(cited)}"] if cited else []
-    parts += [f"Retrieved, not cited: {', '.join(others)}"] if others else []
-    return "\n".join(parts) or "Nothing was retrieved."
+    def first_reads(self, task: Task) -> Sequence[tuple[str, dict[str, Any]]]:
+        """The task's own words find more than a query written from memory."""
+        return [(SEARCH, {"query": task.text[:MAX_QUERY_CHARS]})]
+
+    def passages(self, observation: Observation) -> Sequence[Passage]:
+        found = retrieved([observation])
+        return [Passage(title, text, {"title": title, "sentence": number}) for title, number, text in found]
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        answer, findings = Answer.model_validate(output), []
+        if not answer.answer.strip():
+            findings.append(Finding("error", "the answer is empty"))
+        if not answer.citations:
+            findings.append(Finding("warning", "no supporting fact is cited"))
+        seen = {(sentence.title, sentence.number) for sentence in retrieved(observations)}
+        for title, number in answer.citations:
+            if (title, number) not in seen:
+                findings.append(Finding("warning", f"{quoted(title)} [{number}] is cited but no search returned it"))
+        return findings
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        """The cited paragraphs in full, so that the judge can point to a better sentence; the others by title."""
+        cited = {title for title, _ in Answer.model_validate(output).citations} if output is not None else set()
+        sentences = retrieved(observations)
+        others = dict.fromkeys(quoted(sentence.title) for sentence in sentences if sentence.title not in cited)
+        rest = [seen for seen in observations if seen.tool != SEARCH]
+        parts = [
+            show(sentence for sentence in sentences if sentence.title in cited),
+            f"Retrieved, not cited: {', '.join(others)}" if others else "",
+            super().evidence(task, output, rest) if rest else "",
+        ]
+        return "\n".join(filter(None, parts)) or "Nothing was retrieved."

@@ -12,7 +12,7 @@ from inherit_mas.testing.replies import Say, ScriptedReply, instance
 
 Kind = Literal["synthesis", "worker", "judge", "edit"]
 
-_KIND_BY_FIELD: dict[str, Kind] = {"agents": "synthesis", "edit": "edit", "verdicts": "judge"}
+_KIND_BY_FIELD: dict[str, Kind] = {"team": "synthesis", "agents": "synthesis", "edit": "edit", "verdicts": "judge"}
 
 
 class ModelRequest:
@@ -59,12 +59,19 @@ def agent(role: str, instruction: str, tools: Iterable[str] = (), reads: Iterabl
     return {"role": role, "instruction": instruction, "tools": list(tools), "reads": list(reads)}
 
 
+def agent_fields(asked: ModelRequest) -> Schema:
+    """The schema of each field of an agent, in a request for a team."""
+    fields = (asked.schema or {})["properties"]
+    fields = fields["team"]["anyOf"][-1]["properties"] if "team" in fields else fields
+    return dict(fields["agents"]["items"]["properties"])
+
+
 def verdict(asked: ModelRequest, score: int, **verdicts: str) -> dict[str, Any]:
     """A reply to the judge's request. Nodes that are not named are useful."""
     return {
         "critique": "Checked.",
         "verdicts": dict.fromkeys(_field(asked, "verdicts")["properties"], "useful") | verdicts,
-        "defect": "none",
+        "defect": "none" if score == 100 else "It is not proven.",
         "score": score,
     }
 
@@ -73,7 +80,7 @@ def usual(asked: ModelRequest) -> ScriptedReply:
     """A plausible, deterministic reply to any request of the engine."""
     rng = asked.random()
     if asked.kind == "synthesis":
-        fields = _field(asked, "agents")["items"]["properties"]
+        fields = agent_fields(asked)
         roles, tools = fields["role"]["enum"], fields.get("tools", {}).get("items", {}).get("enum", [])
         finder = "researcher" if "researcher" in roles else roles[0]
         finders = [

@@ -13,7 +13,7 @@ from inherit_mas.core.schemas import inlined, kinds
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import cut
 from inherit_mas.core.tool import Observation, Tool
-from inherit_mas.tools.apps import unavailable
+from inherit_mas.tools.groups import unavailable
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Unresolved, check_references, references, resolved, result_of
 
@@ -25,9 +25,11 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?ids?)$|[a-z](Id|ID)s?$")
 
 @dataclass(frozen=True)
 class DryRun:
+    """What trying a plan showed."""
+
     findings: Sequence[Finding] = ()
     changes: str = ""
-    """What the plan would change, for the judge and the editor."""
+    """What the plan would change, for the judge."""
 
 
 async def dry_run(
@@ -37,11 +39,11 @@ async def dry_run(
     observations: Sequence[Observation],
     *,
     writers: Sequence[Tool] | None = None,
-    grants: Collection[str] = (),
+    writes: Collection[str] = (),
 ) -> DryRun:
     """An error for each action that is refused, and a warning for each address or id that has no source.
 
-    `writers` default to the environment's. `grants` are the apps that the plan may call.
+    `writers` default to the environment's. `writes` are those that the workflow names.
     """
     if writers is None:
         writers = [tool for tool in environment.tools(task) if tool.writes]
@@ -49,11 +51,11 @@ async def dry_run(
     sources = [_searchable(text) for text in (environment.brief, task.text, *results)]
     findings, changes, checked = [], [], set()
     with environment.sandbox(task) as copies:
-        rehearsal = _Rehearsal(writers, grants, copies or ())
+        trial = _Trial(writers, writes, copies or ())
         for number, action in enumerate(actions, 1):
             change = ""
             try:
-                change = await rehearsal.attempt(action)
+                change = await trial.attempt(action)
             except (Refusal, Unresolved) as problem:
                 findings.append(Finding("error", cut(f"action {number} is refused: {problem}", MAX_FINDING_CHARS)))
             for value in _identifiers(action.arguments):
@@ -67,11 +69,11 @@ async def dry_run(
     return DryRun(findings, "\n".join(changes))
 
 
-class _Rehearsal:
+class _Trial:
     """A plan's actions, one after the other. Only copies are ever called."""
 
-    def __init__(self, writers: Sequence[Tool], grants: Collection[str], copies: Sequence[Tool]) -> None:
-        self._writers, self._grants = writers, grants
+    def __init__(self, writers: Sequence[Tool], writes: Collection[str], copies: Sequence[Tool]) -> None:
+        self._writers, self._writes = writers, writes
         self._copies = {tool.name: tool for tool in copies}
         self._tools: list[Tool | None] = []
         self._results: dict[int, Any] = {}
@@ -80,7 +82,7 @@ class _Rehearsal:
         """What the action changes. Raises Refusal or Unresolved."""
         tool = next((tool for tool in self._writers if tool.name == action.tool), None)
         earlier, self._tools = self._tools, [*self._tools, tool]
-        if (problem := unavailable(action.tool, self._writers, self._grants)) or tool is None:
+        if (problem := unavailable(action.tool, self._writers, self._writes)) or tool is None:
             raise Refusal(problem)
         if problem := tool.misuse(action.arguments):
             raise Refusal(problem)

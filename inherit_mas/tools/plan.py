@@ -14,6 +14,7 @@ from inherit_mas.tools.references import accepting_references
 MAX_ACTIONS = 200
 
 
+# A docstring would become part of a schema.
 class Action(BaseModel, frozen=True):
     tool: str
     arguments: dict[str, Any]

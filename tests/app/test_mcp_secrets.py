@@ -6,6 +6,7 @@ from inherit_mas import InputError
 from inherit_mas.app.job import Origin
 from inherit_mas.app.tasks.servers import _launch
 from inherit_mas.benchmarks.base import Source
+from inherit_mas.core.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ from inherit_mas.benchmarks.base import Source
 def test_what_could_be_a_secret_is_refused_and_not_shown(command, monkeypatch):
     monkeypatch.setenv("SET", "value")
     with pytest.raises(InputError, match="would be stored") as refusal:
-        Origin.here("tasks", Source(mcp=[command]))
+        Origin.here("tasks", Source(mcp=[command]), Settings())
     assert "xyz" not in str(refusal.value)
 
 
@@ -55,7 +56,7 @@ def test_what_could_be_a_secret_is_refused_and_not_shown(command, monkeypatch):
 )
 def test_variables_and_harmless_values_pass(command, monkeypatch):
     monkeypatch.setenv("SET", "value")
-    Origin.here("tasks", Source(mcp=[command]))
+    Origin.here("tasks", Source(mcp=[command]), Settings())
     words, env = _launch(command)
     assert words and "$" not in str([words, env])
 

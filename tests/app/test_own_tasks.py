@@ -135,7 +135,7 @@ def test_solve_checks_citations_against_the_documents(server, solve):
     facts = [{"title": "b.txt", "sentence": 0}]
     one_agent(server, {"answer": "under the mat", "supporting_facts": facts}, ("search", {"query": "key"}))
     out = solve("--docs", "elsewhere").out
-    assert "The key is under the mat." in server.asked("worker")[-1].results[0]
+    assert "The key is under the mat." in server.asked("worker")[-1].section("Evidence")
     assert "\nunder the mat\n" in out and "no search returned it" in out and "apply" not in out
     assert solve("--docs", "elsewhere", "--json").json["output"]["answer"] == "under the mat"
 

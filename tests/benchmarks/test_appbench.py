@@ -241,7 +241,7 @@ def test_a_bad_prediction_is_refused(folder, tmp_path, rows, message):
 
 def findings(folder, plan):
     environment = load(Source(folder))
-    tried = asyncio.run(dry_run(environment, environment.tasks()[0], plan, (), grants={"Weather", "Restaurants"}))
+    tried = asyncio.run(dry_run(environment, environment.tasks()[0], plan, (), writes={"Weather", "Restaurants"}))
     return [str(finding) for finding in (*tried.findings, *check_plan(plan))]
 
 
@@ -260,9 +260,9 @@ def test_a_right_plan_has_no_findings(folder):
     ("plan", "words"),
     [
         ([], "error: the plan is empty"),
-        ([act("Ferries.sail")], "no app 'Ferries'"),
+        ([act("Ferries.sail")], "no write tool 'Ferries.sail'"),
         ([act("Restaurants.getweather", city="Oslo")], "getweather belongs to Weather"),
-        ([act("Music.lookupmusic")], "granted the app Music"),
+        ([act("Music.lookupmusic")], "Music is not among the workflow's writes"),
         ([act("Weather.getweather")], "needs the argument 'city'"),
         ([table(smoking="no")], "no argument 'smoking'"),
         ([FORECAST, reserve(1, 1)], "returns no 'restaurant_name'"),
@@ -289,8 +289,8 @@ def script(*apps, plan=DINNER, pick=None):
         if "apps" in (asked.schema or {}).get("properties", {}):
             return pick
         if asked.kind == "synthesis":
-            helpers = [agent("planner", f"Plan the {app} calls.", [app]) for app in apps]
-            return {"agents": [*helpers, agent("integrator", "Join the plans.")]}
+            helpers = [agent("planner", f"Plan the {app} calls.") for app in apps]
+            return {"agents": [*helpers, agent("integrator", "Join the plans.")], "writes": apps}
         if asked.kind == "judge":
             return verdict(asked, 100)
         return as_reply(plan) if asked.kind == "worker" and asked.schema else None
@@ -298,25 +298,29 @@ def script(*apps, plan=DINNER, pick=None):
     return reply
 
 
-def run(cli, folder, *flags):
-    return cli.run("--data", folder, "--split", "mm", "--candidates", 1, *flags, env="appbench")
+def run(cli, folder, *flags, status=0):
+    return cli.run("--data", folder, "--split", "mm", "--candidates", 1, *flags, env="appbench", status=status)
 
 
 def apps_shown(asked):
-    return {api.app.name for api in catalogue().values() if api.name in json.dumps(asked.body)}
+    return {api.group.name for api in catalogue().values() if api.name in json.dumps(asked.body)}
 
 
-def test_a_node_sees_only_the_apis_of_its_apps(cli, server, folder):
+def test_a_team_sees_only_the_apis_of_the_apps_that_it_names(cli, server, folder):
     server.script = script("Restaurants", "Weather")
     assert run(cli, folder)["metrics"] == {"success": 1, "f1_app": 1, "f1_api": 1}
     [synthesis], [judge] = server.asked("synthesis"), server.asked("judge")
     assert all(api.name.partition(".")[2] in synthesis.text for api in catalogue().values())
-    assert sorted(sorted(apps_shown(asked)) for asked in server.asked("worker")) == [
-        ["Restaurants"],
-        ["Restaurants", "Weather"],
-        ["Weather"],
-    ]
+    assert [apps_shown(asked) for asked in server.asked("worker")] == [{"Restaurants", "Weather"}] * 3
     assert "Weather.getweather(city, date?)" in judge.section("Evidence")
+
+
+def test_a_workflow_file_may_name_its_apps_among_a_nodes_tools(cli, server, folder, tmp_path):
+    node = {"id": "only", "role": "integrator", "instruction": "Plan.", "tools": ["Restaurants", "Weather"]}
+    (tmp_path / "team.json").write_text(json.dumps({"nodes": [node]}))
+    server.script = script()
+    assert run(cli, folder, "--workflow", "team.json")["metrics"]["success"] == 1
+    assert [apps_shown(asked) for asked in server.requests] == [{"Restaurants", "Weather"}]
 
 
 def test_a_hierarchical_run_picks_apps_first_and_shows_only_theirs(cli, server, folder):
@@ -341,8 +345,8 @@ def test_a_failed_pick_offers_every_app(cli, server, folder):
 
 def test_a_call_in_an_app_that_was_not_granted_is_repaired_by_a_grant(cli, server, folder):
     def reply(asked):
-        if asked.kind == "edit" and "granted the app Weather" in asked.section("Checks"):
-            return {"edit": "toggle integrator", "tool": "Weather"}
+        if asked.kind == "edit" and "Weather is not among" in asked.section("Checks"):
+            return {"edit": "allow", "tool": "Weather"}
         return script("Restaurants")(asked)
 
     server.script = reply
@@ -383,5 +387,5 @@ def test_f1_is_pooled_alike_in_a_run_and_in_its_exported_file(cli, server, folde
 def test_a_task_without_an_output_is_exported_and_scores_nothing(cli, server, folder):
     server.script = lambda asked: "No idea." if asked.kind == "worker" else None
     nothing = {"success": 0, "f1_app": 0, "f1_api": 0}
-    assert run(cli, folder)["metrics"] == nothing
+    assert run(cli, folder, status=1)["metrics"] == nothing
     assert cli("export", "predictions").json == {"task_id": "mm#0000", "actions": None}

@@ -69,7 +69,7 @@ def test_the_catalogue_has_the_benchmarks_names_and_none_of_its_descriptions(dat
         assert (ours.parameters["required"], list(ours.arguments)) == (required, required + optional)
         assert list(ours.fields) == returns
         assert ours.description.lower() not in api["description"]
-        assert ours.app.description.lower() not in app["description"]
+        assert ours.group.description.lower() not in app["description"]
         for argument in api["required"] + api["optional"]:
             own = ours.arguments[argument["name"]]
             kind = {"int": "number", "float": "number", "bool": ("True", "False")}.get(

@@ -7,6 +7,7 @@ from experiments.indexing import MIN_RECALL, pooled_recall
 from inherit_mas.app.loader import load_environment
 from inherit_mas.benchmarks import example, hotpotqa
 from inherit_mas.benchmarks.base import Source
+from inherit_mas.benchmarks.hotpotqa.environment import NOT_QUOTED, ONE_SOURCE
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import mean_metrics
 from inherit_mas.core.schemas import is_closed, strict
@@ -186,8 +187,11 @@ def test_fetched_data_is_found_and_the_papers_questions_come_from_train(folder):
 @pytest.mark.parametrize(
     ("given", "findings"),
     [
-        (output("Danube", ("Vienna &amp; around", 2)), []),
-        (output(" ", ("Vienna &amp; around", 0)), ["error: the answer is empty"]),
+        (output("The Danube.", *RIVER["supporting_facts"]), []),
+        (output("Yes", *RIVER["supporting_facts"]), []),
+        (output("Danube", ("Vienna &amp; around", 2)), [f"warning: {ONE_SOURCE}"]),
+        (output("Rhine", *RIVER["supporting_facts"]), [f"warning: {NOT_QUOTED}"]),
+        (output(" ", *RIVER["supporting_facts"]), ["error: the answer is empty"]),
         (output("Danube"), ["warning: no supporting fact is cited"]),
         (output("Danube", ("Rhine", 0), ("Rhine", 0)), ['warning: "Rhine" [0] is cited but no search returned it']),
         (output("Danube", ("Austria", 1)), ['warning: "Austria" [1] is cited but no search returned it']),
@@ -200,13 +204,13 @@ def test_only_an_empty_answer_is_an_error(load, given, findings):
     assert list(map(str, found)) == findings
 
 
-def test_the_judge_sees_cited_sentences_and_other_titles_once(load):
+def test_the_judge_sees_cited_paragraphs_and_other_titles_once(load):
     environment = load(RIVER)
     (task,) = environment.tasks()
     seen = [search(environment, task, query) for query in ("Austria", "Danube", "Rhine", "Danube")]
     assert environment.evidence(task, output("Danube", ("Vienna &amp; around", 2)), seen).splitlines() == [
-        "Cited:",
         '"Vienna &amp; around"',
+        "[0] Vienna is a city.",
         "[2] The Danube flows through it.",
         'Retrieved, not cited: "Austria", "Rhine"',
     ]

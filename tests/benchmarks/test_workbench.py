@@ -12,6 +12,7 @@ from inherit_mas.app.loader import load_environment
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.benchmarks.workbench import load
 from inherit_mas.benchmarks.workbench.calls import format_call, parse_call
+from inherit_mas.benchmarks.workbench.tables import NOW
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.schemas import is_closed, strict
 from inherit_mas.core.tool import Observation
@@ -274,14 +275,24 @@ def test_one_changed_cell_changes_the_fingerprints_of_its_table_alone(bench, fol
     assert changed == {"email.search_emails", "email.get_email_information_by_id"}
 
 
-def test_the_dry_run_shows_the_rows_and_leaves_the_tables_alone(bench):
+@pytest.mark.parametrize(("rows", "is_cut"), [(5, False), (6, True)])
+def test_a_search_that_hit_its_cap_says_so_to_workers_and_the_judge(bench, rows, is_cut):
+    for number in range(rows):
+        bench._office["calendar"].add({"event_name": f"Retro {number}", "event_start": NOW, "duration": "30"})
+    seen = asyncio.run(tools(bench)["calendar.search_events"].invoke({"query": "Retro"}))
+    assert len(json.loads(seen.result)["rows"]) == 5
+    told = [seen.result, bench.evidence(bench.tasks()[0], None, [seen])]
+    assert ["only the first 5" in text for text in told] == [is_cut, is_cut]
+
+
+def test_the_dry_run_names_the_rows_and_leaves_the_tables_alone(bench):
     before = read(bench, "calendar.search_events")
     assert rehearse(bench, move("duration", "30"), CANCEL, mail()).changes.splitlines() == [
-        "1. calendar duration: '90' -> '30' in 00000001|Budget review|finance@example.com|2023-12-01 09:00:00",
-        "2. calendar loses 00000001|Budget review|finance@example.com|2023-12-01 09:00:00|30",
-        "3. email gains 00000004|outbox|design@example.com|Hi|2023-11-30 00:00:00|Hello",
+        "1. calendar 00000001 'Budget review' duration: '90' -> '30'",
+        "2. calendar 00000001 'Budget review' is deleted",
+        "3. email gains email_id 00000004",
     ]
-    assert "loses" in asyncio.run(tools(bench)[CANCEL.tool].invoke(CANCEL.arguments)).result
+    assert "deleted" in asyncio.run(tools(bench)[CANCEL.tool].invoke(CANCEL.arguments)).result
     assert read(bench, "calendar.search_events") == before
 
 

@@ -28,7 +28,7 @@ def test_no_checks_lets_an_empty_answer_pass_and_tells_the_judge_nothing(cli, se
 @pytest.mark.parametrize(("flags", "last"), [([], "restart"), (["--no-restart"], "refinement")])
 def test_no_restart_refines_to_the_end_though_evolution_has_stalled(cli, server, flags, last):
     server.script = judging(50)
-    assert cli.candidates(cli.run("--candidates", 3, *flags))[-1]["origin"] == last
+    assert cli.candidates(cli.run("--candidates", 5, *flags))[-1]["origin"] == last
 
 
 @pytest.mark.parametrize(("flags", "parent"), [([], 1), (["--inherit-from", "best"], 0)])

@@ -79,15 +79,20 @@ def test_a_failed_refinement_uses_its_slot_and_is_quoted_to_the_next(cli, server
 
 @pytest.mark.parametrize(
     ("scores", "last"),
-    [([60, 61, 0], "restart"), ([60, 62, 0], "refinement"), ([90, 90, 0], "refinement"), ([10, 10], "refinement")],
+    [
+        ([60, 61, 9, 9, 0], "restart"),
+        ([60, 62, 9, 9, 0], "refinement"),
+        ([90, 90, 9, 9, 0], "refinement"),
+        ([10, 10], "refinement"),
+    ],
 )
-def test_the_last_slot_restarts_only_after_refinement_has_stalled(cli, server, scores, last):
+def test_the_fifth_slot_restarts_only_after_refinement_has_stalled(cli, server, scores, last):
     assert evolve(cli, server, scores)[-1]["origin"] == last
 
 
 def test_with_nothing_valid_the_restart_is_told_what_failed(cli, server):
     quiz = Quiz(findings=lambda output: [Finding("error", "no such city")])
-    last = evolve(cli, server, [95, 99, 0], environment=quiz)[-1]
+    last = evolve(cli, server, [95, 99, 99, 99, 0], environment=quiz)[-1]
     assert (last["origin"], last["parent_id"]) == ("restart", None)
     for asked in (server.asked("synthesis")[-1], server.asked("judge")[0], server.asked("edit")[0]):
         assert "no such city" in asked.prompt
@@ -134,7 +139,9 @@ def test_each_role_has_its_own_model_and_options(cli, server):
 def test_prompts_start_with_text_that_is_the_same_for_every_task(cli, server):
     cli.run("--limit", 3)
     assert len({asked.system for asked in server.requests if asked.kind != "worker"}) == 3
-    assert len({asked.system for asked in server.asked("worker")}) == 2
+    assert len({asked.system for asked in server.asked("worker")}) == 1
+    openings = {asked.prompt.partition("\n\n# Task")[0][:300] for asked in server.asked("worker")}
+    assert len(openings) == 3  # the nodes of a task share its first reads
 
 
 def test_without_tools_the_judge_is_not_told_to_ask_for_evidence(cli, server):

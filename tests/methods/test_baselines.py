@@ -7,7 +7,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.workflow.roles import Role
 from tests.scripted import Say, agent, usual, verdict
-from tests.support import SOLO, Quiz, run
+from tests.support import SOLO, Quiz, after_a_lookup, run
 
 BASELINES = ["react", "best-of-n", "evoagent", "evomas", "tacomas"]
 
@@ -131,7 +131,7 @@ def test_react_takes_twenty_steps_whatever_the_caps_on_a_team_member(cli, server
 
 def test_best_of_n_samples_separately_and_returns_the_best_valid_one(cli, server):
     answers = iter([{"answer": "a"}, {"answer": "b"}, "no JSON", "none again", {"answer": "d"}])
-    server.script = either(scoring(30, 60, 90, 50), lambda asked: next(answers))
+    server.script = either(scoring(30, 60, 90, 50), after_a_lookup(lambda asked: next(answers)))
     rows = rounds(cli, server, "best-of-n", candidates=4)
     assert column(rows, "score") == [30, 60, 90, 50]
     assert column(rows, "selected") == [False, True, False, False]
@@ -204,7 +204,7 @@ def test_evomas_mutates_one_aspect_of_the_best_or_crosses_the_best_two(cli, serv
             return {"agents": [*parts, agent("integrator", f"{side} writes.", reads=[2])]}
         if asked.kind == "judge":
             return verdict(asked, 90 if "B plans" in asked.text else 50)
-        if "You are the planner" in asked.prompt:
+        if "You are the planner" in asked.prompt and not asked.schema:
             return asked.section("Your part")
         if "Cross two" in asked.system:
             return {"planner": "B planner", "critic": "A critic", "integrator": "A integrator"}

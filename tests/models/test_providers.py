@@ -11,7 +11,7 @@ from inherit_mas.models.faults import Rejected, classify
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import ModelFailure, Transient, Unsupported
 from tests.scripted import HANG_UP, MODEL, Fail, Say
-from tests.support import PAIR, SOLO, Quiz, first, run
+from tests.support import PAIR, SOLO, TOOLLESS, Quiz, first, run
 
 pytestmark = [pytest.mark.wire, pytest.mark.usefixtures("cli")]
 
@@ -99,8 +99,11 @@ def test_a_model_that_refuses_tool_choice_keeps_its_tool_calls(cli, server):
 
     server.script = refusing("tool_choice", "this provider does not support tool_choice=none")
     assert not run(server, Brief(), workflow=PAIR).problem
-    assert server.requests[2].tools
-    assert cli.sql("SELECT feature FROM _private.quirk") == [{"feature": "tool_choice"}]
+    assert server.requests[3].tools
+    assert cli.sql("SELECT feature FROM _private.quirk ORDER BY 1") == [
+        {"feature": "tool_choice"},
+        {"feature": "tool_required"},
+    ]
 
 
 class Refused(Exception):
@@ -271,6 +274,6 @@ def test_a_dollar_budget_needs_a_price(cli, server):
 def test_a_known_model_is_priced_by_litellms_list_and_an_unknown_one_is_null(cli, server):
     server.script = lambda asked: Say('{"answer": "x"}', usage={"prompt_tokens": 1000, "completion_tokens": 100})
     for model in ("gpt-4o-mini", MODEL):
-        run(server, workflow=SOLO, model=model)
+        run(server, workflow=TOOLLESS, model=model)
     costs = [row["cost_usd"] for row in cli.sql("FROM calls ORDER BY created_at")]
     assert costs == [pytest.approx((1000 * 0.15 + 100 * 0.60) / 1e6), None]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from inherit_mas import InheritError
 from inherit_store import Store
 from tests.release import program, surface
 from tests.release.test_surface import lost
@@ -31,11 +32,27 @@ def test_a_run_that_it_stopped_resumes_and_keeps_its_finished_task(released, cli
     assert cli("check", "--json").json["damage"] == []
 
 
-def test_a_rerun_inherits_every_model_call_and_repeats_no_write(released, cli, model, model_flags):
-    """It holds only as long as the prompts are those of the release."""
-    tokens = cli(*program.FINISHED, *model_flags, "--json").json["tokens"]
-    result = program.refund_an_order(refunded := [], model=model.name, api_base=released["api_base"])
-    assert model.requests == []
-    assert tokens["spent"] == result.ledger["spent_tokens"] == 0
-    assert tokens["inherited"] > 0 and result.ledger["inherited_tokens"] > 0
-    assert result.plan and result.apply() == refunded == []
+def test_its_unfinished_task_starts_again_with_the_old_candidates_set_aside(released, cli, model):
+    run_id = released["runs"]["stopped"]
+    query = (
+        "SELECT candidate_id, status, round FROM candidates WHERE run_id = ? AND task_id = 'example-2' ORDER BY round"
+    )
+    old = cli.sql(query, run_id)
+    assert "1 unfinished task started again" in cli("resume", run_id).out
+    now = cli.sql(query, run_id)
+    assert old and now[: len(old)] == [row | {"status": "draft", "round": row["round"] - len(old)} for row in old]
+    assert (now[len(old)]["round"], now[len(old)]["status"]) == (0, "completed")
+    assert "set aside" in cli("show", run_id, "example-2").out
+
+
+def test_a_write_that_it_applied_is_not_made_again(released, cli, model):
+    refunded, settings = [], {"model": model.name, "api_base": released["api_base"]}
+    (applied,) = cli.sql("SELECT DISTINCT c.output FROM actions JOIN candidates c USING (candidate_id)")
+    model.script = lambda asked: applied["output"] if asked.kind == "worker" and not asked.may_call else None
+    same = program.refund_an_order(refunded, **settings)
+    assert same.plan and same.apply() == []
+
+    applied["output"]["actions"][0]["arguments"]["amount"] += 1
+    with pytest.raises(InheritError, match="has applied another plan"):
+        program.refund_an_order(refunded, seed=1, **settings).apply()
+    assert refunded == []

@@ -8,7 +8,7 @@ from inherit_mas.report.bootstrap import interval, intervals
 from inherit_mas.report.compare import compare_arms, compare_runs
 from inherit_store import Store
 from tests.scripted import Say, verdict
-from tests.support import Quiz, run, write_questions
+from tests.support import Quiz, after_a_lookup, run, write_questions
 
 
 class Marked(Quiz):
@@ -22,8 +22,8 @@ class Marked(Quiz):
 def answering(server, marks, scores=(), **settings):
     """A run of one task at a time, whose workers and judge give these replies in turn."""
     marks, scores = iter(marks), iter(scores)
-    server.script = lambda asked: (
-        verdict(asked, next(scores)) if asked.kind == "judge" else {"answer": str(next(marks))}
+    server.script = after_a_lookup(
+        lambda asked: verdict(asked, next(scores)) if asked.kind == "judge" else {"answer": str(next(marks))}
     )
     settings = {"method": "react", "reuse": "off", "concurrency": 1} | settings
     return run(server, Marked(settings.pop("questions", "abc")), **settings).run_id

@@ -12,8 +12,7 @@ def team(first="Find the first fact."):
     def script(asked):
         if asked.kind == "synthesis":
             finders = [agent("researcher", job, ["search"]) for job in (first, "Find the second fact.")]
-            roles = asked.schema["properties"]["agents"]["items"]["properties"]["role"]["enum"]
-            return {"agents": [*finders, agent(roles[-1], "Combine the facts.", reads=[1, 2])]}
+            return {"agents": [*finders, agent("integrator", "Combine the facts.", reads=[1, 2])]}
         return verdict(asked, 50) if asked.kind == "judge" else None
 
     return script
@@ -36,7 +35,7 @@ def test_stored_calls_are_the_requests_that_the_server_received(cli, server):
     with Store() as store:
         calls = [stored_calls(store, *node.values()) for node in nodes]
         around = stored_calls(store, nodes[0]["candidate_id"], None)
-    assert [call["role"] for call in calls[0]] == ["worker", "tool", "worker"]
+    assert [call["role"] for call in calls[0]] == ["tool", "worker", "tool", "worker"]
     assert [call["role"] for call in around] == ["meta", "judge"]
     sent = [call for node in [*calls, around] for call in node if call["role"] != "tool"]
 
@@ -52,8 +51,8 @@ def test_a_first_node_says_so_and_its_rerun_names_the_payer(cli):
     paid, inherited = explained(cli, first)[0], explained(cli, second)[0]
     assert paid["reason"] == "first"
     assert first["run_id"] in inherited["summary"]
-    assert [(p["candidate_id"], p["calls"]) for p in inherited["paid_by"]] == [(paid["candidate_id"], 3)]
-    assert "inherited 3 of its 3 calls" in cli("why", inherited["candidate_id"][:8], inherited["node_id"]).out
+    assert [(p["candidate_id"], p["calls"]) for p in inherited["paid_by"]] == [(paid["candidate_id"], 4)]
+    assert "inherited 4 of its 4 calls" in cli("why", inherited["candidate_id"][:8], inherited["node_id"]).out
 
 
 def test_an_edited_node_is_compared_with_its_parent(cli):

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from inherit_mas.runtime.evidence import REPEATED
 from inherit_mas.runtime.worker import CONCLUDE
 from tests.scripted import NO_CHOICES, Say, usual
-from tests.support import PAIR, SOLO, Quiz, first, run
+from tests.support import PAIR, SOLO, TOOLLESS, Quiz, first, run
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -108,7 +109,7 @@ def test_at_a_cap_the_tools_stay_and_a_conclusion_is_asked_for(cli, server):
 def test_a_worker_that_only_repeats_itself_is_asked_to_conclude(server):
     server.script = lambda asked: Say(calls=[("atlas_lookup", {"query": "a"})]) if asked.may_call else None
     run(server, workflow=PAIR)
-    assert server.requests[2].results == ["facts on a", f"Same result as before.\n\n{CONCLUDE}"]
+    assert server.requests[2].results == ["facts on a", f"{REPEATED}\n\n{CONCLUDE}"]
     assert not server.requests[2].may_call
 
 
@@ -141,7 +142,7 @@ def test_missing_usage_is_estimated_marked_and_still_budgeted(cli, server):
 def test_cached_and_reasoning_tokens_are_booked(cli, server):
     details = {"prompt_tokens_details": {"cached_tokens": 7}, "completion_tokens_details": {"reasoning_tokens": 3}}
     server.script = lambda asked: Say('{"answer": "x"}', usage=details)
-    run(server, workflow=SOLO)
+    run(server, workflow=TOOLLESS)
     assert cli.sql("SELECT cached_tokens, reasoning_tokens FROM calls") == [{"cached_tokens": 7, "reasoning_tokens": 3}]
 
 

@@ -143,7 +143,7 @@ def test_a_changed_output_schema_is_not_inherited(server):
     run(server, workflow=PAIR)
     server.reset()
     run(server, Explained(), workflow=PAIR)
-    assert [list(asked.schema["properties"]) for asked in server.requests] == [["answer", "reason"]]
+    assert [list(asked.schema["properties"]) for asked in server.requests] == [["reasoning", "answer", "reason"]]
 
 
 VOTERS = team(*((f"voter{n}", [], []) for n in (1, 2, 3)), ("counter", ["voter1", "voter2", "voter3"], []))
@@ -181,7 +181,7 @@ def test_a_changed_sentence_runs_the_tool_again_and_the_model_sees_it(cli, serve
     searches = cli.sql("FROM tool_calls WHERE run_id = ?", changed["run_id"])
     assert all("blue" in search["result"] for search in searches)
     assert not server.asked("synthesis")
-    assert "blue" in server.requests[0].results[0]  # the turn before the search was inherited
+    assert "blue" in server.requests[0].section("Evidence")
 
 
 def test_a_changed_sandbox_cell_runs_the_tool_again_and_the_model_sees_it(cli, server, data):
@@ -229,9 +229,10 @@ def test_a_long_tool_loop_adds_a_fixed_amount_to_the_store_each_turn(cli, server
 
     server.script = lambda a: Say(calls=[("atlas_lookup", {"query": str(len(a.results))})]) if a.may_call else usual(a)
     run(server, Long(), workflow=PAIR)
+    evidence = len(server.requests[-1].section("Evidence"))  # it travels to the last node, in one message
     (rows,) = cli.sql(
         "SELECT (SELECT count(*) FROM _private.turn) AS turns, (SELECT max(length(body)) FROM _private.value) AS widest"
     )
     assert server.served == 31
     assert rows["turns"] < 2 * 30 + 6
-    assert rows["widest"] < 500
+    assert rows["widest"] < 500 + evidence

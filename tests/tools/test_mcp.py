@@ -255,7 +255,9 @@ def test_schemas_of_real_servers_reach_the_model_and_come_back_as_a_valid_plan(f
     with serve(lambda n: page("find", "save", **schema), read_only=["find"]) as (find, save):
         forms = ToolSchemas(type("Plan", (BaseModel,), {}), [find, save])
 
-    assert "$ref" not in json.dumps([forms.specs, forms.output_schema]) + forms.output_format
+    assert "$ref" not in json.dumps([forms.specs, forms.output_schema]) + forms.output_format(
+        forms.output_schema, with_types=True
+    )
     plan = forms.read_output({"actions": [{"tool": "save", "arguments": {"x": sent, "optional": None}}]})
     assert plan.actions[0].arguments == find.given({"x": sent, "optional": None}) == {"x": meant}
     _check_types(save, plan.actions[0].arguments)  # or it raises

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from inherit_mas.app.tasks.scoring import match
 from inherit_mas.core.environment import Environment, Finding
@@ -13,20 +13,33 @@ from inherit_mas.core.function import Function, TypedFunction
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool, as_tool
-from inherit_mas.search import citations as cited
-from inherit_mas.search.tool import NAME as SEARCH
+from inherit_mas.search import citations
+from inherit_mas.search.citations import CitingEnvironment
 
 ONLY_TASK = "1"
 """The id of a task that was given alone."""
 
 
+_ANSWER = "the work that was asked for, whole; to a question with a short answer, that answer alone"
+
+
 class Answer(BaseModel, coerce_numbers_to_str=True):
-    answer: str
+    answer: str = Field(description=_ANSWER)
+
+
+class CitedAnswer(citations.Answer):
+    answer: str = Field(description=_ANSWER)
+
+
+def empty_answer(output: Any) -> list[Finding]:
+    is_empty = not output.answer.strip() and not getattr(output, "actions", None)
+    return [Finding("error", "the answer is empty")] if is_empty else []
 
 
 class Tasks(Environment):
+    """Tasks in the user's words, with the user's tools and perhaps their gold answers."""
+
     name = "tasks"
-    brief = "Do the task. If it is a question, give the shortest complete answer."
     output: type[BaseModel] = Answer
 
     def __init__(
@@ -54,9 +67,13 @@ class Tasks(Environment):
             [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, TypedFunction)]
         )
 
-    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        is_empty = not output.answer.strip() and not getattr(output, "actions", None)
-        return [Finding("error", "the answer is empty")] if is_empty else []
+    def check(
+        self, task: Task, output: Any, observations: Sequence[Observation]
+    ) -> Sequence[Finding] | Awaitable[Sequence[Finding]]:
+        return empty_answer(output)
+
+    def unwrapped(self, output: Any) -> Any:
+        return output and output.answer
 
     def score(self, task: Task, output: Any) -> Metrics | None:
         if task.id not in self._answers:
@@ -64,14 +81,8 @@ class Tasks(Environment):
         return match("" if output is None else output.answer, self._answers[task.id])
 
 
-class TasksOverDocuments(Tasks):
-    brief = f"{Tasks.brief} Search the documents, and cite each sentence needed by its exact title and number."
-    output = cited.Answer
+class TasksOverDocuments(CitingEnvironment, Tasks):
+    """The user's tasks, answered from the user's documents."""
 
-    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        return cited.check_answer(output, observations)
-
-    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
-        others = [seen for seen in observations if seen.tool != SEARCH]
-        rest = [super().evidence(task, output, others)] if others else []
-        return "\n".join([cited.cited_evidence(output, observations), *rest])
+    brief = "Do the task from the documents, which `search` reads, and cite the sentences that the result rests on."
+    output = CitedAnswer

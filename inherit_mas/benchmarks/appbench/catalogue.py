@@ -9,7 +9,7 @@ from typing import Any
 
 from inherit_mas.core.errors import Refusal
 from inherit_mas.core.schemas import Schema, record
-from inherit_mas.tools.apps import App, AppTool
+from inherit_mas.tools.groups import Group, GroupedTool
 
 _TEXT = {"type": "string"}
 
@@ -32,7 +32,7 @@ class Argument:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Api(AppTool):
+class Api(GroupedTool):
     """One API of an app, as a tool that a plan can name."""
 
     arguments: Mapping[str, Argument]
@@ -75,7 +75,7 @@ def _apis(document: dict[str, Any]) -> Iterator[Api]:
                 returns=record(**dict.fromkeys(fields, _TEXT)),
                 function=_refuse,
                 writes=True,
-                app=App(app_name, app["about"]),
+                group=Group(app_name, app["about"]),
                 arguments=arguments,
                 fields=tuple(fields),
             )

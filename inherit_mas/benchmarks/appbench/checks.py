@@ -1,4 +1,4 @@
-"""What is particular to AppBench in a plan's checks. Names, grants and references are the dry run's."""
+"""What is particular to AppBench in a plan's checks. Names, writes and references are the dry run's."""
 
 import re
 from collections.abc import Iterator, Sequence

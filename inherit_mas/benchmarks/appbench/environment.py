@@ -71,7 +71,7 @@ class AppBench(Staged, Benchmark):
     def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
         """Nothing was observed, but the judge must know which calls and arguments there were to choose from."""
         called = {action.tool.partition(".")[0] for action in _actions(output)}
-        return "\n".join(api.signature for api in catalogue().values() if api.app.name in called)
+        return "\n".join(api.signature for api in catalogue().values() if api.group.name in called)
 
     def score(self, task: Task, output: Any) -> Metrics:
         return compare(_actions(output), self._cases[task.id].gold)

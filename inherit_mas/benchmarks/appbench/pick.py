@@ -22,13 +22,13 @@ class _Pick(BaseModel):
 async def pick_apis(context: TaskContext) -> Sequence[Api]:
     """The APIs of the apps that the meta-model picks. If it cannot, all: that costs tokens, not the task."""
     apis, task = list(catalogue().values()), context.spec.task
-    apps = {api.app.name.lower(): api.app for api in apis}
+    apps = {api.group.name.lower(): api.group for api in apis}
 
     def read(reply: dict[str, Any]) -> list[Api]:
         names = [name.strip().lower() for name in _Pick.model_validate(reply).apps]
         if unknown := [name for name in names if name not in apps]:
             raise ValueError(f"there is no app {unknown[0]!r}")
-        return [api for api in apis if api.app.name.lower() in names]
+        return [api for api in apis if api.group.name.lower() in names]
 
     brief = "\n".join([PROMPT, *(f"{app.name}: {app.description}" for app in apps.values())])
     listed = {"type": "array", "items": choice(app.name for app in apps.values()), "minItems": 1, "maxItems": len(apps)}

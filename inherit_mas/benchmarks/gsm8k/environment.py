@@ -33,6 +33,7 @@ class GSM8K(Benchmark):
     brief = "Solve an arithmetic word problem step by step. The answer is one number, without units."
     guidance = "Redo the arithmetic, and check that the number is the quantity that was asked for."
     output = Solution
+    reasoning_field = "working"
     roles = (
         Role("analyst", "lists the quantities given and how they relate"),
         Role("solver", "works through the arithmetic step by step"),

@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.benchmarks.hotpotqa.files import GET, read_paper_ids
-from inherit_mas.benchmarks.hotpotqa.metrics import measure
+from inherit_mas.benchmarks.hotpotqa.metrics import measure, normalise
 from inherit_mas.benchmarks.hotpotqa.questions import Question
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.errors import InputError, explain
@@ -19,8 +19,11 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.data import read_json
 from inherit_mas.search import Corpus, search_tool
-from inherit_mas.search.citations import Answer, Citation, check_answer, cited_evidence
+from inherit_mas.search.citations import Answer, Citation, CitingEnvironment, Fact
+from inherit_mas.search.tool import retrieved
 
+ONE_SOURCE = "only one paragraph is cited, so one of the two facts has no source"
+NOT_QUOTED = "the answer is neither yes, no nor a phrase from a cited sentence"
 OPEN_CONTEXTS = 128
 """Questions whose own small index is kept. One that was let go is built again, in milliseconds."""
 
@@ -30,14 +33,22 @@ class _Predictions(BaseModel, coerce_numbers_to_str=True):
     sp: dict[str, list[tuple[str, StrictInt]] | None] = {}
 
 
-class HotpotQA(Benchmark):
+# A docstring would be sent in every request. The length binds only an embedded model.
+class ShortAnswer(Answer):
+    answer: str = Field(description="1 to 4 words, never a sentence", json_schema_extra={"maxLength": 80})
+    supporting_facts: list[Fact] = Field(json_schema_extra={"maxItems": 4})
+
+
+class HotpotQA(CitingEnvironment, Benchmark):
+    """Questions whose answers take two paragraphs to find."""
+
     name = "hotpotqa"
     brief = (
-        "Answer a multi-hop question by searching. Give the shortest answer (a name, number, yes or no) "
-        "and cite each sentence needed by its exact title and number."
+        "Answer a question that takes two facts, about two things. The answer is as short as can be: a name, "
+        "a number or date, yes or no. Cite the sentence that gives each fact."
     )
-    guidance = "The cited sentences alone must prove every hop. Needless words or citations are flaws."
-    output = Answer
+    output = ShortAnswer
+    guidance = "The cited sentences alone must prove the answer."
     max_turns = 5
     max_tool_calls = 4
     paragraphs_per_search = 5
@@ -63,10 +74,15 @@ class HotpotQA(Benchmark):
         return [search_tool(self._corpus or self._context(task.id), self.paragraphs_per_search)]
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        return check_answer(Answer.model_validate(output), observations)
-
-    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
-        return cited_evidence(None if output is None else Answer.model_validate(output), observations)
+        """By the benchmark's rules, an answer is yes, no or words of a supporting sentence, and has two sources."""
+        answer, warnings = Answer.model_validate(output), []
+        cited = [sentence for sentence in retrieved(observations) if sentence[:2] in answer.citations]
+        if len({sentence.title for sentence in cited}) == 1:
+            warnings.append(ONE_SOURCE)
+        said, words = normalise(answer.answer), normalise(" ".join(f"{s.title} {s.text}" for s in cited))
+        if cited and said not in ("yes", "no") and said not in words:
+            warnings.append(NOT_QUOTED)
+        return [*super().check(task, output, observations), *(Finding("warning", text) for text in warnings)]
 
     def score(self, task: Task, output: Any) -> Metrics | None:
         if output is None:

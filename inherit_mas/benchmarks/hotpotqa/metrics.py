@@ -31,7 +31,7 @@ def measure(
     answer: str | None, facts: Iterable[Citation] | None, gold_answer: str, gold_facts: Iterable[Citation] | None
 ) -> Metrics:
     """The metrics of one prediction. A part that is None scores 0. Without gold facts there are only four."""
-    said = _Match() if answer is None else _match_answer(_normalise(answer), _normalise(gold_answer))
+    said = _Match() if answer is None else _match_answer(normalise(answer), normalise(gold_answer))
     if not gold_facts:
         return said.named("")
     cited = _overlap(Counter(set(facts or ())), Counter(set(gold_facts)))
@@ -39,7 +39,7 @@ def measure(
     return said.named("") | cited.named("sp_") | joint.named("joint_")
 
 
-def _normalise(answer: str) -> str:
+def normalise(answer: str) -> str:
     return " ".join(_ARTICLE.sub(" ", answer.lower().translate(_PUNCTUATION)).split())
 
 

@@ -44,25 +44,30 @@ PAPER_BLOCKS = {
 """The first row of each block of ten."""
 
 
+# The plan is the whole output. A docstring would be sent in every request.
 class OfficeOutput(BaseModel):
     pass
 
 
 class Prediction(BaseModel):
+    """A line of a prediction file."""
+
     actions: list[str] | None
     error: Any = None
 
 
 class WorkBench(Benchmark):
+    """Office requests, each answered by a plan of writes to five tables."""
+
     name = "workbench"
     brief = (
         f"An office request. It is Thursday {NOW}; meetings lie between 9:00 and 18:00. "
-        "Tools only read. The result is a plan of the writes requested and no others, empty if none is due."
+        "Dates are YYYY-MM-DD, and ranges inclusive. The result is a plan of the writes requested and no others, "
+        "empty if none is due."
     )
     guidance = (
         "Accept an empty plan only if the evidence shows that nothing is due: a search that found nothing "
-        "may have been the wrong search. Calendar, email and customer searches stop at 5 rows, "
-        "so 5 rows may not be all."
+        "may have been the wrong search."
     )
     output = OfficeOutput
     max_turns = 10

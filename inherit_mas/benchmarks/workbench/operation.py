@@ -11,7 +11,7 @@ from inherit_mas.core.schemas import Schema, choice
 from inherit_mas.core.text import as_text
 from inherit_mas.core.tool import Tool
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when a read gives another result for the same table and arguments."""
 MAX_RESULT_CHARS = 60_000
 """Room for the 200 rows of a task search."""

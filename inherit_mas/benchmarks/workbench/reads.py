@@ -32,9 +32,7 @@ class UnreadableDate(Refusal):
 @READS.add(CALENDAR)
 def search_events(events: Table, query: str = "", time_min: str = "", time_max: str = "") -> Any:
     """Find up to 5 events.
-    query is a part of the event's name or participant's address; leave it out to match all.
-    Keeps events that end at or after time_min and start at or before time_max (YYYY-MM-DD HH:MM:SS).
-    Five rows may mean there are more: narrow the times and search again."""
+    query: part of the name or address, if any. They overlap the times (YYYY-MM-DD HH:MM:SS)."""
     earliest, latest = _period(time_min, time_max)
 
     def matches(event: Row) -> bool:
@@ -54,8 +52,7 @@ def get_event_information_by_id(events: Table, event_id: str, field: str) -> Row
 @READS.add(EMAIL)
 def search_emails(emails: Table, query: str = "", date_min: str = "", date_max: str = "") -> Any:
     """Find the 5 newest matching emails.
-    Every word of query must occur in the subject, body or address. Dates are YYYY-MM-DD, inclusive.
-    Five rows may mean there are more: narrow the dates and search again."""
+    Each word of query must be in the subject, body or address."""
     first, last = (bound.date().isoformat() for bound in _period(date_min, date_max))
     words = query.lower().split()
 
@@ -83,9 +80,9 @@ def search_tasks(
     board: str = "",
 ) -> Any:
     """Find up to 200 project tasks.
-    Give at least one argument. Each must be a part of its field, in the same letter case.
+    Give one argument or more, each part of its field, in the same case.
     Lists: Backlog, In Progress, In Review, Completed. Boards: Back end, Front end, Design.
-    due_date is YYYY-MM-DD, and is matched, not a bound."""
+    due_date is no bound."""
     parts = dict(zip(tasks.columns[1:], (task_name, assigned_to_email, list_name, due_date, board), strict=True))
     _require_any(*parts.values())
     found = (task for task in tasks.rows if all(part in task[column] for column, part in parts.items()))
@@ -112,10 +109,9 @@ def search_customers(
     follow_up_by_max: str = "",
 ) -> Any:
     """Find up to 5 customers.
-    Give at least one argument. Text must be a part of its field; dates are YYYY-MM-DD, inclusive.
+    Give one argument or more, each part of its field.
     Statuses: Qualified, Won, Lost, Lead, Proposal.
-    Interests: Software, Hardware, Services, Consulting, Training.
-    Five rows may mean there are more: add filters or narrow the dates and search again."""
+    Interests: Software, Hardware, Services, Consulting, Training."""
     parts = {
         "customer_name": customer_name,
         "customer_email": customer_email,
@@ -139,7 +135,7 @@ def search_customers(
 @READS.add(DIRECTORY)
 def find_email_address(directory: Table, name: str) -> list[str]:
     """Colleagues' addresses by name.
-    Returns those that contain name, so give a first name or a last name, not both."""
+    Give a first or a last name, not both."""
     return [row["email_address"] for row in directory.rows if name.lower() in row["email_address"]]
 
 
@@ -151,23 +147,20 @@ def get_visitor_information_by_id(visits: Table, visitor_id: str) -> Any:
 
 @READS.add(ANALYTICS)
 def total_visits_count(visits: Table, time_min: str = "", time_max: str = "") -> dict[str, int]:
-    """Website visits per day.
-    Dates are YYYY-MM-DD, inclusive."""
+    """Website visits per day."""
     return {day: len(rows) for day, rows in _by_day(visits, time_min, time_max)}
 
 
 @READS.add(ANALYTICS)
 def engaged_users_count(visits: Table, time_min: str = "", time_max: str = "") -> dict[str, int]:
-    """Engaged users per day.
-    Dates are YYYY-MM-DD, inclusive."""
+    """Engaged users per day."""
     days = _by_day(visits, time_min, time_max)
     return {day: sum(row["user_engaged"].lower() == "true" for row in rows) for day, rows in days}
 
 
 @READS.add(ANALYTICS)
 def get_average_session_duration(visits: Table, time_min: str = "", time_max: str = "") -> dict[str, float]:
-    """Mean session seconds per day.
-    Dates are YYYY-MM-DD, inclusive."""
+    """Mean session seconds per day."""
     days = _by_day(visits, time_min, time_max)
     return {day: fmean(float(row["session_duration_seconds"]) for row in rows) for day, rows in days}
 
@@ -177,15 +170,17 @@ def traffic_source_count(
     visits: Table, time_min: str = "", time_max: str = "", traffic_source: str = ""
 ) -> dict[str, int]:
     """Visits per day from one source.
-    Dates are YYYY-MM-DD, inclusive. Without a source, counts all visits."""
+    Without one, from all."""
     days = _by_day(visits, time_min, time_max)
     return {day: sum(traffic_source in ("", row["traffic_source"]) for row in rows) for day, rows in days}
 
 
 def _listing(table: Table, rows: Iterable[Row], limit: int | None = None) -> Any:
-    """The column names once, not in every row."""
-    cells = [list(row.values()) for row in islice(rows, limit)]
-    return {"columns": table.columns, "rows": cells} if cells else []
+    """The column names once, not in every row. A listing that the limit cut short says so."""
+    cells = [list(row.values()) for row in islice(rows, limit and limit + 1)]
+    note = {"note": f"only the first {limit} are shown: narrow the search for the rest"}
+    listing = {"columns": table.columns, "rows": cells[:limit]}
+    return listing | (note if limit and len(cells) > limit else {}) if cells else []
 
 
 def _cell(table: Table, id: str, field: str) -> Row:

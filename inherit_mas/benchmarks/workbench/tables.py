@@ -97,20 +97,24 @@ class Table:
             highest = max((int(id) for id in ids if id.isdecimal() and len(id) < 20), default=-1)
             row[self.key] = f"{highest + 1:08}"
         self.rows += (row,)
-        return f"{self.name} gains {_shown(row)}"
+        return f"{self.name} gains {self.key} {row[self.key]}"
 
     def update(self, id: str, field: str, value: str) -> str:
         old, value = self.find(id), _stored(field, value)
         if field not in self.columns:
             self.columns += (field,)
         self.rows = tuple(row | {field: value} if row[self.key] == id else row for row in self.rows)
-        rest = {column: cell for column, cell in old.items() if column not in (field, "notes")}
-        return f"{self.name} {field}: {old.get(field, '')!r} -> {value!r} in {_shown(rest)}"
+        return f"{self._named(old)} {field}: {old.get(field, '')!r} -> {value!r}"
 
     def delete(self, id: str) -> str:
         old = self.find(id)
         self.rows = tuple(row for row in self.rows if row[self.key] != id)
-        return f"{self.name} loses {_shown(old)}"
+        return f"{self._named(old)} is deleted"
+
+    def _named(self, row: Row) -> str:
+        """Enough to tell a row by. The rest of it is in the evidence."""
+        label = next((row[column] for column in self.columns if column.endswith(("_name", "subject"))), "")
+        return f"{self.name} {row[self.key]} {shortened(label)!r}"
 
 
 Office = dict[str, Table]
@@ -122,7 +126,3 @@ def private_copy(office: Office) -> Office:
 
 def _stored(column: str, value: str) -> str:
     return value.lower() if column in _ADDRESSES else value
-
-
-def _shown(row: Row) -> str:
-    return "|".join(shortened(cell).replace("\n", " ") for cell in row.values() if cell)

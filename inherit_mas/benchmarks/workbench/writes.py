@@ -68,7 +68,7 @@ def create_event(events: Table, event_name: str, participant_email: str, event_s
 @WRITES.add(CALENDAR, field=COLUMNS[CALENDAR][1:])
 def update_event(events: Table, event_id: str, field: str, new_value: str) -> str:
     """Change one field of an event.
-    The fields and their formats are create_event's."""
+    event_start is YYYY-MM-DD HH:MM:SS; duration is in minutes."""
     return events.update(event_id, field, new_value)
 
 
@@ -127,7 +127,8 @@ def create_task(tasks: Table, task_name: str, assigned_to_email: str, list_name:
 @WRITES.add(PROJECTS, field=COLUMNS[PROJECTS][1:])
 def update_task(tasks: Table, task_id: str, field: str, new_value: str) -> str:
     """Change one field of a project task.
-    The fields and their values are create_task's."""
+    An assignee must already have a task. list_name: Backlog, In Progress, In Review or Completed.
+    due_date is YYYY-MM-DD. board: Back end, Front end or Design."""
     tasks.require_column(field)
     _check_task(tasks, {field: new_value})
     return tasks.update(task_id, field, new_value)
@@ -173,7 +174,8 @@ def add_customer(
 @WRITES.add(CRM, field=COLUMNS[CRM][1:])
 def update_customer(customers: Table, customer_id: str, field: str, new_value: str) -> str:
     """Change one field of a customer.
-    The fields and their values are add_customer's."""
+    status: Qualified, Won, Lost, Lead or Proposal.
+    product_interest: Software, Hardware, Services, Consulting or Training. Dates are YYYY-MM-DD."""
     customers.require_column(field)
     _require_known(CUSTOMER_VALUES, {field: new_value})
     return customers.update(customer_id, field, new_value)

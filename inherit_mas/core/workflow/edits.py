@@ -8,11 +8,21 @@ from pydantic import BaseModel
 from inherit_mas.core.workflow.graph import Grammar, Node, Workflow, fresh_id
 
 Operation = Literal[
-    "rewrite", "grant_tool", "revoke_tool", "add_edge", "remove_edge", "reorder", "add_node", "remove_node"
+    "rewrite",
+    "grant_tool",
+    "revoke_tool",
+    "add_edge",
+    "remove_edge",
+    "reorder",
+    "add_node",
+    "remove_node",
+    "allow_write",
 ]
 
 
 class Edit(BaseModel, frozen=True):
+    """One change to a workflow."""
+
     op: Operation
     node: str
     """The node that changes. For `add_node`, the one that will read the new node."""
@@ -21,36 +31,41 @@ class Edit(BaseModel, frozen=True):
     tool: str = ""
     role: str = ""
     instruction: str = ""
+    """For the new node, or else to replace that of `node`."""
+    tools: tuple[str, ...] | None = None
+    """Those of a new node. If none were asked for, its role decides between all and none."""
 
     def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
         node = workflow.node(self.node)
+        if self.op == "add_node":
+            return self._add_node(workflow, node, grammar)
+        if self.op == "remove_node":
+            return _bypass(workflow, node)
+        if self.op == "allow_write":
+            workflow = Workflow(nodes=workflow.nodes, writes=(*workflow.writes, self.tool))
+        changed = node.but(instruction=self.instruction) if self.instruction or self.op == "rewrite" else node
         other_inputs = tuple(source for source in node.inputs if source != self.source)
         match self.op:
-            case "rewrite":
-                changed = node.but(instruction=self.instruction)
             case "grant_tool":
-                changed = node.but(tools=(*node.tools, self.tool))
+                changed = changed.but(tools=(*node.tools, self.tool))
             case "revoke_tool":
-                changed = node.but(tools=tuple(tool for tool in node.tools if tool != self.tool))
+                changed = changed.but(tools=tuple(tool for tool in node.tools if tool != self.tool))
             case "add_edge":
-                changed = node.but(inputs=(*node.inputs, self.source))
+                changed = changed.but(inputs=(*node.inputs, self.source))
             case "remove_edge":
-                changed = node.but(inputs=other_inputs)
+                changed = changed.but(inputs=other_inputs)
             case "reorder":
-                changed = node.but(inputs=(self.source, *other_inputs))
-            case "add_node":
-                return self._add_node(workflow, node, grammar)
-            case "remove_node":
-                return _bypass(workflow, node)
+                changed = changed.but(inputs=(self.source, *other_inputs))
         return workflow.replacing(node.id, changed)
 
     def _add_node(self, workflow: Workflow, reader: Node, grammar: Grammar) -> Workflow:
+        usual = tuple(grammar.tools) if grammar.role(self.role).uses_tools else ()
         new = Node(
             id=fresh_id(self.role, workflow.nodes),
             role=self.role,
             instruction=self.instruction,
             inputs=(self.source,) if self.source else (),
-            tools=tuple(grammar.tools) if grammar.role(self.role).uses_tools else (),
+            tools=usual if self.tools is None else self.tools,
         )
         rewired = [new.id if source == self.source else source for source in reader.inputs]
         inputs = rewired if self.source else [*rewired, new.id]
@@ -67,6 +82,7 @@ class Edit(BaseModel, frozen=True):
             "reorder": f"let {self.node} read {self.source} first",
             "add_node": f"add {self.role} {place}",
             "remove_node": f"remove {self.node}",
+            "allow_write": f"let {self.node} plan {self.tool}",
         }[self.op]
 
 
@@ -79,6 +95,8 @@ def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None
     """Why the edit may not be made, if it may not."""
     if edit.op == "remove_node" and edit.node == workflow.output.id:
         return "the output node cannot be removed"
+    if edit.op == "allow_write" and (not workflow.writes or edit.tool in workflow.writes):
+        return "it may plan that already"
     edited = edit.apply(workflow, grammar)
     if workflow.holds_tools and not edited.holds_tools:
         return "no node would be left with a tool"
@@ -105,4 +123,4 @@ def _bypass(workflow: Workflow, gone: Node) -> Workflow:
         groups = (gone.inputs if source == gone.id else (source,) for source in node.inputs)
         return node.but(inputs=tuple(dict.fromkeys(source for group in groups for source in group)))
 
-    return Workflow(nodes=tuple(rewired(node) for node in workflow.nodes if node is not gone))
+    return workflow.with_nodes(rewired(node) for node in workflow.nodes if node is not gone)

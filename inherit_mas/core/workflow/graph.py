@@ -1,9 +1,9 @@
 """A workflow, and the one grammar that says whether it is valid."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from inherit_mas.core.workflow.roles import Role
 
@@ -12,6 +12,8 @@ MAX_EDGES = 12
 
 
 class Node(BaseModel, frozen=True, extra="forbid"):
+    """One agent of a workflow: its role and instruction, the ids of the nodes it reads, and its read tools."""
+
     id: str
     role: str
     instruction: str
@@ -23,9 +25,11 @@ class Node(BaseModel, frozen=True, extra="forbid"):
 
 
 class Workflow(BaseModel, frozen=True, extra="forbid"):
-    """Nodes in order: each reads earlier ones, and the last writes the output."""
+    """A team of agents: nodes in order, where each reads earlier ones and the last writes the output."""
 
     nodes: tuple[Node, ...]
+    writes: tuple[str, ...] = Field((), exclude_if=lambda writes: not writes)
+    """The write tools, or groups of them, that its plan may call. If it names none, it may call any."""
 
     @property
     def output(self) -> Node:
@@ -37,20 +41,31 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def grants(self) -> frozenset[str]:
-        """All that any node holds."""
+        """All the tools that any node holds."""
         return frozenset(tool for node in self.nodes for tool in node.tools)
+
+    def ancestors(self, node: Node) -> list[Node]:
+        """The nodes whose work reaches this one, in order."""
+        reaching = set(node.inputs)
+        for earlier in reversed(self.nodes):
+            if earlier.id in reaching:
+                reaching.update(earlier.inputs)
+        return [earlier for earlier in self.nodes if earlier.id in reaching]
+
+    def with_nodes(self, nodes: Iterable[Node]) -> "Workflow":
+        return Workflow(nodes=tuple(nodes), writes=self.writes)
 
     def node(self, node_id: str) -> Node:
         return {node.id: node for node in self.nodes}[node_id]
 
     def replacing(self, node_id: str, *nodes: Node) -> "Workflow":
         groups = (nodes if node.id == node_id else (node,) for node in self.nodes)
-        return Workflow(nodes=tuple(node for group in groups for node in group))
+        return self.with_nodes(node for group in groups for node in group)
 
     def shape(self) -> Hashable:
         """Equal for workflows that differ only in their nodes' names."""
         position = {node.id: index for index, node in enumerate(self.nodes)}
-        return tuple(
+        return frozenset(self.writes), tuple(
             (node.role, node.instruction, tuple(position[i] for i in node.inputs), frozenset(node.tools))
             for node in self.nodes
         )
@@ -68,8 +83,8 @@ class Grammar:
 
     roles: Sequence[Role]
     tools: Sequence[str]
-    apps: Sequence[str] = ()
-    """Those of `tools` that are leave to plan an app's calls. A team needs one, or it could plan nothing."""
+    writes: Sequence[str] = ()
+    """The write tools, or their groups, that a workflow can name."""
 
     def role(self, name: str) -> Role:
         return {role.name: role for role in self.roles}[name]
@@ -86,8 +101,8 @@ class Grammar:
             if problem := self._node_problem(node, earlier):
                 return f"node {node.id!r} {problem}"
             earlier.add(node.id)
-        if self.apps and workflow.grants.isdisjoint(self.apps):
-            return "no node has an app among its tools"
+        if unknown := [name for name in workflow.writes if name not in self.writes]:
+            return f"{unknown[0]!r} is not one of the writes: {', '.join(self.writes) or 'there are none'}"
         # Edges only point forward, so a node that anyone reads has a path to the last.
         read = {source for node in nodes for source in node.inputs}
         return next((f"no node reads node {node.id!r}" for node in nodes[:-1] if node.id not in read), None)
@@ -110,11 +125,9 @@ class Grammar:
         return None
 
     def fitted(self, workflow: Workflow) -> Workflow:
-        """Without the tools that this task has been spared. If no app is left, the last node gets those on offer."""
-        nodes = [node.but(tools=tuple(t for t in node.tools if t in self.tools)) for node in workflow.nodes]
-        if workflow.grants.isdisjoint(self.apps):
-            nodes[-1] = nodes[-1].but(tools=(*nodes[-1].tools, *self.apps))
-        return Workflow(nodes=tuple(nodes))
+        """Without the tools and writes that this task has been spared."""
+        nodes = (node.but(tools=tuple(t for t in node.tools if t in self.tools)) for node in workflow.nodes)
+        return Workflow(nodes=tuple(nodes), writes=tuple(name for name in workflow.writes if name in self.writes))
 
     def minimal(self) -> Workflow:
         """One node with every read tool."""

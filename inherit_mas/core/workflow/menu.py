@@ -1,6 +1,6 @@
 """The edits that the meta-model may choose from."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ _TO_BE_WRITTEN = "\0"
 class Menu:
     """Short labels, each for an edit that is valid and leads to a workflow not yet run.
 
-    The model fills in a tool, a role or an instruction beside the label, so that the menu grows with the
+    The model fills in tools, a role or an instruction beside the label, so that the menu grows with the
     nodes plus the tools and not with their product.
     """
 
@@ -32,7 +32,9 @@ class Menu:
                 entries[label] = edit
         return entries
 
-    def choose(self, label: str, *, tool: str = "", role: str = "", instruction: str = "") -> Edit | None:
+    def choose(
+        self, label: str, *, tool: str = "", tools: Sequence[str] | None = None, role: str = "", instruction: str = ""
+    ) -> Edit | None:
         """The edit that a label and its details stand for. Raises ValueError if there is none."""
         if label not in self.entries:
             raise ValueError(f"edit: {label!r} is not on the menu: {', '.join(self.entries)}")
@@ -40,12 +42,16 @@ class Menu:
         if edit is None:
             return None
         if edit.tool:
-            edit = self._toggle(edit.node, tool)
-        if edit.role:
+            is_only_one = len(self.grammar.tools) + len(self.grammar.writes) == 1
+            touched, edit = edit.node, self._toggle(edit.node, edit.tool if is_only_one else tool)
+            instruction = instruction if edit.node == touched else ""  # it was meant for another node
+        elif edit.role:
             if role not in (roles := [known.name for known in self.grammar.roles]):
                 raise ValueError(f"role: {role!r} is not one of {', '.join(roles)}")
-            edit = edit.model_copy(update={"role": role})
-        if edit.instruction:
+            edit = edit.model_copy(
+                update={"role": role, "tools": tools if tools is None else tuple(dict.fromkeys(tools))}
+            )
+        if edit.op != "remove_node":
             edit = edit.model_copy(update={"instruction": instruction.strip()})
         if problem := self._problem(edit):
             raise ValueError(f"cannot {edit}: {problem}")
@@ -60,6 +66,8 @@ class Menu:
         return "that workflow has been run already" if repeats else None
 
     def _toggle(self, node: str, tool: str) -> Edit:
+        if tool in self.grammar.writes:
+            return Edit(op="allow_write", node=self.workflow.output.id, tool=tool)
         held = tool in self.workflow.node(node).tools
         return Edit(op="revoke_tool" if held else "grant_tool", node=node, tool=tool)
 
@@ -75,8 +83,10 @@ class Menu:
             for source in (earlier.id for earlier in self.workflow.nodes[:position]):
                 if source in node.inputs:
                     yield f"insert {source} {name}", add.model_copy(update={"source": source})
-                    yield f"unlink {source} {name}", Edit(op="remove_edge", node=name, source=source)
                     yield f"first {source} {name}", Edit(op="reorder", node=name, source=source)
-                else:
-                    yield f"link {source} {name}", Edit(op="add_edge", node=name, source=source)
+                if node is not self.workflow.output:  # which sees every report, linked or not
+                    word, op = ("unlink", "remove_edge") if source in node.inputs else ("link", "add_edge")
+                    yield f"{word} {source} {name}", Edit.model_validate({"op": op, "node": name, "source": source})
             yield f"remove {name}", Edit(op="remove_node", node=name)
+        for write in self.grammar.writes:
+            yield "allow", self._toggle(self.workflow.output.id, write)

@@ -8,6 +8,7 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Tool, call
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.context import Method, TaskContext
+from inherit_mas.evolution.staged import Staged
 from inherit_mas.extensions.procedures.personal import as_written, personalised
 from inherit_mas.runtime.spec import TaskSpec
 
@@ -15,10 +16,14 @@ from inherit_mas.runtime.spec import TaskSpec
 async def admitted(context: TaskContext, method: Method) -> Candidate:
     """The result of `method`, which starts only if the environment authenticates the task."""
     spec, environment = context.spec, context.spec.environment
-    if not (admission := await admit(context, spec.task, spec.tools, call(environment.authenticate, spec.task))):
-        raise InheritError("authentication did not pass, so no agent was started")
-    context.spec = TaskSpec(environment, *admission)
-    return await method(context)
+    authentication = call(environment.authenticate, spec.task)
+    if isinstance(environment, Staged):  # it prepares its tasks itself
+        if await authentication is True:
+            return await environment.stage(context, method)
+    elif admission := await admit(context, spec.task, spec.tools, authentication):
+        context.spec = TaskSpec(environment, *admission)
+        return await method(context)
+    raise InheritError("authentication did not pass, so no agent was started")
 
 
 async def admit(
