@@ -21,6 +21,7 @@ from inherit_mas.benchmarks.workbench import load
 from inherit_mas.benchmarks.workbench.calls import parse_call
 from inherit_mas.benchmarks.workbench.files import find_folder
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.grades import graded
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
 from inherit_mas.data import read_records
@@ -58,7 +59,8 @@ async def replay(environment: Benchmark, recorded: Path) -> list[Replay]:
         plan = Plan(actions=[call for call in calls if call.tool not in readers])
         tried = await dry_run(environment, task, plan.actions, seen)
         findings = [*tried.findings, *await own_findings(environment, task, plan, seen)]
-        right = (environment.score(task, plan) or {})["completion"] == 1
+        grade = await graded(environment, task, plan)
+        right = grade is not None and grade.metrics["completion"] == 1
         replays.append(Replay(task, seen, plan, right, frozenset(f.severity for f in findings), tried.changes))
     return replays
 

@@ -1,5 +1,6 @@
 """A study's file, and the runs that it asks for."""
 
+import asyncio
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from inherit_mas.app.job import Job, Origin
 from inherit_mas.app.loader import select_tasks, wanted_ids
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.errors import InputError, explain
+from inherit_mas.core.grades import graded
 from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_mas.core.text import as_text
 from inherit_mas.data import data_folder, read_text
@@ -111,7 +113,8 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
         environment = (origin := bench.origin()).load()
         tasks = select_tasks(environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit)
         if bench.metric:
-            find_metric(bench.metric, environment.score(tasks[0], None) or {})
+            grade = asyncio.run(graded(environment, tasks[0], None))
+            find_metric(bench.metric, grade.metrics if grade else {})
         for seed in dict.fromkeys(study.seeds):
             for label, fields in study.arms.items():
                 try:

@@ -7,7 +7,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from inherit_mas.api.batch import Batch
     from inherit_mas.api.evolve import evolve, evolve_async
+    from inherit_mas.api.evolve_many import evolve_many, evolve_many_async
     from inherit_mas.api.result import Result
     from inherit_mas.core.environment import Environment, Finding
     from inherit_mas.core.errors import InheritError, InputError, ProviderError, Refusal, Stopped
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from inherit_store import QueryError, Store, StoreError, StoreFull
 
 __all__ = [
+    "Batch",
     "Environment",
     "Finding",
     "InheritError",
@@ -40,12 +43,16 @@ __all__ = [
     "Workflow",
     "evolve",
     "evolve_async",
+    "evolve_many",
+    "evolve_many_async",
     "mcp_tools",
     "tool",
 ]
 
 _HOMES = {
+    "inherit_mas.api.batch": ("Batch",),
     "inherit_mas.api.evolve": ("evolve", "evolve_async"),
+    "inherit_mas.api.evolve_many": ("evolve_many", "evolve_many_async"),
     "inherit_mas.api.result": ("Result",),
     "inherit_mas.core.environment": ("Environment", "Finding"),
     "inherit_mas.core.task": ("Task",),

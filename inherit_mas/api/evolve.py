@@ -1,32 +1,23 @@
 """Evolving a workflow for one task."""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, TypeVar, overload
 
 from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.one_task import Attributes, Authenticate, OneTask, Procedure, Sandbox, Tools, Verdict, only_task
+from inherit_mas.api.environment import Authenticate, Check, Docs, Judge, Roles, Sandbox, Tools, python_tasks
 from inherit_mas.api.result import Result
-from inherit_mas.app.apply import WinningPlan
+from inherit_mas.api.running import Evolution, Where, opened, run_to_a_clean_stop, settings_with
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
-from inherit_mas.core.errors import InheritError
-from inherit_mas.core.settings import Settings, naming_keywords
-from inherit_mas.core.task import identity
-from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.evolution.context import TaskContext
-from inherit_mas.evolution.function_judge import Grade
-from inherit_mas.report.lineage import task_lineage
-from inherit_mas.report.summary import summarize
-from inherit_store import Store
+from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable
+from inherit_mas.core.errors import InheritError, InputError
+from inherit_mas.core.settings import naming_keywords
+from inherit_mas.core.task import Task
+from inherit_mas.core.text import as_text
 
 T = TypeVar("T")
-Check = Callable[[T], Verdict | Awaitable[Verdict]] | None
-Judge = Callable[[T], Grade | Awaitable[Grade]] | None
-Where = str | os.PathLike[str] | Store | None
+Procedure = str | Mapping[str, Any] | None
+Attributes = Mapping[str, Any] | None
 
 
 # fmt: off
@@ -34,18 +25,21 @@ Where = str | os.PathLike[str] | Store | None
 def evolve(
     task: str, *, tools: Tools = (), output: None = None, check: Check[str] = None,
     judge: Judge[str] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[str]: ...
 @overload
 def evolve(
     task: str, *, tools: Tools = (), output: type[T], check: Check[T] = None,
     judge: Judge[T] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[T]: ...
 def evolve(
     task: str, *, tools: Tools = (), output: Any = None, check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
     """Evolve a team of agents for one task, and return its best result. No write tool runs until `apply`.
 
@@ -59,7 +53,10 @@ def evolve(
         procedure: What the agents must follow. It is pruned to `attributes`.
         attributes: What is known beforehand about whom the task is for.
         authenticate: No agent starts unless this returns True.
-        store: A path or an open `Store`. The default is INHERIT_MAS_STORE, else inherit.duckdb.
+        brief: What every agent is told about this kind of task.
+        roles: The parts that agents may play, each a `Role` or a name.
+        docs: A folder of documents to search and cite.
+        store: A path, ":memory:" or an open `Store`. The default is INHERIT_MAS_STORE, else inherit.duckdb.
         **settings: Those of docs/settings.md, such as `model`, `candidates` and `budget_usd`.
 
     Returns:
@@ -76,7 +73,8 @@ def evolve(
     """
     return wait_for(evolve_async(
         task, tools=tools, output=output, check=check, judge=judge, sandbox=sandbox, procedure=procedure,
-        attributes=attributes, authenticate=authenticate, store=store, **settings,
+        attributes=attributes, authenticate=authenticate, brief=brief, roles=roles, docs=docs, store=store,
+        **settings,
     ))
 
 
@@ -84,69 +82,46 @@ def evolve(
 async def evolve_async(
     task: str, *, tools: Tools = (), output: None = None, check: Check[str] = None,
     judge: Judge[str] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[str]: ...
 @overload
 async def evolve_async(
     task: str, *, tools: Tools = (), output: type[T], check: Check[T] = None,
     judge: Judge[T] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[T]: ...
 async def evolve_async(
     task: str, *, tools: Tools = (), output: Any = None, check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, procedure: Procedure = None,
-    attributes: Attributes = None, authenticate: Authenticate = None, store: Where = None, **settings: Any,
+    attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
     """`evolve`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
     with naming_keywords():
-        chosen = Settings.of(**settings, judge=None if judge is None else getattr(judge, "__name__", "a function"))
-        environment = OneTask(only_task(task, procedure, attributes), tools, output, check, sandbox, authenticate)
+        chosen = settings_with(judge, settings)
+        if not isinstance(task, str) or not task.strip():
+            raise InputError("the task must be text, and not empty; for rows, there is evolve_many")
+        only = Task(ONLY_TASK, as_text(task).strip(), procedure=procedure, attributes=attributes or {})
+        environment = python_tasks(
+            TaskTable([only]), tools, output=output, check=check, sandbox=sandbox, authenticate=authenticate,
+            brief=brief, roles=roles, docs=docs,
+        )
         # On a thread, since it may fetch weights.
-        job = await asyncio.to_thread(Job.of, environment, [environment.task], chosen, judge=judge)
-        store = store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb"
-        with nullcontext(store) if isinstance(store, Store) else Store(store, create=True) as opened:
-            return await _carry_out(opened, job, environment)
+        job = await asyncio.to_thread(Job.of, environment, [only], chosen, judge=judge)
+        with opened(store) as held:
+            evolution = Evolution(held, job)
+            await run_to_a_clean_stop(evolution.runner)
+            return _only_result(evolution)
 # fmt: on
 
 
-async def _carry_out(store: Store, job: Job, environment: OneTask) -> Result[Any]:
-    winners = []
-
-    async def method(context: TaskContext) -> Candidate:
-        # The output itself is kept, because the user's type may not survive a trip through JSON.
-        winners.append(await job.method(context))
-        return winners[0]
-
-    runner = Runner(store, replace(job, method=method))
-    await _run_to_a_clean_stop(runner)
-    task, run_id = environment.task, runner.run_id
-    lineage = task_lineage(store, run_id, task.id)
-    if runner.problem and not (runner.failed and winners and winners[0].output is None):  # that is a poor result
-        raise InheritError(f"run {run_id} failed: {lineage['error']}") if runner.failed else runner.problem
-    winner, tools, summary = winners[0], environment.tools(task), summarize(store, run_id)
-    actions = getattr(winner.output, "actions", []) if any(tool.writes for tool in tools) else []
-    return Result(
-        run_id=run_id,
-        output=environment.unwrapped(winner.output),
-        valid=winner.valid,
-        findings=list(winner.findings),
-        workflow=winner.workflow,
-        lineage=lineage["candidates"],
-        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
-        _plan=WinningPlan(run_id, task.id, identity(task), winner.id, winner.valid, list(actions)),
-        _tools=tools,
-        _store=store.path,
-    )
-
-
-async def _run_to_a_clean_stop(runner: Runner) -> None:
-    running, cancelled = asyncio.create_task(runner.run()), None
-    while not running.done():
-        try:
-            await asyncio.wait([running])
-        except asyncio.CancelledError as error:
-            cancelled = error
-            runner.interrupt()
-    running.result()
-    if cancelled:
-        raise cancelled
+def _only_result(evolution: Evolution) -> Result[Any]:
+    runner = evolution.runner
+    if runner.problem and not runner.failed:
+        raise runner.problem
+    [result] = evolution.results()
+    if not result.workflow.nodes:  # a winner without an output is only a poor result
+        raise InheritError(f"run {runner.run_id} failed: {result.findings[0].message}")
+    return result

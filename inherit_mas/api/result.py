@@ -1,6 +1,7 @@
 """What `evolve` returns."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from inherit_mas.api.blocking import wait_for
 from inherit_mas.app.apply import Consent, WinningPlan, apply_plan
 from inherit_mas.core.environment import Finding
+from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Workflow
@@ -24,19 +26,24 @@ class Result(Generic[T]):
     """The best candidate for a task, and how it came about. It holds no file open."""
 
     run_id: str
+    task_id: str
     output: T | None
     """None if no workflow gave one that parses."""
     valid: bool
     """Whether there is an output and no finding is an error."""
     findings: Sequence[Finding]
     workflow: Workflow
+    """In a batch, it has no nodes if the task ended without a winner."""
+    metrics: Metrics | None
+    """From the gold answer or the metric. None if the task has neither."""
     lineage: Sequence[dict[str, Any]]
     """The task's rows of the view `candidates`, in order, each with its `nodes` and `tokens`."""
     ledger: dict[str, Any]
     """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
     _plan: WinningPlan
     _tools: Sequence[Tool]
-    _store: Path
+    _store: Path | Store | None
+    """A store in memory is held itself, and only if there is a plan."""
 
     @property
     def plan(self) -> Sequence[Action]:
@@ -69,7 +76,9 @@ class Result(Generic[T]):
 
     async def apply_async(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
         """`apply`, on the caller's event loop."""
-        with Store(self._store) as store:
+        if self._store is None and self.valid:
+            return []
+        with nullcontext(self._store) if isinstance(self._store, Store) else Store(self._store or ":memory:") as store:
             return await apply_plan(store, self._plan, self._tools, Consent(retry, skip, again))
 
     def __repr__(self) -> str:

@@ -74,7 +74,7 @@ def _checked(name: str, source: Source) -> Source:
 
 
 def _own_environment(reference: str, source: Source) -> Environment:
-    """The user's environment, from an instance, a class or a factory, tried out before any token is spent."""
+    """The user's environment, from an instance, a class or a factory."""
     if source.data or source.options:
         raise InputError(f"{reference} brings its own data and tools: leave out --data, --docs, --tools and the like")
     found = find(reference)
@@ -82,6 +82,12 @@ def _own_environment(reference: str, source: Source) -> Environment:
         environment = found() if callable(found) and not isinstance(found, Environment) else found
         if not isinstance(environment, Environment):
             raise InputError(f"{reference} is not an Environment, a subclass of it or a function that returns one")
+    return require_usable(environment, reference)
+
+
+def require_usable(environment: Environment, reference: str) -> Environment:
+    """The user's environment, if its output, tasks and tools are of the right kinds. Errors call it `reference`."""
+    with blaming(reference):
         output = getattr(environment, "output", None)
         if not (isinstance(output, type) and issubclass(output, BaseModel)):
             raise InputError(f"{reference} needs `output`, a pydantic model")

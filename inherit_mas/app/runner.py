@@ -13,8 +13,10 @@ from inherit_mas.app.first_workflow import FirstWorkflows
 from inherit_mas.app.job import Job
 from inherit_mas.core.errors import InheritError, InputError, Misuse, ProviderError, Stopped, explain
 from inherit_mas.core.events import RunEvent, TaskEvent
+from inherit_mas.core.grades import gold_of, graded
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
+from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
 from inherit_mas.evolution.context import PROMPTS, TaskContext
@@ -157,7 +159,7 @@ class Runner:
                 self._limits.halt(error)
             except Exception as error:
                 kind = "" if isinstance(error, InheritError) else f"{type(error).__name__}: "
-                status = self._fail(*pair, kind + explain(error))
+                status = await self._fail(*pair, kind + explain(error))
             self.finished += status != "pending"
             self.ledger.emit(TaskEvent(pair[1].id, status))
 
@@ -168,27 +170,32 @@ class Runner:
         spec, copy = TaskSpec(environment, task), self._copies.get(position, 0)
         context = TaskContext(self._gateway, spec, self._source, self.job.judge, copy)
         winner = await admitted(context, self.job.method)
-        # Only now, with the winner chosen, is the gold answer looked at.
-        metrics = {c.id: environment.score(task, c.output) for c in context.candidates if c.completed}
+        # Only now, with the winner chosen, is anything compared with the gold answer.
+        metrics = {c.id: await self._metrics(task, c.output) for c in context.candidates if c.completed}
         rows = [candidate_row(self.run_id, task.id, c, metrics[c.id]) for c in context.candidates if metrics.get(c.id)]
         self._journal.add(*rows)
         if winner.output is None:
-            return self._fail(position, task, winner.findings[0].message, winner.id)
+            return await self._fail(position, task, winner.findings[0].message, winner.id)
         result = self._task_row(position, task, metrics[winner.id], status="completed", candidate_id=winner.id)
         self._journal.add(result)
         return result.status
 
-    def _fail(self, position: int, task: Task, why: str, winner: str | None = None) -> str:
+    async def _fail(self, position: int, task: Task, why: str, winner: str | None = None) -> str:
         """It scores as no output, so that failing cannot raise a run's average."""
         why, metrics = as_text(why), None
         log().error("task failed", task=task.id, why=why)
         with suppress(Exception):  # the scorer may be what failed
-            metrics = self.job.environment.score(task, None)
+            metrics = await self._metrics(task, None)
         self.failed += 1
         self._journal.add(self._task_row(position, task, metrics, status="failed", error=why, candidate_id=winner))
         return "failed"
 
+    async def _metrics(self, task: Task, output: Any) -> Metrics | None:
+        grade = await graded(self.job.environment, task, output)
+        return grade.metrics if grade else None
+
     def _task_row(self, position: int, task: Task, metrics: Any = None, **outcome: Any) -> tables.Task:
+        gold = gold_of(self.job.environment, task)
         return tables.Task.model_construct(
             id=digest([self.run_id, task.id]),
             run_id=self.run_id,
@@ -196,6 +203,7 @@ class Runner:
             position=position,
             text=identity(task),
             metrics=None if metrics is None else as_text(metrics),
+            gold=None if gold is None else as_text([gold])[1:-1],  # so that a text is JSON too
             **outcome,
         )
 

@@ -1,6 +1,6 @@
 """`export`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,26 +8,53 @@ from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open
 from inherit_mas.cli.terminal import complain, write_out
 from inherit_mas.core.errors import InputError
 
+if TYPE_CHECKING:
+    from inherit_store import Store
+
 app = typer.Typer(help="Write out what a store holds.", no_args_is_help=True)
 
 
 @app.command()
-def predictions(run: RunName = None, out: Out = None, store: StoreFile = DEFAULT_STORE) -> None:
-    """A run's outputs in the benchmark's own format."""
-    from inherit_mas.app.job import Origin
-    from inherit_mas.benchmarks.base import as_benchmark
+def predictions(
+    run: RunName = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="jsonl|csv", help="Default: a benchmark's own format; else csv for a .csv, or jsonl."),
+    ] = None,
+    out: Out = None,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """A run's outputs, with their gold answers and metrics or in the benchmark's own format."""
+    from inherit_mas.core.text import as_text
     from inherit_mas.report.lookup import find_run
-    from inherit_store.store import EVERY_ROW
+    from inherit_mas.report.predictions import prediction_table
+    from inherit_mas.report.spreadsheet import as_csv
 
+    if format and format.lower() not in ("jsonl", "csv"):
+        raise InputError(f"--format is jsonl or csv, not {format!r}")
     refuse_store_as_out(out, store)
     with open_store(store) as opened:
         run_id = find_run(opened, run)
-        origin = Origin.of_run(opened, run_id)
-        sql = "SELECT task_id, output FROM results WHERE run_id = ? ORDER BY position"
-        outputs = opened.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
-    with origin.opened() as environment:
-        text = as_benchmark(environment, "export predictions").format_predictions(outputs)
+        if format or (text := _in_benchmarks_format(opened, run_id)) is None:
+            table = prediction_table(opened, run_id)
+            is_csv = (format or (out.suffix[1:] if out else "")).lower() == "csv"
+            text = as_csv(table) if is_csv else "".join(f"{as_text(row)}\n" for row in table)
     write_out(text, out)
+
+
+def _in_benchmarks_format(store: "Store", run_id: str) -> str | None:
+    """None if the run was not of a built-in benchmark."""
+    from inherit_mas import benchmarks
+    from inherit_mas.app.job import Origin
+    from inherit_mas.benchmarks.base import as_benchmark
+    from inherit_store.store import EVERY_ROW
+
+    [(name,)] = store.sql("SELECT settings ->> '$.origin.name' FROM runs WHERE run_id = ?", [run_id]).rows
+    if str(name).lower() not in benchmarks.NAMES:
+        return None
+    sql = "SELECT task_id, output FROM results WHERE run_id = ? ORDER BY position"
+    outputs = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
+    return as_benchmark(Origin.of_run(store, run_id).load(), "export predictions").format_predictions(outputs)
 
 
 @app.command()

@@ -24,6 +24,8 @@ Out = Annotated[Path | None, Option(metavar="FILE", help="Write here instead of 
 def open_store(path: Path, *, create: bool = False) -> "Store":
     from inherit_store import Store
 
+    if str(path) == ":memory:" and not create:
+        raise InputError("a store in memory ends with the command that made it: give --store a file")
     return Store(path, create=create)
 
 

@@ -29,7 +29,7 @@ def run(
     _start(environment, given, store, json, data, tasks, limit)
 
 
-@flags.with_settings(but=("Benchmarks",))
+@flags.with_settings(but=("Benchmarks", "Your rows"))
 def solve(
     question: Annotated[str, Argument(metavar="QUESTION", help="A question or a task, in quotes.")],
     config: Config = None,

@@ -43,32 +43,42 @@ def show(
 ) -> None:
     """Show how each task's workflow evolved. With a task, also its instructions and critiques."""
     from inherit_mas.cli.tree import lineage_tree
-    from inherit_mas.report.lineage import task_lineage
+    from inherit_mas.report.lineage import task_lineages
     from inherit_mas.report.lookup import find_run, find_task
 
     with open_store(store) as opened:
         run_id = find_run(opened, run)
         results = _results(opened, run_id)
         ids = [find_task(opened, run_id, task)] if task else [result["task_id"] for result in results]
-        lineages = [task_lineage(opened, run_id, i) for i in ids] if json or len(ids) <= _TREES_SHOWN else []
+        lineages = task_lineages(opened, run_id, ids) if json or len(ids) <= _TREES_SHOWN else []
     if json:
         return print_json({"run_id": run_id, "tasks": lineages})
     for lineage in lineages:
         console().print(lineage_tree(lineage, detailed=task is not None))
         say()
     if not lineages:
-        rows = (
-            [r["task_id"], r["status"], r["score"], metrics_text(r["metrics"], 2), one_line(cell(r["output"]), 44)]
-            for r in results
-        )
-        print_table(["task", "status", "score", "metrics", "output"], rows)
+        _print_results(results)
     if not task:
         say(f"One task in full: inherit-mas show {run_id} TASK{store_flag(store)}")
     return None
 
 
+def _print_results(results: list[dict[str, Any]]) -> None:
+    from inherit_mas.report.predictions import answer_in
+
+    texts = ["output", "gold"] if any(result["gold"] is not None for result in results) else ["output"]
+    rows = (
+        [
+            *(r["task_id"], r["status"], r["score"], metrics_text(r["metrics"], 2)),
+            *(one_line(cell(text), 48 // len(texts)) for text in [answer_in(r["output"]), r["gold"]][: len(texts)]),
+        ]
+        for r in results
+    )
+    print_table(["task", "status", "score", "metrics", *texts], rows)
+
+
 def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
     from inherit_store.store import EVERY_ROW
 
-    sql = "SELECT task_id, status, score, metrics, output FROM results WHERE run_id = ? ORDER BY position"
+    sql = "SELECT task_id, status, score, metrics, output, gold FROM results WHERE run_id = ? ORDER BY position"
     return list(store.sql(sql, [run_id], max_rows=EVERY_ROW))

@@ -18,7 +18,7 @@ def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
     root = Tree(Text.assemble(title, (f"\n{one_line(outcome, width)}", "dim")), guide_style="dim")
     branches = {None: root}
     for candidate in task["candidates"]:
-        label = Text("\n").join([_headline(candidate), *_details(candidate, width, detailed)])
+        label = Text("\n").join([_headline(candidate), *_details(candidate, task["gold"], width, detailed)])
         branches[candidate["candidate_id"]] = branches.get(candidate["parent_id"], root).add(label)
     return root
 
@@ -41,7 +41,7 @@ def _headline(candidate: dict[str, Any]) -> Text:
     )
 
 
-def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[Text]:
+def _details(candidate: dict[str, Any], gold: Any, width: int, detailed: bool) -> Iterator[Text]:
     def note(label: str, text: object, style: str = "") -> Iterator[Text]:
         if text is not None:
             yield Text.assemble((f"  {label}: ", "dim"), (one_line(cell(text), width), style))
@@ -61,6 +61,7 @@ def _details(candidate: dict[str, Any], width: int, detailed: bool) -> Iterator[
             yield Text(f"    {one_line(node['instruction'], width)}", "italic")
     yield from note("may plan", ", ".join((candidate["workflow"] or {}).get("writes", ())) or None)
     yield from note("output", candidate["output"])
+    yield from note("gold", gold if candidate["selected"] else None)
     for finding in candidate["findings"]:
         yield from note(finding["severity"], finding["message"], "red" if finding["severity"] == "error" else "yellow")
     yield from note("problem", candidate["error"], "red")

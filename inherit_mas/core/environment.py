@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.evidence import digest_observations
-from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.metrics import Grade, Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.roles import ROLES, Role
@@ -105,8 +105,12 @@ class Environment(ABC):
         """What the judge is shown of the observations. `output` is None if the workflow gave none."""
         return digest_observations(task.text, output, observations)
 
-    def score(self, task: Task, output: Any) -> Metrics | None:
-        """Compare an output, or None, with the gold answer. Called after selection; None if there is no gold."""
+    def gold(self, task: Task) -> Any:
+        """The right answer as JSON data, or a list if several are accepted. It is stored beside the output."""
+        return None
+
+    def score(self, task: Task, output: Any) -> Metrics | Awaitable[Metrics | Grade | None] | None:
+        """Compare an output, or None, with the gold answer, after selection. None if there is none. May be `async`."""
         return None
 
     def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:

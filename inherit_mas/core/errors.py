@@ -1,5 +1,7 @@
 """The errors a user can meet. Each message says what to change; the class says whose mistake it was."""
 
+from typing import Any
+
 
 class InheritError(Exception):
     """The base of the errors that Inherit-MAS raises. By itself, it means that the work could not be done."""
@@ -28,6 +30,8 @@ class Stopped(InheritError):
     """
 
     exit_status = 3
+    batch: Any = None
+    """From `evolve_many`: the `Batch` as far as it got."""
 
 
 class Refusal(Exception):

@@ -1,9 +1,18 @@
 """Metrics: numbers by name, from comparing an output with its gold answer."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 Metrics = dict[str, float]
 WEIGHT = ":weight"
+
+
+@dataclass(frozen=True)
+class Grade:
+    """An output's metrics, the headline first, and what the user's metric said of it."""
+
+    metrics: Metrics
+    feedback: str | None = None
 
 
 def mean_metrics(rows: Sequence[Metrics]) -> Metrics:

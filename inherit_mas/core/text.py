@@ -25,6 +25,10 @@ def cut(text: str, limit: int) -> str:
     return f"{text[:limit]} [cut: {len(text) - limit} more characters]"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def sections(**parts: str) -> str:
     """Titled parts of a prompt, leaving out the empty ones."""
     return "\n\n".join(f"# {name.replace('_', ' ').capitalize()}\n{t}" for name, t in parts.items() if t)

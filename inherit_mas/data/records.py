@@ -42,16 +42,25 @@ class Record:
 
 def read_records(path: Path) -> Iterator[Record]:
     """At least one record. The content decides the format, and only a JSON list is held in memory."""
-    with reading(path), path.open("rb") as file:
-        start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
-    read = _parquet if start.startswith(b"PAR1") else _json_list if start.startswith(b"[") else _json_lines
     place = None
-    for place, fields in read(path):
+    for place, fields in read_values(path):
         if not isinstance(fields, dict):
             raise InputError(f"{path}, {place}: a record must be a JSON object, in braces")
         yield Record(path, place, fields)
     if place is None:
         raise InputError(f"{path} is empty: it holds no records")
+
+
+def read_values(path: Path) -> Iterator[tuple[str, Any]]:
+    """What the file has for records, be they objects or not, each with its place."""
+    start = first_bytes(path)
+    return (_parquet if start.startswith(b"PAR1") else _json_list if start.startswith(b"[") else _json_lines)(path)
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of the file, after any byte-order mark and white space."""
+    with reading(path), path.open("rb") as file:
+        return file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
 
 
 def _json_list(path: Path) -> Iterator[tuple[str, Any]]:

@@ -1,10 +1,12 @@
-"""Rows from CSV, as spreadsheets save it."""
+"""Rows under a header, from CSV as spreadsheets save it."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -16,69 +18,111 @@ from inherit_mas.data.records import Record
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
 
+Lines = Iterable[tuple[int, list[str]]]
+"""The rows that are not empty, each with its number."""
+Fit = Callable[[set[str]], int]
+"""How sure it is that a row with these column keys is the header. At 1, a row of data could have them by chance."""
 
-class _Header(NamedTuple):
-    separator: str
+
+class Header(NamedTuple):
+    """A row that may be a table's header. Of two, the one with the higher rank is."""
+
+    rank: tuple[int, ...]
     line: int
-    names: list[str]
+    cells: list[str]
+
+    @property
+    def fit(self) -> int:
+        return self.rank[0]
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """A column's name in lower case with underscores, so that "Due Date" and `due_date` are the same."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Iterator[Record]:
     """The rows under the header that has the `required` columns, each cell as the text it holds.
 
-    Columns are named in lower case with underscores, so "Due Date" is `due_date`. `aliases` maps other
-    names of a column to the one wanted. A header with nothing under it is a table of no rows.
+    Columns are named by their keys. `aliases` maps other keys of a column to the one wanted. A header with nothing
+    under it is a table of no rows.
     """
-    text = read_text(path)
+    wanted = aliases or {}
+    header, lines = read_csv(path, lambda keys: 2 * len({*required} & {wanted.get(key, key) for key in keys}))
+    names = [wanted.get(key, key) for key in map(column_key, header.cells)]
+    if missing := [name for name in required if name not in names]:
+        raise InputError(f"{path} has no column {', '.join(missing)}; its header needs {', '.join(required)}")
+    needed = max(map(names.index, required), default=0) + 1
+    return records_under(header, names, lines, path, "line", needed)
+
+
+def read_csv(path: Path, fit: Fit) -> tuple[Header, Lines]:
+    """The header, under the separator that suits it best, and every row."""
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{path} is empty")
     # The module's limit on a cell is 131,072 characters, and can only be raised for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    header = _find_header(path, text, required, aliases or {})
-    names = header.names
-    if twice := next((name for name in names if name and names.count(name) > 1), None):
-        raise InputError(f"{path}, line {header.line}: two columns are named {twice}; rename one")
+    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    separators = declared[1] if declared else "\t" * (path.suffix.lower() == ".tsv") + SEPARATORS
+    headers = {mark: find_header(_readable_lines(path, text, mark), fit) for mark in separators}
+    separator, header = max(headers.items(), key=lambda pair: pair[1].rank)
     # Spaces after separators are padding only if the header is typed that way too.
-    padded = f"{header.separator} " in text.split("\n", header.line)[header.line - 1]
-    needed = max(map(names.index, required), default=0) + 1
+    padded = f"{separator} " in text.split("\n", header.line)[header.line - 1]
+    return header, _no_wider_than(header, _lines(path, text, separator, padded=padded), path, separator)
+
+
+def find_header(lines: Lines, fit: Fit) -> Header:
+    """The row that fits best or, if none fits, the first that has several cells.
+
+    A title may fit too, so the widest wins a tie. A row that fits only by chance must be wider than all above it.
+    """
+    best, widest = Header((0,), 1, []), 0
+    for line, cells in islice(lines, HEADER_WITHIN_ROWS):
+        keys = list(filter(None, map(column_key, cells)))
+        sure = fit({*keys})
+        if sure == 1 and len(keys) <= widest:
+            sure = 0
+        best = max(best, Header((sure, len(keys) if sure else min(len(keys), 2), -line, len(keys)), line, cells))
+        widest = max(widest, len(keys))
+    return best
+
+
+def records_under(
+    header: Header, names: Sequence[str], lines: Lines, path: Path, unit: str, needed: int = 0
+) -> Iterator[Record]:
+    """The rows after the header, each with at least `needed` cells. A column without a name is left out."""
+    if twice := [key for key, count in Counter(map(column_key, names)).items() if key and count > 1]:
+        raise InputError(f"{path}, {unit} {header.line}: two columns are named {twice[0]}; rename one")
     header_cells = None
-    for line, cells in _rows(path, text, header.separator, padded=padded):
+    for line, cells in lines:
         if line == header.line:
             header_cells = cells
         if line <= header.line or cells == header_cells:
             continue
         if len(cells) < needed:
-            raise InputError(f"{path}, line {line}: the row ends before the column {names[needed - 1]}")
-        if any(cell.strip() for cell in cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {len(names)} columns; "
-                f"put a cell that holds {header.separator!r} in double quotes"
-            )
+            raise InputError(f"{path}, {unit} {line}: the row ends before the column {names[needed - 1]}")
         fields = {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
-        yield Record(path, f"line {line}", fields)
+        yield Record(path, f"{unit} {line}", fields)
 
 
-def _find_header(path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> _Header:
-    """The row with the most required names. A title may be such a name too, so the widest wins a tie."""
-    if not text.strip():
-        raise InputError(f"{path} is empty")
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-    rows = []
-    for separator in declared[1] if declared else SEPARATORS:
-        with suppress(InputError):  # under the wrong separator, quotes seem misplaced
-            for line, cells in islice(_rows(path, text, separator, padded=True), HEADER_WITHIN_ROWS):
-                names = [re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells]
-                rows.append(_Header(separator, line, [aliases.get(name, name) for name in names]))
-    header = max(
-        rows,
-        key=lambda row: (len({*required} & {*row.names}), sum(map(bool, row.names)), -row.line),
-        default=_Header(",", 1, []),
-    )
-    if missing := [name for name in required if name not in header.names]:
-        raise InputError(f"{path} has no column {', '.join(missing)}; its header needs {', '.join(required)}")
-    return header
+def _no_wider_than(header: Header, lines: Lines, path: Path, separator: str) -> Lines:
+    width = len(header.cells)
+    for line, cells in lines:
+        if line > header.line and any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under {width} columns; "
+                f"put a cell that holds {separator!r} in double quotes"
+            )
+        yield line, cells
 
 
-def _rows(path: Path, text: str, separator: str, *, padded: bool) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the line it starts on."""
+def _readable_lines(path: Path, text: str, separator: str) -> Lines:
+    with suppress(InputError):  # under the wrong separator, quotes seem misplaced
+        yield from _lines(path, text, separator, padded=True)
+
+
+def _lines(path: Path, text: str, separator: str, *, padded: bool) -> Lines:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=True)
     line = 1
     try:

@@ -2,29 +2,22 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, SupportsFloat
+from typing import Any
 
-from inherit_mas.core.errors import InputError, Misuse, explain
-from inherit_mas.core.text import as_text, cut
+from inherit_mas.core.errors import explain
+from inherit_mas.core.grades import Rating, read_rating, require_callable
 from inherit_mas.core.tool import call
 from inherit_mas.evolution.candidate import Candidate, Judgement
 from inherit_mas.runtime.spec import TaskSpec
 
-Grade = float | tuple[float, str | None]
-JudgeFunction = Callable[..., Grade | Awaitable[Grade]]
+JudgeFunction = Callable[..., Rating | Awaitable[Rating]]
 """Takes an output, and the `Task` too if it has a parameter `task`. Returns 0 to 1, or that and feedback."""
 
-MAX_FEEDBACK_CHARS = 4000
 
-
-def require_judge(function: object) -> None:
+def require_judge(function: JudgeFunction) -> None:
     """Refuse what could not be called as a judge, before any token is spent."""
-    try:
-        inspect.signature(function).bind("output", **_extras(function, None))  # type: ignore[arg-type]
-    except TypeError:
-        raise InputError("the judge must be a function of one output, as in def judge(output): return 1.0") from None
-    except ValueError:  # a built-in with no signature
-        pass
+    why = "the judge must be a function of one output, as in def judge(output): return 1.0"
+    require_callable(function, why, "output", **_extras(function, None))
 
 
 async def judge_by_function(function: JudgeFunction, spec: TaskSpec, candidate: Candidate) -> Judgement:
@@ -32,20 +25,15 @@ async def judge_by_function(function: JudgeFunction, spec: TaskSpec, candidate: 
     if candidate.output is None:
         return Judgement(0, "There is no output to judge.")
     try:
-        grade = await call(function, spec.environment.unwrapped(candidate.output), **_extras(function, spec.task))
+        rating = await call(function, spec.environment.unwrapped(candidate.output), **_extras(function, spec.task))
     except Exception as error:
-        grade = 0, f"The judge raised {type(error).__name__}: {explain(error)}"
-    number, feedback = grade if isinstance(grade, tuple | list) and len(grade) == 2 else (grade, None)
-    if not (isinstance(number, SupportsFloat) and 0 <= float(number) <= 1):
-        raise Misuse(
-            f"the judge returned {cut(repr(grade), 100)}: it must return a number from 0 to 1 or a bool, "
-            "or that and a text of feedback"
-        )
-    return Judgement(round(100 * float(number), 6), cut(as_text(feedback), MAX_FEEDBACK_CHARS) if feedback else None)
+        rating = 0, f"The judge raised {type(error).__name__}: {explain(error)}"
+    number, feedback = read_rating(rating, "the judge")
+    return Judgement(round(100 * number, 6), feedback)
 
 
 def _extras(function: Any, task: object) -> dict[str, object]:
     try:
         return {"task": task} if "task" in list(inspect.signature(function).parameters)[1:] else {}
-    except ValueError:
+    except (TypeError, ValueError):
         return {}

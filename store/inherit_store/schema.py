@@ -10,6 +10,8 @@ from inherit_store.errors import StoreError
 
 _HERE = Path(__file__).parent
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
+MEMORY = Path(":memory:")
+"""The path of a store that has no file. That of any other is absolute."""
 _MEMORY_MB = 640
 
 # The guards bind the whole instance, so they also hold for SQL that users type.
@@ -35,9 +37,10 @@ def attach(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
 
 def limit(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
     """Bound the instance's memory, and lock its settings."""
-    # Indexes stay in memory once they are read, and take up to a quarter of the file.
-    megabytes = max(_MEMORY_MB, path.stat().st_size // 2 // 10**6)
-    connection.execute(f"SET memory_limit = '{megabytes}MB'; SET lock_configuration = true")
+    if path != MEMORY:
+        # Indexes stay in memory once they are read, and take up to a quarter of the file.
+        connection.execute(f"SET memory_limit = '{max(_MEMORY_MB, path.stat().st_size // 2 // 10**6)}MB'")
+    connection.execute("SET lock_configuration = true")
 
 
 def _attaching(path: Path, read_only: bool) -> str:
@@ -46,6 +49,8 @@ def _attaching(path: Path, read_only: bool) -> str:
 
 
 def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    if path == MEMORY:
+        return _in_memory()
     with _explained(f"cannot open the store {path}"), ExitStack() as undo:
         if not path.exists():
             _create(path)
@@ -58,6 +63,14 @@ def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection
         connection.execute(f"USE memory; DETACH store; {_attaching(path, read_only)} {_GUARDS}")
         undo.pop_all()
         return connection
+
+
+def _in_memory() -> duckdb.DuckDBPyConnection:
+    """It spills to no folder, and has no threads of its own, which a fork would lose."""
+    connection = duckdb.connect(config={"temp_directory": "", "threads": 1})
+    connection.execute(f"SET enable_progress_bar = false; {_attaching(MEMORY, False)}")
+    _apply(connection, MIGRATIONS)
+    return connection.execute(_GUARDS)
 
 
 def is_current(connection: duckdb.DuckDBPyConnection) -> bool:

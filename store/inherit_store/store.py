@@ -9,7 +9,9 @@ from typing import Any, Self
 
 from inherit_store.errors import QueryError, StoreError
 from inherit_store.link import Link
+from inherit_store.memory import MemoryLink
 from inherit_store.queries import Table
+from inherit_store.schema import MEMORY
 
 MAX_ROWS = 100_000
 EVERY_ROW = 10**9
@@ -35,7 +37,7 @@ class Store:
     """An open store. Any number of threads and processes may have it open at once, and it survives a fork.
 
     Args:
-        path: The DuckDB file.
+        path: The DuckDB file, or ":memory:" for a new store that has none and ends when it is closed.
         create: Make the store if there is none.
 
     Raises:
@@ -47,10 +49,11 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] = "inherit.duckdb", *, create: bool = False) -> None:
-        self.path = locate(path)
-        if not self.path.is_file() and (self.path.exists() or not create):
+        self.in_memory = str(path) == str(MEMORY)
+        self.path = MEMORY if self.in_memory else locate(path)
+        if not (self.in_memory or self.path.is_file()) and (self.path.exists() or not create):
             raise StoreError(f"there is no store at {path}: `inherit-mas run` makes one, --store names one")
-        self._link = Link(self.path)
+        self._link = MemoryLink() if self.in_memory else Link(self.path)
         """For this package alone: it writes, and reads the private tables."""
 
     def sql(

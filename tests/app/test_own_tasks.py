@@ -8,7 +8,7 @@ import pytest
 
 from inherit_mas import InputError, Node, Task, Workflow
 from inherit_mas.app.tasks.environment import Answer, Tasks
-from inherit_mas.app.tasks.files import read_tasks
+from inherit_mas.app.tasks.reader import TaskTable, read_tasks
 from inherit_mas.report.mermaid import mermaid
 from tests.scripted import MODEL, Say, agent
 
@@ -85,15 +85,15 @@ def one_agent(server, output, call=None):
 )  # fmt: skip
 def test_a_task_file_reads_the_same_however_it_was_saved(name, text):
     Path(name).write_bytes(text.encode())
-    tasks, answers = read_tasks(Path(name))
-    assert (tasks, answers) == read_tasks(Path("tasks.csv"))
-    assert tasks[0] == Task("1", "Name a city, any city.") and answers == {"1": "Wien", "2": "0.5"}
+    table, clean = read_tasks(name), read_tasks("tasks.csv")
+    assert (table.tasks, table.answers) == (clean.tasks, clean.answers)
+    assert table.tasks[0] == Task("1", "Name a city, any city.") and table.answers == {"1": "Wien", "2": "0.5"}
 
 
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("id,question\n1,a", "no column task"),
+        ("id,query\n1,a", "columns are 'id', 'query': name each with --input"),
         ("id,task\n1,a\n1,b", "line 3: the id '1' is already that of line 2"),
         ("id,task\n1, ", "line 2: the task is missing"),
         ("id,task\n", "no tasks"),
@@ -119,7 +119,7 @@ def test_a_bad_task_file_names_the_cause(text, why):
     ],
 )
 def test_answers_are_compared_after_normalising(said, gold, em, f1):
-    score = Tasks([], [], {"t": gold}).score(Task("t", ""), Answer(answer=said))
+    score = Tasks(TaskTable([], {"t": gold})).score(Task("t", ""), Answer(answer=said))
     assert score == {"em": em, "f1": pytest.approx(f1)}
 
 

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from inherit_mas import Task
 from inherit_mas.app.tasks.environment import Answer, Tasks
+from inherit_mas.app.tasks.reader import TaskTable
 
 
 def score(said, expected):
-    return Tasks([], [], {"t": expected}).score(Task("t", ""), Answer(answer=said))
+    return Tasks(TaskTable([], {"t": expected})).score(Task("t", ""), Answer(answer=said))
 
 
 DIFFERENT = """

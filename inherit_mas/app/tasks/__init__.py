@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from inherit_mas.app.own_code import find
-from inherit_mas.app.tasks.files import read_tasks
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.declared import Declared, comma_list, setting
 from inherit_mas.core.environment import Environment
@@ -14,10 +13,11 @@ from inherit_mas.core.function import Function
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Tool
 
-OWN_CODE = ("tools", "mcp", "authenticate")
+OWN_CODE = ("tools", "mcp", "authenticate", "metric")
 """The options that name the user's code, which must run in the folder where it was named."""
 
-_own = partial(setting, section="Your tools")
+_rows = partial(setting, section="Your rows")
+_own = partial(setting, section="Your brief and tools")
 
 
 class Options(Declared, frozen=True):
@@ -25,6 +25,17 @@ class Options(Declared, frozen=True):
 
     question: str | None = None
     """The argument of `solve`."""
+    input: tuple[str, ...] = _rows(
+        (), "A column that agents are shown.", "COLUMN", kind=list[str], shown="task, question, input, prompt or text"
+    )
+    answer: str | None = _rows(
+        None, "The column of right answers.", "COLUMN", shown="answer, target, label or golden_answers"
+    )
+    id: str | None = _rows(None, "The column of ids.", "COLUMN", shown="id, else a hash of the input")
+    metric: str | None = _rows(
+        None, "Your function of an output and its row, from 0 to 1.", "MODULE:NAME", shown="exact match and F1"
+    )
+    brief: str | None = _own(None, "What every agent is told about this kind of task.", "TEXT")
     docs: Path | None = _own(None, "Documents to search: .txt, .md and .rst files.", "FOLDER")
     tools: tuple[str, ...] = _own((), "A typed function, or a list of them.", "MODULE:NAME", kind=list[str])
     mcp: tuple[str, ...] = _own((), "Use an MCP server's tools.", "COMMAND", kind=list[str])
@@ -39,24 +50,24 @@ class Options(Declared, frozen=True):
 def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     """The environment, with the tools that its MCP servers have `served`."""
     # Late, because `--help` reads this file for its flags.
-    from inherit_mas.app.tasks.environment import ONLY_TASK, Tasks, TasksOverDocuments
-    from inherit_mas.search import Corpus, read_paragraphs, search_tool
+    from inherit_mas.app.tasks.columns import Naming
+    from inherit_mas.app.tasks.environment import Tasks, TasksOverDocuments, search_over
+    from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable, read_tasks
 
     options = source.read(Options)
     if options.question:
-        tasks, answers = [Task(ONLY_TASK, options.question)], dict[str, str]()
+        table = TaskTable([Task(ONLY_TASK, options.question)])
     elif source.data:
-        tasks, answers = read_tasks(source.data)
+        table = read_tasks(source.data, Naming(options.input, options.answer, options.id))
     else:
-        raise InputError("tasks needs --data FILE: CSV or JSON Lines with id, task and optionally answer")
+        raise InputError("tasks needs --data FILE: rows in CSV, TSV, JSON, JSON Lines, Excel or Parquet")
     tools = [*_named(options.tools), *served]
     authenticate = find(options.authenticate) if options.authenticate else None
     if authenticate is not None and not callable(authenticate):
         raise InputError(f"{options.authenticate} is not a function of a task that returns True or False")
-    if not options.docs:
-        return Tasks(tasks, tools, answers, authenticate)
-    search = search_tool(Corpus.in_memory(read_paragraphs(options.docs)))
-    return TasksOverDocuments(tasks, [search, *tools], answers, authenticate)
+    metric = find(options.metric) if options.metric else None
+    kind, searches = (TasksOverDocuments, [search_over(options.docs)]) if options.docs else (Tasks, [])
+    return kind(table, [*searches, *tools], metric=metric, brief=options.brief, authenticate=authenticate)
 
 
 def _named(references: Sequence[str]) -> Iterator[Tool | Function]:

@@ -1,24 +1,24 @@
 """Tasks in the user's words, with the user's tools. The Python API and the command line share this."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from inherit_mas.app.tasks.scoring import match
+from inherit_mas.app.tasks.metric import Metric, MetricFunction
+from inherit_mas.app.tasks.reader import TaskTable
+from inherit_mas.app.tasks.scoring import best_match
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.function import Function, TypedFunction
-from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.metrics import Grade, Metrics
 from inherit_mas.core.task import Task
+from inherit_mas.core.text import as_text, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
-from inherit_mas.search import citations
+from inherit_mas.search import Corpus, citations, read_paragraphs, search_tool
 from inherit_mas.search.citations import CitingEnvironment
-
-ONLY_TASK = "1"
-"""The id of a task that was given alone."""
-
 
 _ANSWER = "the work that was asked for, whole; to a question with a short answer, that answer alone"
 
@@ -31,29 +31,31 @@ class CitedAnswer(citations.Answer):
     answer: str = Field(description=_ANSWER)
 
 
-def empty_answer(output: Any) -> list[Finding]:
-    is_empty = not output.answer.strip() and not getattr(output, "actions", None)
-    return [Finding("error", "the answer is empty")] if is_empty else []
-
-
 class Tasks(Environment):
-    """Tasks in the user's words, with the user's tools and perhaps their gold answers."""
+    """Tasks in the user's words, with the user's tools and perhaps their gold answers or a metric."""
 
     name = "tasks"
     output: type[BaseModel] = Answer
+    """Another model may take its place, if it has a field `answer` and this one's other fields."""
 
     def __init__(
         self,
-        tasks: Sequence[Task],
-        tools: Iterable[Tool | Function],
-        answers: Mapping[str, str] | None = None,
+        table: TaskTable,
+        tools: Iterable[Tool | Function] = (),
+        *,
+        metric: MetricFunction | None = None,
+        brief: str | None = None,
         authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
     ) -> None:
-        self._tasks, self._tools, self._answers = tasks, list(map(as_tool, tools)), answers or {}
-        self._authenticate = authenticate
+        self.table, self._tools, self._authenticate = table, list(map(as_tool, tools)), authenticate
+        self._metric = None if metric is None else Metric(metric)
+        self.input_columns = table.columns.inputs
+        """Empty for plain texts."""
+        self.reading = table.describe(has_metric=metric is not None)
+        self.brief = "\n".join(filter(None, [well_formed(brief or "").strip(), self.brief]))
 
     def tasks(self) -> Sequence[Task]:
-        return self._tasks
+        return self.table.tasks
 
     def tools(self, task: Task) -> Sequence[Tool]:
         return self._tools
@@ -70,19 +72,47 @@ class Tasks(Environment):
     def check(
         self, task: Task, output: Any, observations: Sequence[Observation]
     ) -> Sequence[Finding] | Awaitable[Sequence[Finding]]:
-        return empty_answer(output)
+        is_empty = self.output is Answer and not output.answer.strip() and not getattr(output, "actions", None)
+        return [Finding("error", "the answer is empty")] if is_empty else []
 
     def unwrapped(self, output: Any) -> Any:
         return output and output.answer
 
-    def score(self, task: Task, output: Any) -> Metrics | None:
-        if task.id not in self._answers:
+    def gold(self, task: Task) -> Any:
+        return self.table.answers.get(task.id)
+
+    def score(self, task: Task, output: Any) -> Metrics | Awaitable[Grade] | None:
+        """Where other rows have answers, one without is not scored, even by the user's metric."""
+        if (gold := self.gold(task)) is None and (self.table.answers or not self._metric):
             return None
-        return match("" if output is None else output.answer, self._answers[task.id])
+        if not self._metric:
+            return best_match("" if output is None else self._compared(output), gold)
+        if output is None:
+            return {self._metric.name: 0.0}
+        return self._metric.grade(self.unwrapped(output), self.table.rows[task.id], task.id)
+
+    def _compared(self, output: Any) -> Any:
+        """The part of an output that is compared with the gold answer, as JSON data."""
+        return output.model_dump(mode="json")["answer"]
 
 
 class TasksOverDocuments(CitingEnvironment, Tasks):
     """The user's tasks, answered from the user's documents."""
 
     brief = "Do the task from the documents, which `search` reads, and cite the sentences that the result rests on."
-    output = CitedAnswer
+    output: type[BaseModel] = CitedAnswer
+
+    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        return super().check(task, _with_text(output), observations)
+
+    def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
+        return super().evidence(task, output and _with_text(output), observations)
+
+
+def search_over(docs: Path) -> Tool:
+    return search_tool(Corpus.in_memory(read_paragraphs(docs)))
+
+
+def _with_text(output: Any) -> citations.Answer:
+    """A cited output whose answer is text, whatever type the user asked for."""
+    return citations.Answer(answer=as_text(output.answer), supporting_facts=output.supporting_facts)

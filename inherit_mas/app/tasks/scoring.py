@@ -6,7 +6,12 @@ Case, articles and punctuation count for nothing, except where they change a num
 import re
 import string
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
+import orjson
+
+from inherit_mas.app.tasks.rows import value_text
 from inherit_mas.core.metrics import Metrics
 
 _LETTER = rf"[^\s\d{re.escape(string.punctuation)}]"
@@ -24,6 +29,33 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ALL_OR_NOTHING = (["yes"], ["no"])
+
+
+def best_match(output: Any, gold: Any) -> Metrics:
+    """`em` and `f1` of an output against the best of the accepted answers. Both are JSON data."""
+    accepted = gold if isinstance(gold, list) else [gold]
+    if isinstance(output, list | dict):  # then a list may be the one answer
+        exact = float(any(_same(output, _decoded(answer)) for answer in (accepted, *accepted)))
+        return {"em": exact, "f1": exact}
+    matches = [match(value_text(output), value_text(answer)) for answer in accepted]
+    return {name: max(metrics[name] for metrics in matches) for name in matches[0]}
+
+
+def _decoded(answer: Any) -> Any:
+    """A cell of a table holds a list or an object as JSON."""
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(answer) if isinstance(answer, str) else answer
+    return answer
+
+
+def _same(output: Any, gold: Any) -> bool:
+    if isinstance(output, dict):
+        return isinstance(gold, dict) and output.keys() == gold.keys() and all(_same(output[k], gold[k]) for k in gold)
+    if isinstance(output, list):
+        return isinstance(gold, list) and len(output) == len(gold) and all(map(_same, output, gold))
+    return output == gold or (
+        not isinstance(gold, list | dict) and match(value_text(output), value_text(gold))["em"] == 1
+    )
 
 
 def match(answer: str, expected: str) -> Metrics:

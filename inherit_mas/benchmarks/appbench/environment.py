@@ -73,6 +73,9 @@ class AppBench(Staged, Benchmark):
         called = {action.tool.partition(".")[0] for action in _actions(output)}
         return "\n".join(api.signature for api in catalogue().values() if api.group.name in called)
 
+    def gold(self, task: Task) -> dict[str, Any]:
+        return {"actions": [action.model_dump() for action in self._cases[task.id].gold]}
+
     def score(self, task: Task, output: Any) -> Metrics:
         return compare(_actions(output), self._cases[task.id].gold)
 

@@ -51,6 +51,9 @@ class GSM8K(Benchmark):
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         return [Finding("error", "the answer must be exactly one number")] if number_in(output.answer) is None else []
 
+    def gold(self, task: Task) -> str:
+        return f"{self._problems[task.id].gold:f}"
+
     def score(self, task: Task, output: Any) -> Metrics:
         return self._measure(task.id, output and output.answer)
 

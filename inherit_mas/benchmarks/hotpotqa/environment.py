@@ -84,6 +84,9 @@ class HotpotQA(CitingEnvironment, Benchmark):
             warnings.append(NOT_QUOTED)
         return [*super().check(task, output, observations), *(Finding("warning", text) for text in warnings)]
 
+    def gold(self, task: Task) -> str | None:
+        return self._questions[task.id].answer or None
+
     def score(self, task: Task, output: Any) -> Metrics | None:
         if output is None:
             return self._measure(task.id, None, None)

@@ -72,6 +72,9 @@ class Warpp(Benchmark, Staged):
         ]
         return [Finding("warning", warning) for warning in warnings]
 
+    def gold(self, task: Task) -> dict[str, Any]:
+        return {"trajectory": gold(self._customers[task.id], self._arm)}
+
     def score(self, task: Task, output: Handled | None) -> Metrics:
         return compare(output.trajectory if output else [], gold(self._customers[task.id], self._arm))
 

@@ -100,6 +100,9 @@ class WorkBench(Benchmark):
             return [Finding("warning", "the plan is empty, and nothing was read to show that it should be")]
         return []
 
+    def gold(self, task: Task) -> dict[str, Any]:
+        return {"actions": [action.model_dump() for action in self._cases[task.id].gold]}
+
     def score(self, task: Task, output: Any) -> Metrics:
         # By way of the prediction's text, so that a run and its exported file cannot disagree.
         return self._score(task.id, _prediction(output and output.model_dump()))

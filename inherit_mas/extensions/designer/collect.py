@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations, pairwise
 from random import Random
 
+from inherit_mas.core.grades import graded
 from inherit_mas.core.hashing import digest
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import TaskContext
@@ -17,7 +18,7 @@ PRUNED_SHARE = 0.25
 async def solve(context: TaskContext) -> Candidate:
     spec, settings = context.spec, context.settings
     # Where there is a gold answer it decides what succeeded, and a judge would be paid for nothing.
-    judged = spec.environment.score(context.task, None) is None
+    judged = await graded(spec.environment, context.task, None) is None
     teams = trial_teams([role.name for role in spec.grammar.roles], Random(digest([context.task.text, settings.seed])))
     for team, origin in list(teams.items())[: settings.candidates]:
         if context.can_afford_another:

@@ -1,0 +1,99 @@
+"""Evolving a workflow for each of many rows, in one run."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from inherit_mas.api.batch import Batch
+from inherit_mas.api.blocking import wait_for
+from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
+from inherit_mas.api.rows import environment_of
+from inherit_mas.api.running import Evolution, Where, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.app.job import Job
+from inherit_mas.app.loader import select_tasks
+from inherit_mas.app.progress import following
+from inherit_mas.app.tasks.environment import Tasks
+from inherit_mas.app.tasks.metric import MetricFunction
+from inherit_mas.core.errors import Stopped
+from inherit_mas.core.settings import naming_keywords
+from inherit_mas.report.summary import summarize
+
+
+# fmt: off
+def evolve_many(
+    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
+    judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
+    docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
+) -> Batch[Any]:
+    """Evolve a team for each row, in one run with one budget. The arguments not listed here are those of `evolve`.
+
+    Args:
+        rows: A list of texts or dicts, a data frame, a file's path or an `Environment`.
+        input: The column or columns that agents are shown. The default is the one with a usual name.
+        answer: The column of right answers, which no model sees. The default is the one with a usual name.
+        id: The column of ids. The default is `id`, else a hash of the input.
+        metric: Scores an output and its whole row from 0 to 1, in place of exact match and F1. It may be async.
+        progress: Whether to say on stderr which columns were taken and how far the run is.
+
+    Returns:
+        A `Result` for each row, in order. A row that failed does not raise, so test its `valid`.
+
+    Raises:
+        InputError: An argument or a row is wrong, or the metric raised or returned something that it may not.
+        ProviderError: The provider refuses every call.
+        Stopped: A budget or the retries ran out. Its `batch` has the results so far. Call again, and what was paid
+            for is inherited.
+        StoreError: The store cannot be used.
+
+    Example:
+        batch = evolve_many("tickets.csv", input=["subject", "body"], answer="queue", budget_usd=2)
+    """
+    return wait_for(evolve_many_async(
+        rows, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools, check=check, judge=judge,
+        sandbox=sandbox, brief=brief, roles=roles, docs=docs, store=store, progress=progress, **settings,
+    ))
+
+
+async def evolve_many_async(
+    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
+    judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
+    docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
+) -> Batch[Any]:
+    """`evolve_many`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    with naming_keywords():
+        chosen = settings_with(judge, settings)
+        environment = environment_of(
+            rows, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools, check=check,
+            sandbox=sandbox, brief=brief, roles=roles, docs=docs,
+        )
+        # On a thread, since it may fetch weights.
+        job = await asyncio.to_thread(Job.of, environment, select_tasks(environment, None), chosen, judge=judge)
+        with opened(store) as held:
+            evolution = Evolution(held, job)
+            async with following(evolution.runner) if progress else nullcontext():
+                await run_to_a_clean_stop(evolution.runner)
+            return _batch(evolution)
+# fmt: on
+
+
+def _batch(evolution: Evolution) -> Batch[Any]:
+    runner, job = evolution.runner, evolution.runner.job
+    problem = runner.problem if runner.finished < len(job.tasks) else None
+    if problem and not isinstance(problem, Stopped):
+        raise problem
+    summary = summarize(runner.store, runner.run_id)
+    given = job.environment.table.rows if isinstance(job.environment, Tasks) else {}
+    batch = Batch(
+        run_id=runner.run_id,
+        metrics=summary["metrics"],
+        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
+        _results=evolution.results(),
+        _rows=[given.get(task.id) or {"task": task.text} for task in job.tasks],
+    )
+    if isinstance(problem, Stopped):
+        problem.batch = batch
+        raise problem
+    return batch

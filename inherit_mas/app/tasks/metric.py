@@ -1,0 +1,35 @@
+"""The user's own metric: a function of an output and its row."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from inherit_mas.app.tasks.columns import listed
+from inherit_mas.core.errors import Misuse, explain
+from inherit_mas.core.grades import Rating, read_rating, require_callable
+from inherit_mas.core.metrics import Grade
+from inherit_mas.core.text import cut
+from inherit_mas.core.tool import call
+
+MetricFunction = Callable[[Any, dict[str, Any]], Rating | Awaitable[Rating]]
+
+
+class Metric:
+    """Calls the user's function. Its figure goes by the function's name."""
+
+    def __init__(self, function: MetricFunction) -> None:
+        why = "the metric must be a function of an output and its row, as in def right(output, row): return 1.0"
+        require_callable(function, why, "output", "row")
+        name = str(getattr(function, "__name__", ""))
+        self._function, self.name = function, name if name.isidentifier() else "metric"
+
+    async def grade(self, output: Any, row: Mapping[str, Any], row_id: str) -> Grade:
+        """A fault raises `Misuse`, because a zero in its place would pass for a wrong answer."""
+        giver = f"on the row with the id {row_id!r}, the metric"
+        try:
+            rating = await call(self._function, output, dict(row))
+        except Exception as error:
+            why = cut(" ".join(explain(error).split()), 300)
+            columns = f". The row's columns are {listed(row)}" if isinstance(error, KeyError) else ""
+            raise Misuse(f"{giver} raised {type(error).__name__}: {why}{columns}") from error
+        number, feedback = read_rating(rating, giver)
+        return Grade({self.name: number}, feedback)

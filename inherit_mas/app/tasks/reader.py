@@ -1,0 +1,129 @@
+"""A user's rows as tasks, each with an id and perhaps an answer."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from inherit_mas.app.tasks.columns import Columns, Naming, listed
+from inherit_mas.app.tasks.personal import personal_reader
+from inherit_mas.app.tasks.rows import by_key, json_data, task_text, value_text
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.hashing import hash_text
+from inherit_mas.core.task import Task, identity
+from inherit_mas.core.text import as_text
+from inherit_mas.data.rows import Rows, read_rows
+from inherit_mas.data.table import column_key
+
+ONLY_TASK = "1"
+"""The id of a task that was given alone."""
+
+_USUAL_NAMES = Naming()
+_LONGEST_LIST_CELL = 100_000
+
+
+@dataclass(frozen=True)
+class TaskTable:
+    """Tasks, with all that their rows hold for scoring alone."""
+
+    tasks: Sequence[Task]
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    """By id: a text, an object, or a list of several that are accepted."""
+    rows: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By id, as they were given."""
+    columns: Columns = field(default_factory=Columns)
+    """It names no input for plain texts."""
+    naming: Naming = _USUAL_NAMES
+
+    def describe(self, *, has_metric: bool) -> str:
+        """Which columns were taken, for the user to check. It is empty if there were none to choose from."""
+        columns = self.columns
+        if not columns.inputs:
+            return ""
+        said = f"Input: {listed(columns.inputs)}. Id: {repr(columns.id) if columns.id else 'a hash of the input'}."
+        if self.answers:
+            lacking = len(self.tasks) - len(self.answers)
+            unscored = f", empty and so not scored in {lacking:,} of {len(self.tasks):,} rows" * bool(lacking)
+            return f"{said} Answer: {columns.answer!r}{unscored}."
+        others = [
+            name for name in self.rows[self.tasks[0].id] if name not in (*columns.inputs, columns.id, columns.answer)
+        ]
+        remedy = f": {self.naming.spelling.format('answer')} can name one of {listed(others)}" if others else ""
+        return said if has_metric else f"{said} No answers, so nothing is scored{remedy}."
+
+
+def read_tasks(source: Any, naming: Naming = _USUAL_NAMES) -> TaskTable:
+    """The tasks in a file, a data frame or a list. Raises `InputError`, which names the row at fault."""
+    rows = read_rows(source, naming.fit)
+    names = dict.fromkeys(name for record in rows.records for name in record.fields)
+    columns = naming.choose(names, rows.path)
+    inputs, answer = dict.fromkeys(map(column_key, columns.inputs)), column_key(columns.answer or "")
+    keys = {*map(column_key, names)}
+    personal = personal_reader(rows.path, keys - {answer}) if list(inputs) == ["task"] else None
+    tasks, answers = [], []
+    for record in rows.records:
+        cells = inputs | by_key(record.fields)  # JSON leaves out what a table leaves empty
+        try:
+            tasks.append(Task("", task_text(cells, columns.inputs), **personal(cells) if personal else {}))
+            answers.append(_answer(cells.get(answer), is_list=answer == "golden_answers") if answer else None)
+        except InputError as error:
+            raise record.error(str(error)) from None
+    if not (ids := _given_ids(rows, columns, naming)):
+        ids, columns = _made_ids(tasks, answers), replace(columns, id=None)
+    return TaskTable(
+        [replace(task, id=id) for id, task in zip(ids, tasks, strict=True)],
+        {id: answer for id, answer in zip(ids, answers, strict=True) if answer},
+        {id: record.fields for id, record in zip(ids, rows.records, strict=True)},
+        replace(columns, inputs=()) if rows.is_plain else columns,
+        naming,
+    )
+
+
+def _answer(cell: Any, *, is_list: bool) -> Any:
+    """`is_list` says that the column holds lists, even where a table has to hold them as text."""
+    if is_list and isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) < _LONGEST_LIST_CELL:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            cell = ast.literal_eval(cell.strip())
+    data = json_data(cell)
+    given = [
+        one if isinstance(one, list | dict) else value_text(one) for one in (data if isinstance(data, list) else [data])
+    ]
+    accepted = list(filter(None, given))
+    return accepted[0] if len(accepted) == 1 and not isinstance(accepted[0], list) else accepted
+
+
+def _given_ids(rows: Rows, columns: Columns, naming: Naming) -> list[str]:
+    """The rows' own ids, or none if their column is absent or all empty."""
+    if not columns.id:
+        return []
+    cells = [by_key(record.fields).get(column_key(columns.id)) for record in rows.records]
+    if rows.path.suffix.lower() == ".parquet" and not naming.id and columns.inputs[0].strip().lower() == "task":
+        # Stored runs know such an id, a decimal or a date, by its JSON.
+        cells = [cell if isinstance(cell, str | float | list | dict | None) else as_text(cell) for cell in cells]
+    if not naming.id and all(cell in (None, "") for cell in cells):
+        return []
+    places: dict[str, str] = {}
+    remedy = f"correct it, or name another column with {naming.spelling.format('id')}"
+    for record, cell in zip(rows.records, cells, strict=True):
+        if isinstance(cell, list | dict):
+            raise record.error(f"the id must be text or a number; {remedy}")
+        if not (id := value_text(cell)):
+            raise record.error(f"the id is missing; {remedy}")
+        if id in places:
+            raise record.error(f"the id {id!r} is already that of {places[id]}; {remedy}")
+        places[id] = record.place
+    return list(places)
+
+
+def _made_ids(tasks: Sequence[Task], answers: Sequence[Any]) -> list[str]:
+    """A hash of each task, after a letter that keeps a spreadsheet from reading it as a number.
+
+    Equal tasks are numbered in the order of their answers, so that the order of the rows counts for nothing.
+    """
+    ids, seen = [f"r{hash_text(identity(task))[:10]}" for task in tasks], Counter[str]()
+    for position in sorted(range(len(ids)), key=lambda position: str(answers[position])):
+        seen[id := ids[position]] += 1
+        ids[position] = id if seen[id] == 1 else f"{id}-{seen[id]}"
+    return ids

@@ -1,0 +1,57 @@
+"""Grades: what comes of comparing an output with its gold answer, and reading what a user's function made of one."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, SupportsFloat
+
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InputError, Misuse
+from inherit_mas.core.metrics import Grade
+from inherit_mas.core.task import Task
+from inherit_mas.core.text import as_text, cut
+
+Rating = float | tuple[float, str | None]
+"""What a user's judge or metric returns: a number from 0 to 1 or a bool, or that and a text of feedback."""
+
+MAX_FEEDBACK_CHARS = 4000
+
+
+async def graded(environment: Environment, task: Task, output: Any) -> Grade | None:
+    """The grade of an output, or of None for no output. It is None if the task has nothing to be scored against.
+
+    Raises:
+        Misuse: The user's metric raised, or returned something that it may not.
+    """
+    pending = environment.score(task, output)
+    score = await pending if inspect.isawaitable(pending) else pending
+    return score if score is None or isinstance(score, Grade) else Grade(score)
+
+
+def gold_of(environment: Environment, task: Task) -> Any:
+    """The task's gold answer, or None. A user's environment may use the name `gold` for something else."""
+    with suppress(Exception):
+        return environment.gold(task)
+    return None
+
+
+def read_rating(rating: object, giver: str) -> tuple[float, str | None]:
+    """The number and the feedback. For anything else it raises `Misuse`, which starts with `giver`."""
+    number, feedback = rating if isinstance(rating, tuple | list) and len(rating) == 2 else (rating, None)
+    with suppress(TypeError, ValueError, OverflowError):  # an array claims to be a number too
+        if isinstance(number, SupportsFloat) and 0 <= float(number) <= 1:
+            return float(number), cut(as_text(feedback), MAX_FEEDBACK_CHARS) if feedback else None
+    raise Misuse(
+        f"{giver} returned {cut(repr(rating), 100)}: it must return a number from 0 to 1 or a bool, "
+        "or that and a text of feedback"
+    )
+
+
+def require_callable(function: Callable[..., Any], why: str, *arguments: object, **keywords: object) -> None:
+    """Raise `InputError(why)` unless the function takes these arguments. It is not called."""
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError:
+        raise InputError(why) from None
+    except ValueError:  # a built-in with no signature
+        pass
