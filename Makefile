@@ -52,5 +52,5 @@ $(BASE): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(BASE)
-	$(INSTALL) ".[local,mcp,dask,designer,dev]"
+	$(INSTALL) ".[local,mcp,dask,designer,documents,dev]"
 	touch $@

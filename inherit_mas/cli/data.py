@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 def index(
     path: Annotated[
-        Path, typer.Argument(help="The Wikipedia archive, a BEIR corpus, or a folder of .txt, .md or .rst files.")
+        Path,
+        typer.Argument(help="The Wikipedia archive, a BEIR corpus, or PDF, Word, HTML and text files in a folder."),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to build it.", show_default="NAME.index")
@@ -32,13 +33,16 @@ def index(
     from rich.progress import SpinnerColumn, TimeElapsedColumn
 
     from inherit_mas.search import build_index
+    from inherit_mas.search.folders import Skipped, warn
 
+    skipped: list[Skipped] = []
     out = out or Path(f"{path.resolve().name.lstrip('.').partition('.')[0]}.index")
     with _progress(SpinnerColumn(), "{task.completed:,.0f} paragraphs", TimeElapsedColumn()) as progress:
         row = progress.add_task("", total=None)
-        summary = build_index(path, out, lambda count: progress.update(row, completed=count))
+        summary = build_index(path, out, lambda count: progress.update(row, completed=count), skipped.extend)
+    warn(skipped)
     if json:
-        print_json({"path": str(out), **summary.model_dump()})
+        print_json({"path": str(out), **summary.model_dump(), "skipped": [each._asdict() for each in skipped]})
     else:
         say(f"Paragraphs indexed in {out}: {summary.paragraphs:,}")
         say(f"Next: inherit-mas run hotpotqa --limit 5 --corpus {shlex.quote(str(out))}")

@@ -1,4 +1,4 @@
-"""BM25 search, through tantivy. A change to what is indexed needs a new `index.FORMAT` and tool version."""
+"""BM25 search, through tantivy. A change to what is indexed needs a new `corpus.FORMAT`."""
 
 import math
 import unicodedata
@@ -20,6 +20,7 @@ from tantivy import (
 )
 
 from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.search.words import words
 
 FIELDS = ("title", "text")
 WRITER_BYTES = 128_000_000
@@ -35,13 +36,13 @@ def write(paragraphs: Iterable[Paragraph], folder: Path | None = None) -> Index:
     schema.add_unsigned_field("position", fast=True)
     index = Index(schema.build(), str(folder) if folder else None)
     index.config_reader("manual")  # otherwise a thread watches the folder for ever
-    index.register_tokenizer("words", _analyzer())
+    index.register_tokenizer("words", _analyzer(Tokenizer.whitespace()))
     writer = index.writer(WRITER_BYTES, num_threads=1)
     try:
         for position, paragraph in enumerate(paragraphs):
             document = Document()
-            document.add_text("title", _composed(paragraph.title))
-            document.add_text("text", _composed(" ".join(paragraph.sentences)))
+            document.add_text("title", words(paragraph.title))
+            document.add_text("text", words(" ".join(paragraph.sentences)))
             document.add_bytes("paragraph", orjson.dumps([*paragraph]))
             document.add_unsigned("position", position)
             writer.add_document(document)
@@ -58,9 +59,9 @@ def read(folder: Path) -> Index:
     return index
 
 
-def search(index: Index, text: str, limit: int) -> list[Paragraph]:
-    words = sorted(set(_analyzer().analyze(_composed(text))))
-    terms = [Query.term_query(index.schema, field, word, "freq") for word in words for field in FIELDS]
+def search(index: Index, index_format: int, text: str, limit: int) -> list[Paragraph]:
+    stems = sorted(set(_stems(text, index_format)))
+    terms = [Query.term_query(index.schema, field, stem, "freq") for stem in stems for field in FIELDS]
     query = Query.boolean_query([(Occur.Should, term) for term in terms])
     searcher = index.searcher()
     wanted = 4 * limit
@@ -85,13 +86,14 @@ def _shared_ranks(hits: list[tuple[float, DocAddress]]) -> list[int]:
     return ranks
 
 
-def _analyzer() -> TextAnalyzer:
-    builder = TextAnalyzerBuilder(Tokenizer.simple())
+def _stems(query: str, index_format: int) -> list[str]:
+    if index_format == 1:  # which took a word to be any run of letters and digits
+        return _analyzer(Tokenizer.simple()).analyze(unicodedata.normalize("NFC", query))
+    return _analyzer(Tokenizer.whitespace()).analyze(words(query))
+
+
+def _analyzer(tokenizer: Tokenizer) -> TextAnalyzer:
+    builder = TextAnalyzerBuilder(tokenizer)
     for step in Filter.remove_long(64), Filter.lowercase(), Filter.ascii_fold(), Filter.stemmer("english"):
         builder = builder.filter(step)
     return builder.build()
-
-
-def _composed(text: str) -> str:
-    """The text with its accents composed, since the tokenizer breaks a word at one that stands alone."""
-    return unicodedata.normalize("NFC", text)

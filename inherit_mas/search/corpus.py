@@ -13,6 +13,9 @@ from inherit_mas.search.paragraph import Paragraph
 if TYPE_CHECKING:
     import tantivy
 
+FORMAT = 2
+"""How text becomes the words of an index. It is in the key of a search, so a new one inherits no result."""
+
 
 class ContentHash:
     """A running hash of paragraphs. Their order counts, since it breaks ties in a search."""
@@ -30,8 +33,11 @@ class ContentHash:
 class Corpus:
     """Paragraphs that any thread can search. Their index is made at the first search, if there is one."""
 
-    def __init__(self, content_hash: str, make_index: Callable[[], "tantivy.Index"]) -> None:
+    def __init__(
+        self, content_hash: str, make_index: Callable[[], "tantivy.Index"], index_format: int = FORMAT
+    ) -> None:
         self.content_hash = content_hash
+        self.index_format = index_format
         self._index = cache(make_index)
         self._lock = threading.Lock()
 
@@ -55,4 +61,4 @@ class Corpus:
 
         with self._lock:
             index = self._index()
-        return bm25.search(index, query, limit)
+        return bm25.search(index, self.index_format, query, limit)

@@ -6,7 +6,7 @@ one step, so a reader finds the earlier index, the new one or none, and never a 
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -15,14 +15,14 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
 from inherit_mas.core.errors import InheritError, InputError, explain
+from inherit_mas.core.logs import log
 from inherit_mas.data.files import read_text
-from inherit_mas.search.corpus import ContentHash, Corpus
+from inherit_mas.search.corpus import FORMAT, ContentHash, Corpus
+from inherit_mas.search.folders import INDEX_LOCK, Skipped, warn
 from inherit_mas.search.paragraph import Paragraph
 from inherit_mas.search.sources import read_paragraphs
 
-FORMAT = 1
 MANIFEST = "inherit-index.json"
-LOCK = "inherit-index.lock"
 _BUILD = r"^build-[0-9a-f]{32}$"
 
 
@@ -39,17 +39,25 @@ class _Manifest(BaseModel):
     summary: IndexSummary
 
 
-def build_index(source: Path, out: Path, progress: Callable[[int], None] = lambda _: None) -> IndexSummary:
-    """Index `source` in the folder `out`. `progress` is told how many paragraphs have been read."""
+def build_index(
+    source: Path,
+    out: Path,
+    progress: Callable[[int], None] = lambda _: None,
+    report: Callable[[Sequence[Skipped]], None] = warn,
+) -> IndexSummary:
+    """Index `source` in the folder `out`.
+
+    `progress` is told how many paragraphs have been read, and `report` what was skipped.
+    """
     if not source.exists():
         raise InputError(f"{source} does not exist")
     try:
         if out.exists() and not _is_ours(out):
             raise InputError(f"{out} exists and is not an index; name a new or empty folder with --out")
         out.mkdir(parents=True, exist_ok=True)
-        with FileLock(out / LOCK, blocking=False):
+        with FileLock(out / INDEX_LOCK, blocking=False):
             try:
-                return _build(source, out, progress)
+                return _build(read_paragraphs(source, report), out, progress)
             finally:
                 _remove_unused_builds(out)
     except Timeout:
@@ -65,8 +73,8 @@ def open_index(folder: Path) -> Corpus:
         raise InputError(f"{folder} is not a finished index; build one with: inherit-mas index PATH")
     try:
         manifest = _manifest(folder)
-        if manifest.format != FORMAT:
-            raise ValueError(f"its format is {manifest.format}, and this version reads {FORMAT}")
+        if not 1 <= manifest.format <= FORMAT:
+            raise ValueError(f"its format is {manifest.format}, and this version reads up to {FORMAT}")
         index = bm25.read(folder / manifest.build)
         if index.searcher().num_docs != manifest.summary.paragraphs:
             raise ValueError("paragraphs are missing")
@@ -74,16 +82,22 @@ def open_index(folder: Path) -> Corpus:
         raise InputError(
             f"the index {folder} cannot be used: {explain(error)}. Rebuild it with: inherit-mas index PATH"
         ) from None
-    return Corpus(manifest.summary.content_hash, lambda: index)
+    if manifest.format < FORMAT:
+        log().warning(
+            "an earlier version built this index, so it misses words in languages without spaces and some with "
+            "accents. To find them, rebuild it with: inherit-mas index PATH",
+            index=str(folder),
+        )
+    return Corpus(manifest.summary.content_hash, lambda: index, manifest.format)
 
 
-def _build(source: Path, out: Path, progress: Callable[[int], None]) -> IndexSummary:
+def _build(source: Iterable[Paragraph], out: Path, progress: Callable[[int], None]) -> IndexSummary:
     from inherit_mas.search import bm25
 
     content = ContentHash()
 
     def paragraphs() -> Iterator[Paragraph]:
-        for count, paragraph in enumerate(read_paragraphs(source), 1):
+        for count, paragraph in enumerate(source, 1):
             content.add(paragraph)
             progress(count)
             yield paragraph
@@ -105,7 +119,7 @@ def _manifest(folder: Path) -> _Manifest:
 
 def _is_ours(out: Path) -> bool:
     return (out / MANIFEST).is_file() or (
-        out.is_dir() and all(path.name == LOCK or re.match(_BUILD, path.name) for path in out.iterdir())
+        out.is_dir() and all(path.name == INDEX_LOCK or re.match(_BUILD, path.name) for path in out.iterdir())
     )
 
 

@@ -1,6 +1,10 @@
 """The unit that a search returns."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+MAX_PARAGRAPH_CHARS = 1_500
+MAX_HEADING_CHARS = 120
 
 
 class Paragraph(NamedTuple):
@@ -8,3 +12,23 @@ class Paragraph(NamedTuple):
 
     title: str
     sentences: tuple[str, ...]
+
+
+def title(file: str, number: int, heading: str, page: int | None = None) -> str:
+    """A unique title that leads back to the place, such as "guide.pdf #3 (page 2): Setup"."""
+    place = f"{file} #{number} (page {page})" if page else f"{file} #{number}"
+    return f"{place}: {heading}" if heading else place
+
+
+def packed(sentences: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """The sentences in order, as many together as a paragraph may hold."""
+    paragraph: list[str] = []
+    size = 0
+    for sentence in sentences:
+        if size + len(sentence) > MAX_PARAGRAPH_CHARS:
+            yield tuple(paragraph)
+            paragraph, size = [], 0
+        paragraph.append(sentence)
+        size += len(sentence)
+    if paragraph:
+        yield tuple(paragraph)

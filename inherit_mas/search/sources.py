@@ -1,21 +1,19 @@
-"""Paragraphs from the Wikipedia archive, a BEIR corpus or a folder of text files, one at a time."""
+"""Paragraphs from the Wikipedia archive, a BEIR corpus or documents, one at a time."""
 
 import bz2
-import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import well_formed
-from inherit_mas.data.files import MAX_LINE_CHARS, parse_json, read_text, reading
+from inherit_mas.data.files import MAX_LINE_CHARS, parse_json, reading
 from inherit_mas.data.records import Record, read_records
+from inherit_mas.search.folders import OTHER_DOCUMENTS, SUFFIXES, Skipped, read_file, read_folder, reasons, warn
 from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.prose import split_document, split_sentences
-
-TEXT_SUFFIXES = (".txt", ".md", ".rst")
+from inherit_mas.search.sentences import split_sentences
 
 
 class _Entry(BaseModel, coerce_numbers_to_str=True):
@@ -24,48 +22,40 @@ class _Entry(BaseModel, coerce_numbers_to_str=True):
     text: str | list[str]
 
 
-def read_paragraphs(source: Path) -> Iterator[Paragraph]:
-    """The paragraphs of a file or folder: at least one, and none that is blank."""
+def read_paragraphs(source: Path, report: Callable[[Sequence[Skipped]], None] = warn) -> Iterator[Paragraph]:
+    """The paragraphs of a file or folder: at least one, and none that is blank.
+
+    After the last one, `report` is told what was skipped. If there is none, the error says that instead.
+    """
     empty = True
-    for paragraph in _read(source):
+    skipped: list[Skipped] = []
+    for paragraph in _read(source, skipped):
         if any(map(str.strip, paragraph.sentences)):
             empty = False
             yield paragraph
     if empty:
-        expected = f" in {', '.join(TEXT_SUFFIXES)} files" if source.is_dir() else ""
-        raise InputError(f"{source} holds no text{expected}")
+        expected = f" in {', '.join(SUFFIXES)} files" if source.is_dir() and not skipped else ""
+        causes = f" that can be read: {'. Also, '.join(reasons(skipped))}" if skipped else ""
+        raise InputError(f"{source} holds no text{expected}{causes}")
+    report(skipped)
 
 
-def _read(source: Path) -> Iterator[Paragraph]:
+def _read(source: Path, skipped: list[Skipped]) -> Iterable[Paragraph]:
     if (beir := source / "corpus.jsonl").is_file():
+        others = sorted(path.name for path in source.glob("*") if path != beir)
+        skipped += (Skipped(well_formed(name), f"lies beside {beir.name}, which is read alone") for name in others)
         source = beir
     if source.is_dir():
-        for path in _text_files(source):
-            yield from split_document(well_formed(path.relative_to(source).as_posix()), read_text(path))
-    elif source.suffix.lower() in TEXT_SUFFIXES:
-        yield from split_document(well_formed(source.name), read_text(source))
-    else:
-        yield from map(_paragraph, _archive(source) if source.suffix == ".bz2" else read_records(source))
+        return read_folder(source, skipped)
+    if source.suffix.lower() in (*SUFFIXES, *OTHER_DOCUMENTS):
+        return read_file(source, well_formed(source.name), skipped)
+    return map(_paragraph, _archive(source) if source.suffix == ".bz2" else read_records(source))
 
 
 def _paragraph(record: Record) -> Paragraph:
     entry = record.parse(_Entry)
     sentences = split_sentences(entry.text) if isinstance(entry.text, str) else entry.text
     return Paragraph(entry.title or entry.id or record.place, tuple(sentences))
-
-
-def _text_files(folder: Path) -> list[Path]:
-    """The folder's text files but for hidden ones, in an order that is the same on every system."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}")
-
-    paths: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths += [Path(parent, name) for name in names if not name.startswith(".")]
-    texts = (path for path in paths if path.suffix.lower() in TEXT_SUFFIXES and path.is_file())
-    return sorted(texts, key=Path.as_posix)
 
 
 def _archive(path: Path) -> Iterator[Record]:

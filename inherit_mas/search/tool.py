@@ -44,7 +44,7 @@ def search_tool(corpus: Corpus, limit: int = 5) -> Tool:
         parameters=record(query=string(100)),
         function=search,
         fingerprint=corpus.content_hash,
-        version=f"1-top{limit}",
+        version=f"{corpus.index_format}-top{limit}",
     )
 
 

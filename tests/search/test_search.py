@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.tool import Observation
 from inherit_mas.search import Corpus, Paragraph, build_index, open_index, read_paragraphs, search_tool
-from inherit_mas.search.prose import MAX_PARAGRAPH_CHARS, split_document, split_sentences
+from inherit_mas.search.paragraph import MAX_PARAGRAPH_CHARS
+from inherit_mas.search.prose import split_document
+from inherit_mas.search.sentences import split_sentences
 from inherit_mas.search.tool import numbered, retrieved, show
 
 DANUBE = Paragraph("Danube", ("The Danube rises in Germany.", " ", " It flows through Vienna."))
@@ -102,7 +104,11 @@ def test_sentences_end_at_full_stops_but_not_at_initials():
     assert split_sentences("\n".join(sentences)) == sentences
 
 
-@given(st.lists(st.sampled_from(["Ab", ". ", "? ", "\n", "\n\n", " ", "- ", "x" * 900])).map("".join))
+@given(
+    st.lists(st.sampled_from(["Ab", ". ", "? ", "\n", "\n\n", " ", "- ", "x" * 900, "中" * 900, "。", "」"])).map(
+        "".join
+    )
+)
 def test_a_document_keeps_every_letter_in_short_paragraphs_with_unique_titles(text):
     paragraphs = list(split_document("a.txt", text))
     bodies = ["".join(paragraph.sentences) for paragraph in paragraphs]

@@ -36,7 +36,7 @@ class Options(Declared, frozen=True):
         None, "Your function of an output and its row, from 0 to 1.", "MODULE:NAME", shown="exact match and F1"
     )
     brief: str | None = _own(None, "What every agent is told about this kind of task.", "TEXT")
-    docs: Path | None = _own(None, "Documents to search: .txt, .md and .rst files.", "FOLDER")
+    docs: Path | None = _own(None, "Documents to search: PDF, Word, HTML and text files.", "FOLDER")
     tools: tuple[str, ...] = _own((), "A typed function, or a list of them.", "MODULE:NAME", kind=list[str])
     mcp: tuple[str, ...] = _own((), "Use an MCP server's tools.", "COMMAND", kind=list[str])
     mcp_read: tuple[str, ...] = _own(
