@@ -3,7 +3,7 @@
 import importlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -101,12 +101,30 @@ def require_usable(environment: Environment, reference: str) -> Environment:
 
 
 def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
-    """What `--tasks` names: `paper`, a file of ids, or ids with commas between them."""
+    """What `--tasks` names: `paper`, a file of ids or of rows that have them, or ids with commas between them."""
     if choice.lower() == "paper":
         return as_benchmark(environment, "--tasks paper").paper_task_ids()
     known = {task.id for task in environment.tasks()}
-    is_file = choice not in known and len(choice) < 256 and Path(choice).is_file()
-    lines = read_text(Path(choice)).splitlines() if is_file else [choice]
+    if choice in known or len(choice) >= 256 or not (path := Path(choice)).is_file():
+        return _listed_ids([choice], known)
+    with suppress(InputError):  # as for a workbook, which is not text
+        if known.issuperset(ids := _listed_ids(read_text(path).splitlines(), known)):
+            return ids
+    return _column_of_ids(path) or _listed_ids(read_text(path).splitlines(), known)
+
+
+def _column_of_ids(path: Path) -> list[str]:
+    """The ids in a file of rows, such as exported predictions."""
+    from inherit_mas.app.tasks.rows import by_key, value_text
+    from inherit_mas.data.rows import PLAIN, read_rows
+
+    rows = read_rows(path, lambda keys: 2 * bool(keys & {"task_id", "id"}))
+    cells = [by_key(record.fields) for record in rows.records]
+    key = PLAIN if rows.is_plain else "task_id" if "task_id" in cells[0] else "id"
+    return [task_id for row in cells if (task_id := value_text(row.get(key)))]
+
+
+def _listed_ids(lines: Sequence[str], known: set[str]) -> list[str]:
     parts = (part for line in lines for part in ([line] if line in known else re.split("[,;\t]", line)))
     return [task_id for part in parts if (task_id := part.strip().strip('"'))]
 

@@ -57,7 +57,8 @@ def read_rows(source: Any, fit: Fit) -> Rows:
     names = [cell.strip() for cell in header.cells]
     if not header.fit:  # the caller will list the columns, which says more than a fault further down would
         return Rows(path, [Record(path, f"{unit} {header.line}", dict.fromkeys(filter(None, names), ""))])
-    if not (records := _within_limit(path, records_under(header, names, lines, path, unit))):
+    needed = 2 if any(names[1:2]) else 0  # a line without any separator is a note or a total, and no row
+    if not (records := _within_limit(path, records_under(header, names, lines, path, unit, needed))):
         raise InputError(f"{path} has a header and no tasks")
     return Rows(path, records)
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.data.files import MAX_FILE_BYTES, read_text
@@ -39,7 +40,7 @@ class Header(NamedTuple):
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """A column's name in lower case with underscores, so that "Due Date" and `due_date` are the same."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+    return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().lower())
 
 
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Iterator[Record]:
@@ -69,7 +70,8 @@ def read_csv(path: Path, fit: Fit) -> tuple[Header, Lines]:
     separator, header = max(headers.items(), key=lambda pair: pair[1].rank)
     # Spaces after separators are padding only if the header is typed that way too.
     padded = f"{separator} " in text.split("\n", header.line)[header.line - 1]
-    return header, _no_wider_than(header, _lines(path, text, separator, padded=padded), path, separator)
+    lines = _lines(path, text, separator, padded=padded)
+    return header, _no_wider_than(header, _tabbed(lines, text, header) if separator == "\t" else lines, path, separator)
 
 
 def find_header(lines: Lines, fit: Fit) -> Header:
@@ -104,6 +106,17 @@ def records_under(
             raise InputError(f"{path}, {unit} {line}: the row ends before the column {names[needed - 1]}")
         fields = {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
         yield Record(path, f"{unit} {line}", fields)
+
+
+def _tabbed(quoted: Lines, text: str, header: Header) -> Lines:
+    """Many programs write tabs and never quote. If the quotes do not pair up and every line is whole, they are text."""
+    try:
+        return list(quoted)
+    except InputError:
+        lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        if any(len(cells) != len(header.cells) for number, cells in lines if number > header.line):
+            raise
+        return lines
 
 
 def _no_wider_than(header: Header, lines: Lines, path: Path, separator: str) -> Lines:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unicodedata import normalize
 
 from inherit_mas.app.tasks.columns import Columns, Naming, listed
 from inherit_mas.app.tasks.personal import personal_reader
@@ -122,7 +123,7 @@ def _made_ids(tasks: Sequence[Task], answers: Sequence[Any]) -> list[str]:
 
     Equal tasks are numbered in the order of their answers, so that the order of the rows counts for nothing.
     """
-    ids, seen = [f"r{hash_text(identity(task))[:10]}" for task in tasks], Counter[str]()
+    ids, seen = [f"r{hash_text(normalize('NFC', identity(task)))[:10]}" for task in tasks], Counter[str]()
     for position in sorted(range(len(ids)), key=lambda position: str(answers[position])):
         seen[id := ids[position]] += 1
         ids[position] = id if seen[id] == 1 else f"{id}-{seen[id]}"

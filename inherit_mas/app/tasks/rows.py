@@ -95,7 +95,9 @@ def _input_text(value: Any) -> str:
     data = json_data(value)
     if not is_chat(data):
         return value_text(data) if data not in ([], {}) else ""
-    turns = [(str(message["role"]).lower(), text) for message in data if (text := _content(message.get("content")))]
+    turns = [
+        (value_text(message["role"]).lower(), text) for message in data if (text := _content(message.get("content")))
+    ]
     if [role for role, _ in turns] == ["user"]:
         return turns[0][1]
     return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in turns)

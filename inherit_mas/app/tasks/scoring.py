@@ -8,6 +8,7 @@ import string
 from collections import Counter
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import orjson
 
@@ -28,6 +29,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_TYPED = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _ALL_OR_NOTHING = (["yes"], ["no"])
 
 
@@ -71,7 +73,7 @@ def match(answer: str, expected: str) -> Metrics:
 
 
 def _tokens(text: str) -> list[str]:
-    text = text.casefold().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    text = normalize("NFC", text).casefold().translate(_TYPED)
     text = _SIGN_BEFORE_CURRENCY.sub(r"\1-", _ARTICLE.sub("", text))
     return list(map(_spelling, _TOKEN.finditer(text)))
 
