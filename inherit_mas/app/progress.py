@@ -69,7 +69,8 @@ async def following(runner: Runner) -> AsyncIterator[None]:
 def announce(run_id: str, job: Job) -> None:
     """Name the run, its models, and the columns that were taken from the user's rows."""
     environment, models = job.environment, ", ".join(dict.fromkeys(model.name for model in job.models.values()))
-    _say(f"Run {run_id}: {counted(len(job.tasks), 'task')} of {environment.name} on {models}")
+    of = "" if isinstance(environment, Tasks) else f" of {environment.name}"
+    _say(f"Run {run_id}: {counted(len(job.tasks), 'task')}{of} on {models}")
     if isinstance(environment, Tasks) and environment.reading:
         _say(environment.reading)
 

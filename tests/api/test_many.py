@@ -1,6 +1,7 @@
 """`evolve_many`: rows in, one run, results in order."""
 
 import asyncio
+import csv
 import json
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ from inherit_mas.core.metrics import Grade
 from inherit_mas.report import lineage
 from tests.scripted import MODEL
 from tests.support import Quiz
+from tests.test_docs import ROOT, blocks
 
 ALONE = Workflow(nodes=[Node(id="only", role="integrator", instruction="Do it.")])
 TICKETS = [
@@ -62,6 +64,18 @@ def test_a_batch_is_one_run_in_the_rows_order_and_no_other_column_reaches_a_mode
     assert "Input: 'Subject', 'Body'. Id: a hash of the input. Answer: 'Queue'." in capsys.readouterr().err
     exported = [json.loads(line) for line in cli("export", "predictions").out.splitlines()]
     assert [(row["output"], row["gold"]) for row in exported] == [(r["output"], r["Queue"]) for r in batch.rows()]
+
+
+def test_the_ten_line_script_of_the_docs_scores_a_frame_and_writes_its_predictions(
+    settings, server, monkeypatch, capsys
+):
+    monkeypatch.setenv("INHERIT_MAS_MODEL", MODEL)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    [script] = (code for _, code in blocks(ROOT / "docs/python.md") if "evolve_many(" in code)
+    exec(script, {})
+    assert len(script.splitlines()) <= 10 and "{'same_queue': 0.5}" in capsys.readouterr().out
+    written = csv.DictReader(Path("predictions.csv").read_text().splitlines())
+    assert [(row["queue"], row["output"]) for row in written] == [("billing", "billing"), ("faults", "billing")]
 
 
 def test_the_metric_gets_the_output_and_the_whole_row_and_names_its_column(many):
