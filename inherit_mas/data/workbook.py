@@ -58,6 +58,8 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path} has a password; save a copy without it") from None
     except BaseException as error:  # a damaged file fails in many ways, among them a panic, which is no Exception
         why = " ".join(str(error).split())[:200]
+        if why.startswith("Cell limit"):
+            raise InputError(f"{path} has a sheet that spans more than the limit of {MAX_CELLS:,} cells") from None
         raise InputError(f"{path} cannot be read as a workbook ({why}); open it and save it again") from None
 
 

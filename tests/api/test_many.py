@@ -73,7 +73,7 @@ def test_the_ten_line_script_of_the_docs_scores_a_frame_and_writes_its_predictio
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     [script] = (code for _, code in blocks(ROOT / "docs/python.md") if "evolve_many(" in code)
     exec(script, {})
-    assert len(script.splitlines()) <= 10 and "{'same_queue': 0.5}" in capsys.readouterr().out
+    assert len(script.splitlines()) <= 10 and "{'metric': 0.5}" in capsys.readouterr().out
     written = csv.DictReader(Path("predictions.csv").read_text().splitlines())
     assert [(row["queue"], row["output"]) for row in written] == [("billing", "billing"), ("faults", "billing")]
 

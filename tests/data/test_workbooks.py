@@ -58,6 +58,14 @@ def test_a_workbook_past_a_limit_is_refused(path, monkeypatch, limit):
         rows_of(path)
 
 
+def test_one_cell_in_the_far_corner_is_refused_without_filling_the_sheet(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        (sheet := book.add_worksheet()).write("A1", "id")
+        sheet.write("XFD20000", "x")
+    with pytest.raises(InputError, match="the limit of 20,000,000 cells"):
+        rows_of(path)
+
+
 @pytest.mark.parametrize("damaged", [None, "xl/workbook.xml", "xl/styles.xml", "xl/worksheets/sheet3.xml"])
 def test_a_damaged_workbook_is_one_line(path, damaged):
     with ZipFile(path) as whole, ZipFile(copy := path.with_name("copy.xlsx"), "w") as archive:
