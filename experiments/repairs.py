@@ -7,7 +7,6 @@ It takes about an hour on the embedded 3B model. Run it again to go on: what was
 
 import argparse
 import asyncio
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -47,11 +46,6 @@ def measure(store: Store, environment: Environment, tasks: Sequence[Task], model
         "first candidate": Settings(model=model, candidates=1),
         "returned candidate": Settings(model=model, candidates=candidates),
     }
-    # A task at a time, so that the arms share its evidence in the model's prefix cache.
-    for number, task in enumerate(tasks, 1):
-        for name in ("react", "returned candidate"):
-            run(store, environment, [task], arms[name])
-        print(f"{number} of {len(tasks)} tasks", file=sys.stderr)
     report(store, [(name, [run(store, environment, tasks, settings)]) for name, settings in arms.items()])
 
 

@@ -25,7 +25,7 @@ from inherit_mas.evolution.function_judge import JudgeFunction, require_judge
 from inherit_mas.evolution.staged import Staged
 from inherit_mas.extensions.designer import load_designer
 from inherit_mas.extensions.procedures import vet
-from inherit_mas.models import client
+from inherit_mas.models import client, local
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
@@ -167,8 +167,9 @@ class Job:
 
     @property
     def concurrency(self) -> int:
-        embedded = all(model.weights for model in self.models.values())  # it answers one call at a time
-        return self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1))
+        embedded = all(model.weights for model in self.models.values())
+        usual = local.slots() if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1)
+        return self.settings.concurrency or usual
 
     def stored_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")

@@ -52,14 +52,14 @@ def _start(weights: Weights) -> Server:
     params.api_keys = [api_key]
     params.ui = False
     params.verbosity = -1
-    params.n_ctx = CONTEXT_TOKENS
+    params.n_parallel = slots()
+    params.n_ctx = CONTEXT_TOKENS * slots()
     params.ctx_shift = False
-    params.n_parallel = 1
     # Shared prompt prefixes are computed once. Only with 8-bit keys and values does the CPU do the same
     # arithmetic for a lone token as for a batch, so that earlier requests cannot change a reply.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
     params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
-    params.cache_ram_mib = 1024
+    params.cache_ram_mib = 1024 * slots()
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     try:
         native = xllamacpp.Server(params)
@@ -82,9 +82,18 @@ def _skip_native_teardown() -> None:
         libc.on_exit(libc._exit, None)
 
 
+def slots() -> int:
+    """How many requests the server works on at once."""
+    return _count("INHERIT_MAS_SLOTS", 32) or 1
+
+
 def _threads() -> int:
-    if not (chosen := os.environ.get("INHERIT_MAS_THREADS", "").strip()):
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not (chosen.isdecimal() and 1 <= int(chosen) <= 512):
-        raise InputError(f"INHERIT_MAS_THREADS is {chosen!r}. Set it to a whole number from 1 to 512.")
-    return int(chosen)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _count("INHERIT_MAS_THREADS", 512) or cores
+
+
+def _count(variable: str, most: int) -> int | None:
+    chosen = os.environ.get(variable, "").strip()
+    if chosen and not (chosen.isdecimal() and 1 <= int(chosen) <= most):
+        raise InputError(f"{variable} is {chosen!r}. Set it to a whole number from 1 to {most}.")
+    return int(chosen) if chosen else None
