@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from inherit_mas.api.batch import Batch
     from inherit_mas.api.evolve import evolve, evolve_async
     from inherit_mas.api.evolve_many import evolve_many, evolve_many_async
+    from inherit_mas.api.optimize import Optimized, optimize, optimize_async
     from inherit_mas.api.result import Result
+    from inherit_mas.api.team import Team
     from inherit_mas.core.environment import Environment, Finding
     from inherit_mas.core.errors import InheritError, InputError, ProviderError, Refusal, Stopped
     from inherit_mas.core.function import tool
@@ -29,6 +31,7 @@ __all__ = [
     "InputError",
     "Node",
     "Observation",
+    "Optimized",
     "ProviderError",
     "QueryError",
     "Refusal",
@@ -39,6 +42,7 @@ __all__ = [
     "StoreError",
     "StoreFull",
     "Task",
+    "Team",
     "Tool",
     "Workflow",
     "evolve",
@@ -46,6 +50,8 @@ __all__ = [
     "evolve_many",
     "evolve_many_async",
     "mcp_tools",
+    "optimize",
+    "optimize_async",
     "tool",
 ]
 
@@ -53,6 +59,8 @@ _HOMES = {
     "inherit_mas.api.batch": ("Batch",),
     "inherit_mas.api.evolve": ("evolve", "evolve_async"),
     "inherit_mas.api.evolve_many": ("evolve_many", "evolve_many_async"),
+    "inherit_mas.api.optimize": ("Optimized", "optimize", "optimize_async"),
+    "inherit_mas.api.team": ("Team",),
     "inherit_mas.api.result": ("Result",),
     "inherit_mas.core.environment": ("Environment", "Finding"),
     "inherit_mas.core.task": ("Task",),

@@ -21,7 +21,6 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Observation, Tool, as_tool
 from inherit_mas.core.workflow.roles import ROLES, Role
-from inherit_mas.data.table import column_key
 
 T = TypeVar("T")
 Tools = Iterable[Tool | Function]
@@ -76,25 +75,17 @@ class PythonTasks(Tasks):
         self._check, self._sandbox = check, sandbox
         self.roles = ROLES if roles is None else _roles(roles)
         kinds = getattr(output, "__mro__", ())
-        self._model = output if BaseModel in kinds and RootModel not in kinds else None
+        model = output if BaseModel in kinds and RootModel not in kinds else None
+        is_whole = bool(model and not self.citation_field)
         try:
-            self.output = self._model if self._model and not self.citation_field else _wrapped(output, self.output)
+            self.set_output(output if is_whole else _wrapped(output, self.output), is_whole=is_whole, compared=model)
             self.output.model_json_schema()
         except PydanticUserError as error:
             if error.code == "typed-dict-version":
                 raise InputError("output: before Python 3.12, import TypedDict from typing_extensions") from None
             raise InputError(f"output must be a type that pydantic can read from JSON, not {output!r}") from None
-        self._answer_field = _answer_field(self._model, table) if self._model and metric is None else None
         with blaming("the sandbox"), self.sandbox(table.tasks[0]):
             pass  # a broken one shows now, before any token is spent
-
-    def unwrapped(self, output: Any) -> Any:
-        return output if self.output is self._model or output is None else output.answer
-
-    def _compared(self, output: Any) -> Any:
-        data = output.model_dump(mode="json", by_alias=False)
-        data = data if self.output is self._model else data["answer"]
-        return data[self._answer_field] if self._answer_field else data
 
     @contextmanager
     def sandbox(self, task: Task) -> Iterator[Sequence[Tool]]:
@@ -137,20 +128,6 @@ def _wrapped(output: Any, usual: type[BaseModel]) -> type[BaseModel]:
     if output in (None, str):
         return usual
     return create_model("Answer", __base__=BaseModel if usual is Answer else usual, answer=(output, ...))
-
-
-def _answer_field(model: type[BaseModel], table: TaskTable) -> str | None:
-    """The field of the user's model that is compared with the gold answers. None if those are whole objects."""
-    fields = {column_key(name): name for name in model.model_fields}
-    if all(isinstance(gold, dict) or str(gold).lstrip("[").startswith("{") for gold in table.answers.values()):
-        return None
-    for key in (column_key(table.columns.answer or ""), "answer", *(fields if len(fields) == 1 else ())):
-        if key in fields:
-            return fields[key]
-    raise InputError(
-        f"no field of {model.__name__} is named {table.columns.answer!r} or 'answer', so it cannot be compared with "
-        "the answers: rename one, or give metric="
-    )
 
 
 def _roles(given: Sequence[Role | str]) -> list[Role]:

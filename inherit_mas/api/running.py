@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from inherit_mas.api.result import Result
 from inherit_mas.app.apply import WinningPlan
 from inherit_mas.app.job import Job
+from inherit_mas.app.run import Run
 from inherit_mas.app.runner import Runner
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.settings import Settings
@@ -21,7 +22,7 @@ from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.report.lineage import task_lineages
 from inherit_store import Store
-from inherit_store.store import EVERY_ROW
+from inherit_store.store import EVERY_ROW, in_memory
 
 Where = str | os.PathLike[str] | Store | None
 
@@ -44,14 +45,14 @@ def opened(store: Where) -> Iterator[Store]:
     """The store that a `store=` argument names. A file that was opened here is let go at the end."""
     if isinstance(store, Store):
         yield store
-    elif (made := Store(store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb", create=True)).in_memory:
+    elif in_memory(made := Store(store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb", create=True)):
         yield made  # it lasts as long as a result with a plan to apply holds it
     else:
         with made:
             yield made
 
 
-async def run_to_a_clean_stop(runner: Runner) -> None:
+async def run_to_a_clean_stop(runner: Run) -> None:
     """If this is cancelled, the calls in flight are saved first."""
     running, cancelled = asyncio.create_task(runner.run()), None
     while not running.done():
@@ -115,5 +116,5 @@ class Evolution:
             ledger=ledger or {"spent_tokens": 0, "inherited_tokens": 0, "spent_usd": 0.0},
             _plan=WinningPlan(run_id, task.id, identity(task), winner.id, winner.valid, actions),
             _tools=tools,
-            _store=store.path if not store.in_memory else store if actions else None,
+            _store=store.path if not in_memory(store) else store if actions else None,
         )

@@ -97,7 +97,7 @@ class _Doctor:
     def __init__(self, settings: Settings, store: Store, journal: Journal) -> None:
         self._settings, self._models = settings, models_for(settings)
         self.ledger = Ledger(journal, secrets.token_hex(6))
-        self._capabilities = Capabilities(store, journal)
+        self._capabilities = Capabilities(store)
 
     async def try_model(self) -> list[Check]:
         key = await self._check("key", "worker", self._key)

@@ -13,11 +13,12 @@ from inherit_mas.app.loader import load_environment, open_environment, runs_own_
 from inherit_mas.app.methods import find_method, for_method
 from inherit_mas.app.own_code import find
 from inherit_mas.app.tasks.servers import refuse_secrets
+from inherit_mas.app.team_file import adopt, require_same_tools
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
-from inherit_mas.core.settings import ModelRole, Settings
+from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity, is_personal
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.context import PROMPTS, Method
@@ -30,6 +31,7 @@ from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_mas.tools.groups import groups_of
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
@@ -38,6 +40,13 @@ if TYPE_CHECKING:
     from inherit_mas.extensions.designer import Designer
 
 HOSTED_CONCURRENCY = 8
+_FORMAT_1_LOCAL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+"""What `local` meant in a run whose settings do not number its prompts."""
+_ONLY_OPTIMIZING = ("val", "test", "rounds", "models")
+_ONLY_EVOLVING = (
+    *("designer", "examples", "review", "method", "candidates", "stop_at", "restart", "inherit_from"),
+    "task_budget_tokens",
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,8 @@ class Origin:
         settings = _stored_settings(store, run_id)
         if settings["method"] == "review":
             raise InputError(f"run {run_id} reviewed a plan: run `review` again, which inherits what it paid for")
+        if settings["method"] == "serve":
+            raise InputError(f"run {run_id} holds the requests that a team served, and has nothing to go on with")
         if not (stored := settings.get("origin")):
             raise InputError(
                 f"run {run_id} was made from Python: call `evolve` again, which inherits what it paid for, "
@@ -87,9 +98,11 @@ class Job:
     settings: Settings
     origin: Origin | None
     method: Method
-    models: Mapping[ModelRole, Model]
+    models: Mapping[str, Model]
     designer: "Designer | None"
     judge: JudgeFunction | None
+    examples: WorkedExamples | None
+    """Those of a team file."""
 
     @classmethod
     def of(
@@ -100,9 +113,15 @@ class Job:
         origin: Origin | None = None,
         *,
         judge: JudgeFunction | None = None,
+        optimizing: bool = False,
     ) -> Self:
         """`judge` is the function that `settings.judge` names, if the caller has it already."""
+        _refuse(settings, _ONLY_EVOLVING if optimizing else _ONLY_OPTIMIZING, optimizing)
         settings = for_method(settings)
+        if team := settings.team:
+            adopt(team, environment, with_output=not optimizing)
+            require_same_tools(team, environment.tools(tasks[0]))
+        examples = WorkedExamples(team.examples) if team and team.examples else None
         method = find_method(settings.method)
         grammar = TaskSpec(environment, tasks[0]).grammar
         if settings.workflow:
@@ -110,6 +129,8 @@ class Job:
             settings = settings.model_copy(update={"workflow": workflow})
             if problem := grammar.problem(workflow):
                 raise InputError(f"the workflow does not fit {environment.name}: {problem}")
+            if not (examples or optimizing) and any(node.examples for node in workflow.nodes):
+                raise InputError("the workflow uses worked examples, which only its team file holds: give that file")
         if settings.judge:
             require_judge(judge := find(settings.judge) if judge is None else judge)
             if settings.judge_model and not settings.review:
@@ -127,22 +148,14 @@ class Job:
                     f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
-        return cls(environment, tasks, settings, origin, method, models, designer, judge)
+        return cls(environment, tasks, settings, origin, method, models, designer, judge, examples)
 
     @classmethod
     @contextmanager
     def of_run(cls, store: Store, run_id: str, **changes: Any) -> Iterator[Self]:
         """The job that a stored run was doing, with some settings changed."""
         origin = Origin.of_run(store, run_id)
-        stored = _stored_settings(store, run_id)
-        then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
-        if secrets := changes.get("options"):
-            if public := without_secrets(secrets):
-                raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")
-            changes["options"] = _merged(stored["options"], secrets)
-        if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
-            stored |= {"workers": None, "scheduler": None}
-        settings = Settings.of(**stored | changes)
+        settings, then = settings_of_run(store, run_id, changes)
         # By hash, since the texts may be more than one query can return.
         sql = "SELECT task_id, sha256(task) FROM results WHERE run_id = ? ORDER BY position"
         hashes = store.sql(sql, [run_id], max_rows=EVERY_ROW).pairs()
@@ -154,16 +167,22 @@ class Job:
                     "start a new run, which inherits all that still applies"
                 )
             job = cls.of(environment, tasks, settings, origin)
-            for role, model in job.models.items():
-                if model.endpoint != then["endpoints"][role]:
-                    was, now = (url or "the provider's default" for url in (then["endpoints"][role], model.endpoint))
-                    raise InputError(
-                        f"run {run_id} had {model.name} at {was}, and it would now be at {now}: "
-                        "set the provider's variables as they were"
-                    )
+            job.require_endpoints(run_id, then["endpoints"])
             if job.designer and job.designer.digest != then["designer_digest"]:
                 raise InputError(f"{settings.designer} has changed since run {run_id} began: start a new run")
             yield job
+
+    def require_endpoints(self, run_id: str, then: Mapping[str, str]) -> None:
+        """Refuse to go on with a run whose models would now be other ones."""
+        for role, model in self.models.items():
+            if model.weights and model.endpoint != then[role]:
+                raise InputError(f"{model.name} has other weights than in run {run_id}: start a new run")
+            if model.endpoint != then[role]:
+                was, now = (url or "the provider's default" for url in (then[role], model.endpoint))
+                raise InputError(
+                    f"run {run_id} had {model.name} at {was}, and it would now be at {now}: "
+                    "set the provider's variables as they were"
+                )
 
     @property
     def concurrency(self) -> int:
@@ -179,6 +198,29 @@ class Job:
         settings["prompts"] = PROMPTS
         settings["designer_digest"] = self.designer and self.designer.digest
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
+
+
+def settings_of_run(store: Store, run_id: str, changes: dict[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """A stored run's settings with some changed, and what else was stored with them."""
+    stored = _stored_settings(store, run_id)
+    then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
+    if "prompts" not in then:
+        stored |= {name: _FORMAT_1_LOCAL for name in ("model", "meta_model", "judge_model") if stored[name] == "local"}
+        stored["prices"] = {_FORMAT_1_LOCAL if name == "local" else name: usd for name, usd in stored["prices"].items()}
+    if secrets := changes.get("options"):
+        if public := without_secrets(secrets):
+            raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")
+        changes = changes | {"options": _merged(stored["options"], secrets)}
+    if changes.keys() & {"workers", "scheduler"}:  # either replaces the other
+        stored |= {"workers": None, "scheduler": None}
+    return Settings.of(**stored | changes), then
+
+
+def _refuse(settings: Settings, names: Sequence[str], optimizing: bool) -> None:
+    for name in names:
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            whose = "does not apply to `optimize`" if optimizing else "is only for `optimize`"
+            raise InputError(f"--{name.replace('_', '-')} {whose}")
 
 
 def _with_writes_named(workflow: Workflow, environment: Environment, task: Task) -> Workflow:

@@ -35,7 +35,7 @@ def _module(name: str) -> ModuleType:
     modules = {"inherit": loop.__name__} | {
         file.name.replace("_", "-"): f"{methods.__name__}.{file.name}"
         for file in pkgutil.iter_modules(methods.__path__)
-        if not file.name.startswith("_")
+        if not file.name.startswith("_") and not file.ispkg
     }
     if name not in modules:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(modules)}")

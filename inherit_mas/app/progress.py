@@ -12,9 +12,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
+from inherit_mas.app.optimizer import Optimizer
+from inherit_mas.app.run import Run
 from inherit_mas.app.tasks.environment import Tasks
-from inherit_mas.core.events import CallEvent, CandidateEvent, Event, RunEvent, TaskEvent
+from inherit_mas.core.events import CallEvent, CandidateEvent, Event, NoteEvent, RunEvent, TaskEvent, TeamEvent
 from inherit_mas.core.text import counted
 from inherit_mas.report.plain import plain
 
@@ -25,10 +26,7 @@ _bar_shown = threading.Lock()
 
 @dataclass
 class Tally:
-    """A subscriber that counts a run's events. The bar is `finished` of `total`, with the tally's text beside it.
-
-    For another kind of run, subclass it.
-    """
+    """A subscriber that counts a run's events. The bar is `finished` of `total`, with the tally's text beside it."""
 
     total: int
     finished: int = 0
@@ -57,11 +55,31 @@ class Tally:
         )
 
 
+@dataclass
+class _SearchTally(Tally):
+    """Counts teams in place of tasks, and says a line for each."""
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        match event:
+            case NoteEvent():
+                _say(event.text)
+            case TeamEvent():
+                self.finished = event.round + 1
+                outcome = event.status.replace("_", " ") if event.val_metric is None else f"{event.val_metric:.3f}"
+                _say(f"Round {event.round}, {event.change}: {outcome}")
+
+    def __str__(self) -> str:
+        work = f"{counted(self.finished, 'team')}, {counted(self.candidates, 'output')}"
+        return f"{work}, {self.spent:,} tokens spent, {self.inherited:,} inherited"
+
+
 @asynccontextmanager
-async def following(runner: Runner) -> AsyncIterator[None]:
+async def following(runner: Run) -> AsyncIterator[None]:
     """Say what the run is about to do, and show its progress until the block ends."""
     announce(runner.run_id, runner.job)
-    runner.ledger.subscribers.append(tally := Tally(len(runner.job.tasks)))
+    tally = _SearchTally(runner.rounds + 1) if isinstance(runner, Optimizer) else Tally(len(runner.job.tasks))
+    runner.ledger.subscribers.append(tally)
     async with showing(tally):
         yield
 

@@ -38,7 +38,8 @@ class Verification:
     run_id: str
     settings: Settings
     calls: list[dict[str, Any]]
-    models: dict[str, Model]
+    models: dict[tuple[str, str], Model]
+    """By role and name."""
 
     @classmethod
     def of(cls, store: Store, run_id: str, count: int, seed: int) -> "Verification":
@@ -47,9 +48,9 @@ class Verification:
         ids = [call_id for (call_id,) in store.sql(_SAMPLE, [run_id, seed, count]).rows]
         rows = Records(store).get(Call, ids)
         calls = rebuilt(store, [rows[call_id] for call_id in ids])
-        models = {role: Model.for_role(role, settings) for role in {call["role"] for call in calls}}
+        models = {(role, name): Model.for_role(role, settings, name) for role, name in set(map(_caller, calls))}
         for call in calls:
-            _require_same_endpoint(models[call["role"]], call["setup"]["endpoint"])
+            _require_same_endpoint(models[_caller(call)], call["setup"]["endpoint"])
         return cls(store, run_id, settings, calls, models)
 
     @property
@@ -65,7 +66,7 @@ class Verification:
                 limits = Limits(
                     ledger, self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY), None, None
                 )
-                sender = Sender(self.settings, ledger, limits, Capabilities(self.store, journal))
+                sender = Sender(self.settings, ledger, limits, Capabilities(self.store))
                 # If one call raises, the others in flight are paid for: let them be booked first.
                 sent = [asyncio.create_task(self._resend(sender, call)) for call in self.calls]
                 await asyncio.gather(*sent, return_exceptions=True)
@@ -82,7 +83,11 @@ class Verification:
         entry = Entry(CallSite(call["task_id"], scope, call["role"]), 0, call["role"], call["name"], key)
         # With no features to give up, the request goes as it was stored or not at all.
         request = Resolved(call["messages"], call["setup"], frozenset())
-        return await sender.call(self.models[call["role"]], request, entry)
+        return await sender.call(self.models[_caller(call)], request, entry)
+
+
+def _caller(call: dict[str, Any]) -> tuple[Any, str]:
+    return call["role"], call["name"]
 
 
 def _require_same_endpoint(model: Model, then: str) -> None:

@@ -13,6 +13,7 @@ from inherit_mas.cli import (
     designer,
     doctor,
     export,
+    optimize,
     review,
     run,
     score,
@@ -40,7 +41,7 @@ export.app.command("store")(upkeep.export_store)
 
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 for section, commands in {
-    _WORK: (run.run, run.solve, run.resume, apply.apply, review.review, doctor.doctor),
+    _WORK: (run.run, run.solve, optimize.optimize, run.resume, apply.apply, review.review, doctor.doctor),
     _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
     _DATA: (score.score, data.index, upkeep.check, upkeep.gc),
 }.items():

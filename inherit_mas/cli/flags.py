@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_origin
 
 from typer import Context, Option
 
-from inherit_mas.core.errors import InputError, explain
+from inherit_mas.core.errors import InputError
 
 if TYPE_CHECKING:  # pydantic is imported only by a command that needs it
     from inherit_mas.benchmarks.base import Source
@@ -55,12 +55,16 @@ def with_settings(*names: str, but: tuple[str, ...] = ()) -> Callable[[Command],
     return decorate
 
 
-def take_source(given: dict[str, Any], data: Path | None = None, tasks: str | None = None) -> "Source":
+def take_source(
+    given: dict[str, Any], data: Path | None = None, tasks: str | None = None, environment: str = ""
+) -> "Source":
     """Take the environment's options out of `given`, which leaves the settings."""
     from inherit_mas.benchmarks.base import Source
     from inherit_mas.core.settings import Settings
 
     options = {name: given.pop(name) for name in list(given) if name not in Settings.model_fields}
+    if environment.lower() == "tasks" and data and (columns := getattr(given.get("workflow"), "input_columns", ())):
+        options.setdefault("input", columns)  # a team file knows them
     return Source(whole(data), paper=(tasks or "").lower() == "paper", **options)
 
 
@@ -103,13 +107,11 @@ def _spelled(flag: "Flag", context: Context) -> str:
 
 def _read(flag: "Flag", value: Any) -> Any:
     from inherit_mas.core.workflow.graph import Workflow
-    from inherit_mas.data import read_json
 
     if flag.holds is Workflow:
-        try:
-            return Workflow.model_validate(read_json(value.expanduser()))
-        except ValueError as error:
-            raise InputError(f"{value} is not a workflow as `export workflow` writes it: {explain(error)}") from None
+        from inherit_mas.app.team_file import read_team_or_workflow
+
+        return read_team_or_workflow(value.expanduser())
     if get_origin(flag.holds) is dict:
         parts = [text.partition("=") for text in value]
         if not all(name and equals for name, equals, _ in parts):

@@ -11,6 +11,7 @@ import typer
 from inherit_mas.app.apply import WinningPlan, winning_plans
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
+from inherit_mas.app.run import Run
 from inherit_mas.app.runner import Runner
 from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
@@ -18,7 +19,7 @@ from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, pr
 from inherit_mas.core.text import counted
 from inherit_mas.report.summary import setbacks, summarize
 from inherit_store import Store, StoreFull
-from inherit_store.store import EVERY_ROW
+from inherit_store.store import EVERY_ROW, in_memory
 
 _OUTPUTS_SHOWN = 5
 
@@ -35,7 +36,7 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
     follow(runner, report, f"inherit-mas resume {runner.run_id}{store_flag(path)}")
 
 
-def follow(runner: Runner, report: Callable[[dict[str, Any]], None], way_on: str) -> None:
+def follow(runner: Run, report: Callable[[dict[str, Any]], None], way_on: str) -> None:
     """Run, and hand `report` the summary. If the run did not complete, say why and exit."""
     try:
         asyncio.run(_watch(runner))
@@ -45,12 +46,12 @@ def follow(runner: Runner, report: Callable[[dict[str, Any]], None], way_on: str
     if problem := runner.problem:
         status = getattr(problem, "exit_status", 1)
         complain(f"{'stopped' if status == 3 else 'error'}: {problem}")
-        if (status == 3 or runner.failed) and not runner.store.in_memory:
+        if (status == 3 or runner.failed) and not in_memory(runner.store):
             complain(f"What was done is saved. To go on: {way_on}")
         raise typer.Exit(status)
 
 
-async def _watch(runner: Runner) -> None:
+async def _watch(runner: Run) -> None:
     loop = asyncio.get_running_loop()
 
     def interrupt() -> None:
@@ -123,7 +124,7 @@ def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
     if summary["metrics"]:
         print_metrics(summary["metrics"], _breakdown(runner))
     print_cost(summary)
-    if summary["completed"] and not runner.store.in_memory:
+    if summary["completed"] and not in_memory(runner.store):
         say("\nNext:")
         if plans:
             say(f"  inherit-mas apply {run_id}{flag}   review the writes and make them")

@@ -8,11 +8,12 @@ from typer import Argument
 from inherit_mas import benchmarks
 from inherit_mas.cli import flags
 from inherit_mas.cli.files import Config
+from inherit_mas.cli.optimize import resume_search
 from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, RunName, StoreFile, open_store
 from inherit_mas.core.errors import InputError
 
 
-@flags.with_settings()
+@flags.with_settings(but=("Optimizing",))
 def run(
     environment: Annotated[
         str, Argument(metavar="ENV", help=f"{', '.join(benchmarks.NAMES)}, tasks (your file) or module:name.")
@@ -29,7 +30,7 @@ def run(
     _start(environment, given, store, json, data, tasks, limit)
 
 
-@flags.with_settings(but=("Benchmarks", "Your rows"))
+@flags.with_settings(but=("Benchmarks", "Your rows", "Optimizing"))
 def solve(
     question: Annotated[str, Argument(metavar="QUESTION", help="A question or a task, in quotes.")],
     config: Config = None,
@@ -46,18 +47,30 @@ def solve(
 
 
 @flags.with_settings(
-    "budget_tokens", "budget_usd", "price", "option", "concurrency", "timeout", "retries", "workers", "scheduler"
+    "budget_tokens",
+    "budget_usd",
+    "price",
+    "option",
+    "concurrency",
+    "timeout",
+    "retries",
+    "workers",
+    "scheduler",
+    "rounds",
 )
 def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False, **given: Any) -> None:
     """Go on with a run that stopped or was killed. Its budgets count what it has spent already."""
     from inherit_mas.app.job import Job
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.report.lookup import find_run
+    from inherit_mas.report.optimization import is_optimization
 
     with open_store(store) as opened:
         run_id = find_run(opened, run)
+        if is_optimization(opened, run_id):
+            return resume_search(opened, store, run_id, given, json=json)
         with Job.of_run(opened, run_id, **given) as job:
-            carry_out(opened, store, job, run_id, json=json)
+            return carry_out(opened, store, job, run_id, json=json)
 
 
 def _start(
@@ -74,7 +87,7 @@ def _start(
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
 
-    source = flags.take_source(given, data, tasks)
+    source = flags.take_source(given, data, tasks, name)
     origin = Origin.here(name, source, settings := Settings.of(**given))
     with origin.opened() as environment:
         chosen = select_tasks(environment, None if tasks is None else wanted_ids(environment, tasks), limit)

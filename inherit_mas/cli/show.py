@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, RunName, StoreFile, open_store, store_flag
+from inherit_mas.cli.teams import print_search
 from inherit_mas.cli.terminal import cell, console, metrics_text, one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -45,9 +46,13 @@ def show(
     from inherit_mas.cli.tree import lineage_tree
     from inherit_mas.report.lineage import task_lineages
     from inherit_mas.report.lookup import find_run, find_task
+    from inherit_mas.report.optimization import is_optimization, optimization
 
     with open_store(store) as opened:
         run_id = find_run(opened, run)
+        if not task and is_optimization(opened, run_id):
+            report = optimization(opened, run_id)
+            return print_json(report) if json else print_search(report, detailed=True)
         results = _results(opened, run_id)
         ids = [find_task(opened, run_id, task)] if task else [result["task_id"] for result in results]
         lineages = task_lineages(opened, run_id, ids) if json or len(ids) <= _TREES_SHOWN else []

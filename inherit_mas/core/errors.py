@@ -34,6 +34,10 @@ class Stopped(InheritError):
     """From `evolve_many`: the `Batch` as far as it got."""
 
 
+class OverBudget(Stopped):
+    """A stop because the budget has no room for the next step."""
+
+
 class Refusal(Exception):
     """An exception that a tool raises to turn a call down. The model reads its message, and can try again.
 

@@ -56,6 +56,24 @@ class CallEvent:
     inherited: bool
 
 
-Event = RunEvent | TaskEvent | CandidateEvent | NodeEvent | CallEvent
+@dataclass(frozen=True)
+class TeamEvent:
+    """`optimize` has finished with a team, whose `change` from its parent is given in words."""
+
+    team_id: str
+    round: int
+    change: str
+    status: str
+    val_metric: float | None
+
+
+@dataclass(frozen=True)
+class NoteEvent:
+    """Something that the user should know while the run goes, such as how far its budget will reach."""
+
+    text: str
+
+
+Event = RunEvent | TaskEvent | CandidateEvent | NodeEvent | CallEvent | TeamEvent | NoteEvent
 Subscriber = Callable[[Event], None]
 """Called on the run's event loop, so it must not block."""

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, field_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from inherit_mas.core.declared import Declared, comma_list, setting
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.team_file import TeamFile, is_team_file
 from inherit_mas.core.workflow.graph import Workflow
 
 ModelRole = Literal["worker", "meta", "judge"]
@@ -20,12 +21,14 @@ MODEL_ROLES: tuple[ModelRole, ...] = ("worker", "meta", "judge")
 
 _Name = Annotated[str, Field(min_length=1)]
 _Dollars = Annotated[float, Field(ge=0)]
+_Share = Annotated[float, Field(ge=0, lt=1)]
 _WholePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 _models = partial(setting, section="Models")
 _spending = partial(setting, section="Spending")
 _first = partial(setting, section="The first workflow")
 _evolution = partial(setting, section="Evolution")
+_optimizing = partial(setting, section="Optimizing")
 _sending = partial(setting, section="Sending calls")
 
 
@@ -35,6 +38,13 @@ def _option(name: str, text: str) -> Any:
         return text if name.endswith("key") else json.loads(text)
     except ValueError:
         return text
+
+
+def _share_or_path(text: str) -> float | Path:
+    """A number, as in 0.2, 0,2 or 20%, or else a file."""
+    if not re.fullmatch(r"-?(\d+|\d*[.,]\d+) ?%?", text := text.strip()):
+        return Path(text).expanduser().absolute()
+    return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 
 class Settings(Declared, frozen=True):
@@ -69,7 +79,11 @@ class Settings(Declared, frozen=True):
     )
     reuse: Literal["all", "workers", "off"] = _spending("all", "Which calls may be inherited.")
 
-    workflow: Workflow | None = _first(None, "Start from this workflow. With one candidate, only run it.", kind=Path)
+    workflow: Workflow | None = _first(
+        None, "Start from this workflow or team file. With one candidate, only run it.", kind=Path
+    )
+    team: TeamFile | None = None
+    """The team file that `workflow` was given as, if it was."""
     designer: _WholePath | None = _first(None, "Have this trained designer write it, with no meta call.")
     examples: _Name | None = _first(None, "Show the meta-model that run's good lineages on similar tasks.", "RUN")
     review: bool = _first(False, "Review it step by step before it runs.")
@@ -89,12 +103,43 @@ class Settings(Declared, frozen=True):
     restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
 
+    val: _Share | _WholePath | None = _optimizing(
+        None, "The rows that rank teams.", "FILE|FRACTION", kind=str, read=_share_or_path,
+        shown="a third of the rows that are not for the test, up to 150",
+    )
+    test: _Share | _WholePath | None = _optimizing(
+        None, "The rows that are scored once, at the end; 0 for none.", "FILE|FRACTION", kind=str, read=_share_or_path,
+        shown="a fifth of the rows, up to 300",
+    )
+    rounds: int | None = _optimizing(
+        None, "The most teams to try after the first.", ge=0, le=1000, shown="12, or with a budget 100"
+    )
+    models: tuple[_Name, ...] = _optimizing((), "Models that a node may be moved to.", "A,B")
+
     concurrency: int | None = _sending(None, "The most calls in flight.", ge=1, le=1024, shown="8, or 1 for local")
     timeout: float = _sending(180, "How long to wait for a reply.", "SECONDS", gt=0)
     retries: int = _sending(5, "More tries after a 429, 5xx, time-out or lost connection.", ge=0, le=100)
     workers: int | None = _sending(None, "Make model calls on a local Dask cluster of so many processes.", ge=1, le=256)
     scheduler: str | None = _sending(None, "Make model calls on an existing Dask cluster.", "ADDRESS")
     # fmt: on
+
+    @model_validator(mode="before")
+    @classmethod
+    def _team_and_models(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Without a model, that of a team file is used, or else the first of `models`."""
+        if is_team_file(team := given.get("workflow")):
+            team = TeamFile.model_validate(team)
+        if isinstance(team, TeamFile):
+            return {"model": team.models[0]} | given | {"workflow": team.workflow, "team": team}
+        models = given.get("models")
+        return {"model": models[0]} | given if models and isinstance(models, list | tuple) else given
+
+    @field_validator("val", "test", mode="before")
+    @classmethod
+    def _share(cls, value: Any) -> Any:
+        if isinstance(value, int | float) and not 0 <= value < 1:
+            raise ValueError(f"give a file, or a fraction from 0 to under 1 such as 0.2, not {value:g}")
+        return value
 
     @field_validator("stop_at", mode="before")
     @classmethod
@@ -108,6 +153,12 @@ class Settings(Declared, frozen=True):
 
     def model_for(self, role: ModelRole) -> str:
         return {"meta": self.meta_model, "judge": self.judge_model}.get(role) or self.model
+
+    @property
+    def node_models(self) -> list[str]:
+        """The models that nodes use or may be moved to, beside `model`."""
+        named = (node.model for node in self.workflow.nodes) if self.workflow else ()
+        return [name for name in dict.fromkeys([*self.models, *named]) if name and name != self.model]
 
     def options_for(self, role: ModelRole) -> dict[str, Any]:
         flags = {"api_base": self.api_base, "temperature": self.temperature}

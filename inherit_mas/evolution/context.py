@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel
@@ -21,8 +22,9 @@ from inherit_mas.models.types import Request, system, user
 from inherit_mas.runtime.ask import ask
 from inherit_mas.runtime.executor import execute
 from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.ledger import CallSite, Cost
 from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_mas.runtime.worker import ExecutionOptions, NodeRun
 
 T = TypeVar("T")
@@ -51,21 +53,29 @@ class TaskContext:
         source: WorkflowSource,
         judge: JudgeFunction | None = None,
         copy: int = 0,
+        examples: WorkedExamples | None = None,
+        task_id: str | None = None,
     ) -> None:
-        """`copy` counts the run's earlier tasks with the same text: each is sampled separately."""
+        """`copy` counts the run's earlier tasks with the same text: each is sampled separately.
+
+        `task_id` is the task's id in the store, if that is not its own.
+        """
         self.gateway, self.spec, self.settings = gateway, spec, gateway.settings
         self.task = spec.task
         """As it was given. The spec may be replaced by one whose task says more."""
+        self._task_id = task_id or spec.task.id
         self.source, self._judge = source, judge
+        self._examples = partial(examples.shown, self.task.text) if examples else None
         self._sample = copy * _SAMPLES_A_COPY
         self.candidates: list[Candidate] = []
         self._sites: dict[tuple[str, str | None], CallSite] = {}
-        self._tokens: dict[str, int] = {}
+        self.costs: dict[str, Cost] = {}
+        """Of each distinct request, by its hash."""
 
     @property
     def tokens(self) -> int:
         """What the task has cost so far if it had the store to itself, whoever really paid."""
-        return sum(self._tokens.values())
+        return round(sum(cost.tokens for cost in self.costs.values()))
 
     @property
     def can_afford_another(self) -> bool:
@@ -101,7 +111,7 @@ class TaskContext:
         return await self._save(candidate)
 
     async def execute(self, workflow: Workflow, spec: TaskSpec, options: ExecutionOptions = _USUAL) -> list[NodeRun]:
-        options = replace(options, attempt=self._sample + options.attempt)
+        options = replace(options, attempt=self._sample + options.attempt, examples=self._examples)
         return await execute(self.gateway, spec, workflow, lambda node_id: self._site("worker", node_id), options)
 
     async def keep(
@@ -134,23 +144,23 @@ class TaskContext:
         return Candidate(self._id(len(self.candidates)), len(self.candidates), proposal)
 
     def _id(self, number: int) -> str:
-        return digest([self.gateway.ledger.run_id, self.spec.task.id, number, PROMPTS])[:16]
+        return digest([self.gateway.ledger.run_id, self._task_id, number, PROMPTS])[:16]
 
     async def _save(self, candidate: Candidate) -> Candidate:
         await self._commit(candidate)
         self.candidates.append(candidate)
         self._sites.clear()
-        self.gateway.ledger.emit(CandidateEvent(self.task.id, candidate.id, candidate.round, candidate.score))
+        self.gateway.ledger.emit(CandidateEvent(self._task_id, candidate.id, candidate.round, candidate.score))
         return candidate
 
     async def _commit(self, candidate: Candidate) -> None:
         ledger = self.gateway.ledger
-        await ledger.journal.commit(*candidate_rows(ledger.run_id, self.spec.task.id, candidate))
+        await ledger.journal.commit(*candidate_rows(ledger.run_id, self._task_id, candidate))
 
     def _site(self, role: ModelRole, node_id: str | None = None) -> CallSite:
         if (role, node_id) not in self._sites:
             next_id = self._id(len(self.candidates))
-            self._sites[role, node_id] = CallSite(self.spec.task.id, next_id, role, node_id, task_tokens=self._tokens)
+            self._sites[role, node_id] = CallSite(self._task_id, next_id, role, node_id, task_costs=self.costs)
         return self._sites[role, node_id]
 
 

@@ -40,8 +40,12 @@ def team(workflow: Workflow, spec: TaskSpec) -> str:
             return "has all tools"
         return f"has {', '.join(node.tools)}" if node.tools else ""
 
+    def notes(node: Node) -> list[str]:
+        examples = node.examples and f"sees {node.examples.count} {node.examples.pick} solved tasks"
+        return [tools(node), examples or "", f"on {node.model}" if node.model else ""]
+
     writes = [f"Writes: {', '.join(workflow.writes)}"] if workflow.writes else []
-    return "\n".join([*(f"{heading(node, tools(node))}: {node.instruction}" for node in workflow.nodes), *writes])
+    return "\n".join([*(f"{heading(node, *notes(node))}: {node.instruction}" for node in workflow.nodes), *writes])
 
 
 def report(run: NodeRun, limit: int) -> str:

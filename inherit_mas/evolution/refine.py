@@ -14,13 +14,15 @@ from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.rank import likely_right
 from inherit_mas.models.types import ModelFailure
 
-PROMPT = """\
-Improve a team of agents with the one edit most likely to fix the defect where it starts. Each agent sees the task, \
-its instruction, and the reports and evidence of those it reads; the last sees all and writes the result.
+EDITS = """\
+Each agent sees the task, its instruction, and the reports and evidence of those it reads; the last sees all and \
+writes the result.
 rewrite A: give A `instruction` in place of its own.
 toggle A: grant `tool` to A, or revoke it if A has it. allow: let the last agent plan the write `tool`.
 link A B, unlink A B, first A B: B reads A, stops reading it, or reads it first.
-feed B, insert A B: add a `role` with `tools` and `instruction` for B to read, as a source or between A and B.
+feed B, insert A B: add a `role` with `tools` and `instruction` for B to read, as a source or between A and B."""
+PROMPT = f"""\
+Improve a team of agents with the one edit most likely to fix the defect where it starts. {EDITS}
 remove A. keep: change nothing more. stop: no edit would help.
 With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. The agent \
 sees no review, so say in it what to look for or do differently, but never the answer. Give `reason` in one sentence."""

@@ -12,6 +12,7 @@ from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
+from inherit_mas.runtime.spec import TaskSpec
 
 PROMPT = f"""\
 Design the smallest team of agents that will solve the task reliably.
@@ -65,11 +66,14 @@ async def _design(context: TaskContext, failures: str = "") -> Workflow:
     case = sections(
         teams_that_did_well=context.source.examples(context), task=spec.task.text, teams_that_failed=failures
     )
-    brief = f"{PROMPT}\n{describe.setting(spec)}\n{START_SMALL}"
-    return await context.ask_meta(brief, case, _single_or_team(spec.grammar), partial(read_team, spec.grammar))
+    return await context.ask_meta(brief_for(spec), case, single_or_team(spec.grammar), partial(read_team, spec.grammar))
 
 
-def _single_or_team(grammar: Grammar) -> Schema:
+def brief_for(spec: TaskSpec) -> str:
+    return f"{PROMPT}\n{describe.setting(spec)}\n{START_SMALL}"
+
+
+def single_or_team(grammar: Grammar) -> Schema:
     """Asked only for a list, a small model names an agent for every role, whatever it is told."""
     fields = dict(team_schema(grammar)["properties"])
     agents = fields.pop("agents")

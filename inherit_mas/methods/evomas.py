@@ -63,7 +63,7 @@ async def solve(context: TaskContext) -> Candidate:
 def _ranked(context: TaskContext) -> list[Candidate]:
     def reward(candidate: Candidate) -> float:
         quality = -1 if candidate.score is None else candidate.score / 100
-        return quality - TOKEN_PENALTY * sum(run.tokens for run in candidate.nodes)
+        return quality - TOKEN_PENALTY * sum(run.cost.tokens for run in candidate.nodes)
 
     return sorted((c for c in context.candidates if c.completed), key=reward, reverse=True)
 

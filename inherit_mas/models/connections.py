@@ -39,8 +39,8 @@ class Connections:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     @asynccontextmanager
-    async def kept(self) -> AsyncIterator[None]:
-        """Connections stay open for as long as any thread is in such a block."""
+    async def kept(self, *, then_close: bool = True) -> AsyncIterator[None]:
+        """Connections stay open for as long as any thread is in such a block. A served team leaves them open."""
         with self._lock:
             self._users += 1
         try:
@@ -49,7 +49,7 @@ class Connections:
             with self._lock:
                 self._users -= 1
                 is_last = self._loop is not None and not self._users
-            if is_last:
+            if is_last and then_close:
                 await self.run(self._close())
 
     async def _close(self) -> None:

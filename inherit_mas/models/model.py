@@ -56,9 +56,9 @@ class Model:
     """Whether the output cap is ours to change."""
 
     @classmethod
-    def for_role(cls, role: ModelRole, settings: Settings) -> Self:
-        """Downloads the embedded model's weights if they are not there yet."""
-        name, options = settings.model_for(role), settings.options_for(role)
+    def for_role(cls, role: ModelRole, settings: Settings, name: str | None = None) -> Self:
+        """The role's model, or the one named. Downloads an embedded model's weights if they are not there yet."""
+        name, options = name or settings.model_for(role), settings.options_for(role)
         if taken := sorted(_OURS & options.keys()):
             raise InputError(f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`")
         for option, value in options.items():
@@ -194,9 +194,13 @@ class Model:
         return system(f"{first['content']}\n\nReply with one JSON object that fits this schema:\n{spelled}")
 
 
-def models_for(settings: Settings) -> dict[ModelRole, Model]:
-    """The model of each role. Raises InputError for a bad option, or a price of a model that none of them is."""
-    models = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+def models_for(settings: Settings) -> dict[str, Model]:
+    """The model of each role, and under `worker:NAME` each that a node may name.
+
+    Raises InputError for a bad option, or a price of a model that none of them is.
+    """
+    models: dict[str, Model] = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+    models |= {f"worker:{name}": Model.for_role("worker", settings, name) for name in settings.node_models}
     names = {model.name for model in models.values()}
     if unused := sorted(settings.prices.keys() - names):
         raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")

@@ -22,7 +22,7 @@ def user(text: str) -> Message:
 
 @dataclass(frozen=True)
 class Request:
-    """What a caller wants, whatever the model. The first message is a system message."""
+    """What a caller wants, whatever the model can do. The first message is a system message."""
 
     messages: Sequence[Message]
     schema: Schema | None = None
@@ -36,6 +36,8 @@ class Request:
     """Tells apart requests that are meant to be sampled separately: the attempt and the replica."""
     must_call: bool = False
     """The reply should be a tool call. A model that cannot be made to is left to choose. `must_conclude` wins."""
+    model: str | None = None
+    """A node's own model, in place of its role's."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inherit_mas.report.optimization import is_optimization
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
 
@@ -19,7 +20,7 @@ if(bool_or(inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, cos
 _BREAKDOWN = f"""
 WITH booked AS (SELECT *, prompt_tokens + completion_tokens AS tokens FROM calls WHERE run_id = $1),
 -- Calls of a candidate that has not been judged yet belong to the round after its task's last.
-rounds AS (SELECT candidate_id, task_id, round FROM candidates WHERE run_id = $1),
+rounds AS (SELECT candidate_id, task_id, round FROM candidates WHERE run_id = $1 {{teams}}),
 upcoming AS (SELECT task_id, max(round) + 1 AS round FROM rounds GROUP BY ALL)
 SELECT role, model, round, {_SUMS}
 FROM (
@@ -28,6 +29,8 @@ FROM (
 )
 GROUP BY GROUPING SETS ((role), (model), (round), ()) ORDER BY role DESC, model, round
 """
+
+_TEAMS = "UNION ALL SELECT team_id, '', round FROM teams WHERE run_id = $1"
 
 _SOURCES = """
 SELECT source_run_id, count(*) AS calls, sum(prompt_tokens + completion_tokens) AS tokens
@@ -62,7 +65,8 @@ _NOTES = {
 
 
 def audit(store: Store, run_id: str) -> dict[str, Any]:
-    rows = list(store.sql(_BREAKDOWN, [run_id]))
+    # A read-only store of format 1 has no such view.
+    rows = list(store.sql(_BREAKDOWN.format(teams=_TEAMS * is_optimization(store, run_id)), [run_id]))
     keys = ("role", "model", "round")
 
     def grouped_by(key: str | None) -> list[dict[str, Any]]:

@@ -7,7 +7,6 @@ from inherit_mas.core.logs import log
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Feature
 from inherit_store import Store
-from inherit_store.journal import Journal
 from inherit_store.records import Records
 from inherit_store.tables import Quirk
 
@@ -15,9 +14,12 @@ from inherit_store.tables import Quirk
 class Capabilities:
     """Remembers the features that a model has refused, by `Model.identity`: an option can be what rules one out."""
 
-    def __init__(self, store: Store, journal: Journal) -> None:
-        self._journal = journal
-        self._stored = {row.id: row.feature for row in Records(store).refused_features()}
+    def __init__(self, store: Store | None) -> None:
+        self.reached: dict[str, str] = {}
+        """The endpoint of each model that has replied to a live call."""
+        self.proven: set[tuple[str, str]] = set()
+        """Each role and model whose settings have given a reply, in this run or an earlier one."""
+        self._stored = {row.id: row.feature for row in Records(store).refused_features()} if store else {}
         self._lacks: dict[str, frozenset[Feature]] = {}
         self._unconfirmed: defaultdict[str, list[Quirk]] = defaultdict(list)
 
@@ -35,10 +37,11 @@ class Capabilities:
             row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
             self._unconfirmed[model.identity].append(row)
 
-    def confirm(self, model: Model) -> None:
-        """Store what was learned only once the model has replied: an error's wording can mislead."""
-        if rows := self._unconfirmed.pop(model.identity, None):
-            self._journal.add(*rows)
+    def confirm(self, model: Model) -> list[Quirk]:
+        """Note that the model has replied. Returns what to store: only now, since an error's wording can mislead."""
+        self.reached[model.name] = model.endpoint
+        self.proven.add((model.role, model.name))
+        return self._unconfirmed.pop(model.identity, [])
 
 
 def instead_of(feature: Feature) -> str:

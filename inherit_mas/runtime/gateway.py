@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from inherit_mas.core.settings import ModelRole, Settings
+from inherit_mas.core.settings import Settings
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage
@@ -25,17 +25,18 @@ class Gateway:
     """Answers each model or tool call from the store, or makes it and books it."""
 
     settings: Settings
-    models: Mapping[ModelRole, Model]
+    models: Mapping[str, Model]
     ledger: Ledger
     sender: Sender
     capabilities: Capabilities
     resuming: bool
-    _tool_keys: ToolKeys = field(default_factory=ToolKeys)
+    tool_keys: ToolKeys = field(default_factory=ToolKeys)
     _in_flight: dict[str, asyncio.Future[Outcome | None]] = field(default_factory=dict)
 
     async def model(self, site: CallSite, request: Request) -> Message:
         """The model's reply. Raises ModelFailure if it gave none that can be used."""
-        model, step = self.models[site.role], site.next_step()
+        model = self.models.get(f"{site.role}:{request.model}") or self.models[site.role]
+        step = site.next_step()
         while True:
             try:
                 outcome, lacks = await self._answer(site, step, model, request)
@@ -44,7 +45,7 @@ class Gateway:
                 continue  # it is now known to be refused, so the request resolves another way
         if outcome.error:
             raise ModelFailure(outcome.error)
-        self.sender.proven.add(site.role)
+        self.capabilities.proven.add((model.role, model.name))
         return model.interpret(outcome.reply, request, lacks)
 
     async def _answer(self, site: CallSite, step: int, model: Model, request: Request) -> tuple[Outcome, _Lacks]:
@@ -74,7 +75,7 @@ class Gateway:
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
-        setup = await self._tool_keys.setup(tool, arguments)
+        setup = await self.tool_keys.setup(tool, arguments)
         data = setup["data"]
         entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
 

@@ -13,11 +13,28 @@ from inherit_mas.models.types import Usage
 from inherit_mas.runtime.keys import Key
 from inherit_store import Store
 from inherit_store.batches import bounded
-from inherit_store.journal import Journal
+from inherit_store.journal import Journal, NoJournal
 from inherit_store.tables import Booking, Call, Memo, Row, Turn, Value
 
 _USAGE = tuple(Usage.__dataclass_fields__)
 _KNOWN_IDS = 100_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Tokens and dollars. A call with no known price counts no dollars."""
+
+    tokens: float = 0
+    usd: float = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.tokens + other.tokens, self.usd + other.usd)
+
+    def __mul__(self, factor: float) -> "Cost":
+        return Cost(self.tokens * factor, self.usd * factor)
+
+
+FREE = Cost()
 
 
 @dataclass
@@ -31,9 +48,9 @@ class CallSite:
     steps: int = 0
     inherited: bool = True
     """Whether every call so far was."""
-    tokens: int = 0
+    cost: Cost = FREE
     """What its calls cost, whoever paid for them."""
-    task_tokens: dict[str, int] = field(default_factory=dict)
+    task_costs: dict[str, Cost] = field(default_factory=dict)
     """The same for each distinct request. The sites of a task share this."""
 
     def next_step(self) -> int:
@@ -73,7 +90,7 @@ class Outcome:
 class Ledger:
     """Books every call of a run, keeps the totals, and passes the run's events to its subscribers."""
 
-    def __init__(self, journal: Journal, run_id: str) -> None:
+    def __init__(self, journal: Journal | NoJournal, run_id: str) -> None:
         self.journal = journal
         self.run_id = run_id
         self.spent_tokens = self.inherited_tokens = 0
@@ -146,8 +163,8 @@ class Ledger:
 
     def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:
         entry.site.inherited &= inherited
-        entry.site.tokens += usage.tokens
-        entry.site.task_tokens[entry.key.hash] = usage.tokens
+        entry.site.task_costs[entry.key.hash] = cost = Cost(usage.tokens, usage.cost_usd or 0)
+        entry.site.cost += cost
 
     async def _outcome(self, row: Call) -> Outcome:
         value = await self.journal.get(Value, row.reply) if row.reply else None

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from inherit_mas.core.errors import Stopped
+from inherit_mas.core.errors import OverBudget
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.ledger import Ledger
 
@@ -70,7 +70,7 @@ class Limits:
                 return None
             elif shortfall := self._shortfall(worst_case):
                 # Calls in flight mostly cost less than they reserved, so wait for them before giving up.
-                return None if self._flying else self.halt(Stopped(shortfall))
+                return None if self._flying else self.halt(OverBudget(shortfall))
             else:
                 self._flying.append(worst_case)
                 turn.set_result(None)

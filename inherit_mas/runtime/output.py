@@ -1,60 +1,91 @@
-"""The last node's reply: a few words of reasoning, then the output, with its citations picked by number."""
+"""The last node's reply: a few words of reasoning, its citations picked from what it was shown, then the output."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Environment, Passage
-from inherit_mas.core.schemas import Schema, record, string
+from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.runtime.spec import ToolSchemas
 
 _THINK = "think step by step, briefly"
 _THINK_ON_EVIDENCE = f"{_THINK}: what does the evidence say about each thing in the task?"
-# Asked for bare numbers, a small model counts: 1, 2, 3, 4.
-_FACT = string(70) | {"description": "one step of the reasoning, in a few words"}
-_NUMBER = {"type": "integer", "description": "the [number] after the sentence that states it"}
+_SOURCE = {"type": "string", "description": "its title"}
+_FACT = string(60) | {"description": "what it says that the task needs, in a few words"}
+_NUMBER = {"type": "integer", "description": "the [number] after that sentence"}
+MOST_SOURCES_LISTED = 50
+TRUST_IN_NUMBER = 0.25
+"""Another passage is cited only if it holds this much greater a share of the fact's words."""
 
 
 class OutputForm:
     """Puts an environment's output to a model, and reads the reply back into it."""
 
-    def __init__(self, environment: Environment, schemas: ToolSchemas) -> None:
+    def __init__(self, environment: Environment, schemas: ToolSchemas, *, reasons: bool) -> None:
         self._schemas, self._cites = schemas, environment.citation_field
         own = schemas.output_schema.get("properties", {})
         reasoning = string(160) | {"description": _THINK_ON_EVIDENCE if self._cites else _THINK}
-        self._most_citations = own.get(self._cites, {}).get("maxItems", math.inf)
+        self._bounds = own.get(self._cites, {})
         # A free-form output has no fields to put another before.
-        self._added = {} if not own or environment.reasoning_field in own else {environment.reasoning_field: reasoning}
+        adds = reasons and own and environment.reasoning_field not in own
+        self._added = {environment.reasoning_field: reasoning} if adds else {}
 
     def text(self, *, with_types: bool) -> str:
-        return self._schemas.output_format(self.schema(1), with_types=with_types)
+        return self._schemas.output_format(self.schema({}), with_types=with_types)
 
-    def schema(self, passages: int) -> Schema:
-        """For a node that has been shown so many passages."""
+    def schema(self, numbers: Mapping[Passage, int]) -> Schema:
+        """For a node that has been shown these passages. Citations come first, so that the result can follow them."""
         schema = self._schemas.output_schema
         if not schema.get("properties"):
             return schema
-        pick = record(fact=_FACT, number=_NUMBER | {"minimum": 1, "maximum": max(passages, 1)})
-        picks = {"type": "array", "items": pick, "maxItems": min(passages, self._most_citations)}
-        return schema | record(**self._added | schema["properties"] | ({self._cites: picks} if self._cites else {}))
+        cites = {self._cites: self._picks(numbers)} if self._cites else {}
+        return schema | record(**self._added | cites | schema["properties"] | cites)
 
     def read(self, numbers: Mapping[Passage, int], reply: dict[str, Any]) -> BaseModel:
         """Raises ValueError."""
         fields = {name: value for name, value in reply.items() if name not in self._added}
         if self._cites and isinstance(picks := fields.get(self._cites), list):
-            citations = {str(number): passage.citation for passage, number in numbers.items()}
-            cited = [_cited(pick, citations) for pick in picks]
+            cited = [_cited(pick, numbers) for pick in picks]
             fields[self._cites] = [one for position, one in enumerate(cited) if one not in cited[:position]]
         return self._schemas.read_output(fields)
 
+    def _picks(self, numbers: Mapping[Passage, int]) -> Schema:
+        sources, count = list(dict.fromkeys(passage.source for passage in numbers)), len(numbers)
+        # OpenAI's strict mode refuses a quotation mark or a line break in a choice.
+        is_listed = 0 < len(sources) <= MOST_SOURCES_LISTED and not re.search(r'["\\\n]', "".join(sources))
+        number = _NUMBER | {"minimum": 1, "maximum": max(count, 1)}
+        pick = record(source=choice(sources) if is_listed else _SOURCE, fact=_FACT, number=number)
+        least = min(count, self._bounds.get("minItems", 0))
+        fewest = {"minItems": least} if least else {}
+        return {
+            "type": "array",
+            "items": pick,
+            **fewest,
+            "maxItems": min(count, self._bounds.get("maxItems", math.inf)),
+        }
 
-def _cited(pick: Any, citations: Mapping[str, Any]) -> Any:
-    """The citation that a number stands for. One that is spelled out is left for the checks."""
-    if isinstance(pick, dict) and "number" not in pick:
+
+def _cited(pick: Any, numbers: Mapping[Passage, int]) -> Any:
+    """The citation of the passage that a pick means. One that is spelled out is left for the checks.
+
+    A small model often numbers its picks 1, 2, 3. So where the source or the fact contradicts the number, they decide.
+    """
+    pick = pick if isinstance(pick, dict) else {"number": pick}
+    if "number" not in pick:
         return pick
-    label = str(pick["number"] if isinstance(pick, dict) else pick).strip("[]")
-    if label not in citations:
+    label, words = str(pick["number"]).strip("[]"), _words(pick.get("fact"))
+    numbered = [passage for passage, number in numbers.items() if str(number) == label]
+    if not (possible := [passage for passage in numbers if passage.source == pick.get("source")] or numbered):
         raise ValueError(f"no evidence has the number {label}")
-    return citations[label]
+
+    def fit(passage: Passage) -> float:
+        return len(words & _words(passage.text)) / max(1, len(words)) + TRUST_IN_NUMBER * (passage in numbered)
+
+    return max(possible, key=fit).citation
+
+
+def _words(text: object) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold())) if isinstance(text, str) else set()

@@ -35,10 +35,7 @@ class Sender:
         self.send: Send = client.send
         """A cluster puts its own here."""
         self._warm: dict[str, asyncio.Future[None]] = {}
-        self._reached: set[str] = set()
         self._given_up = 0
-        self.proven: set[str] = set()
-        """The roles whose settings have given a reply, in this run or an earlier one."""
 
     async def call(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
         """Returns once the reply is on disk."""
@@ -67,9 +64,10 @@ class Sender:
     async def _attempt(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
         if self._limits.stop:
             raise self._limits.stop
-        if model.name not in self._warm:
-            self._warm[model.name] = asyncio.ensure_future(call(client.warm_up, model))
-        await asyncio.shield(self._warm[model.name])
+        if model.name not in self._capabilities.reached:
+            if model.name not in self._warm:
+                self._warm[model.name] = asyncio.ensure_future(call(client.warm_up, model))
+            await asyncio.shield(self._warm[model.name])
         worst_case = _worst_case(model, request) if self._limits.budgeted else Usage()
         # The slot is held until the reply is on disk, so a kill loses no more calls than there are slots.
         async with self._limits.slot(worst_case):
@@ -100,17 +98,16 @@ class Sender:
         except ModelFailure as failure:
             return Reply(None, Usage(), str(failure))
         except Rejected as rejection:
-            if model.role not in self.proven:
+            if (model.role, model.name) not in self._capabilities.proven:
                 raise
             # Whose fault it is we cannot tell, so the task fails in the open and no workflow is marked down.
             raise self._give_up(InheritError(str(rejection))) from rejection
         except Unreachable as error:
-            if model.endpoint not in self._reached:
+            if model.endpoint not in self._capabilities.reached.values():
                 raise
             raise Transient(str(error)) from error
-        self._reached.add(model.endpoint)
-        self._capabilities.confirm(model)
-        self.proven.add(model.role)
+        if learned := self._capabilities.confirm(model):
+            self._ledger.journal.add(*learned)
         return reply
 
     def _react(self, fault: Exception, model: Model, sent_at: float) -> None:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import hash_text
-from inherit_mas.core.schemas import Schema, sketch, strict, tool_parameters
+from inherit_mas.core.schemas import Schema, inlined, sketch, strict, tool_parameters
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Grammar
@@ -63,7 +63,7 @@ class ToolSchemas:
         self._readers = [tool for tool in tools if not tool.writes]
         self._writers = [tool for tool in tools if tool.writes]
         self.output = with_plan(output, self._writers) if self._writers else output
-        self.output_schema = strict(_all_required(self.output.model_json_schema()))
+        self.output_schema = strict(output_schema(self.output))
         wire = _wire_names([tool.name for tool in self._readers])
         self.specs: dict[str, Schema] = {
             tool.name: {
@@ -136,12 +136,13 @@ def _schemas(output: type[BaseModel], described: _Described) -> ToolSchemas:
     return ToolSchemas(output, described.tools)
 
 
-def _all_required(schema: Schema) -> Schema:
-    """A field with a default is asked for like any other: null would not pass for it."""
+def output_schema(output: type[BaseModel]) -> Schema:
+    """With no references. A field with a default is asked for like any other: null would not pass for it."""
+    schema = output.model_json_schema()
     for model in (schema, *schema.get("$defs", {}).values()):
         if "properties" in model:
             model["required"] = list(model["properties"])
-    return schema
+    return inlined(schema)
 
 
 def _wire_names(names: Sequence[str]) -> dict[str, str]:

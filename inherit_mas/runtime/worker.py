@@ -1,7 +1,7 @@
 """One node at work: a tool loop that ends in a report or, for the last node, the output."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,13 +11,13 @@ from inherit_mas.core.environment import Passage
 from inherit_mas.core.errors import explain
 from inherit_mas.core.text import as_text, cut, sections
 from inherit_mas.core.tool import Observation
-from inherit_mas.core.workflow.graph import Node, Workflow
+from inherit_mas.core.workflow.graph import Examples, Node, Workflow
 from inherit_mas.models.replies import whole_object, without_thought
 from inherit_mas.models.types import Message, ModelFailure, Request, system, user
 from inherit_mas.runtime.ask import Malformed, ask
 from inherit_mas.runtime.evidence import REPEATED, Evidence
 from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.ledger import FREE, CallSite, Cost
 from inherit_mas.runtime.output import OutputForm
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.runtime.written_calls import written_calls
@@ -49,18 +49,20 @@ class NodeRun:
     numbers: dict[Passage, int] = field(default_factory=dict)
     """The passages that it was shown."""
     inherited: bool = False
-    tokens: int = 0
+    cost: Cost = FREE
 
 
 @dataclass(frozen=True)
 class ExecutionOptions:
-    """Overrides the temperature and the limits on turns."""
+    """Overrides the temperature and the limits on turns, and supplies worked examples."""
 
     attempt: int = 0
     """Attempts with different numbers are sampled separately."""
     temperature: float = 0
     max_turns: int | None = None
     max_tool_calls: int | None = None
+    examples: Callable[[Examples], str] | None = None
+    """Gives the text of the worked examples that a node asks for."""
 
 
 class Worker:
@@ -80,13 +82,18 @@ class Worker:
         self._gateway, self._spec, self._site, self._node = gateway, spec, site, node
         self._is_last = node is workflow.output
         self._schemas = spec.schemas_for(workflow.writes)
-        self._form = OutputForm(spec.environment, self._schemas)
+        self._form = OutputForm(spec.environment, self._schemas, reasons=node.reasoning)
+        self._examples = options.examples(node.examples) if node.examples and options.examples else ""
         self._max_turns = options.max_turns or spec.environment.max_turns
         self._calls_left = options.max_tool_calls or spec.environment.max_tool_calls
         specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}
         self._tools = {wire["name"]: spec.readers[name] for name, wire in specs.items()}
         self._request = Request(
-            [], tools=list(specs.values()), temperature=options.temperature, sample=(options.attempt, replica)
+            [],
+            tools=list(specs.values()),
+            temperature=options.temperature,
+            sample=(options.attempt, replica),
+            model=node.model,
         )
         self._evidence = Evidence(spec.environment)
         self._run = NodeRun(node)
@@ -104,7 +111,7 @@ class Worker:
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
-        run.numbers, run.inherited, run.tokens = self._evidence.numbers, self._site.inherited, self._site.tokens
+        run.numbers, run.inherited, run.cost = self._evidence.numbers, self._site.inherited, self._site.cost
         return run
 
     async def _gather(self, ancestors: Sequence[NodeRun]) -> None:
@@ -144,11 +151,14 @@ class Worker:
         else:
             brief = f"{brief}\n{duty}".lstrip()
         evidence = "\n".join([self._known, *self._results_shown]).strip()
-        body = sections(evidence=evidence, task=spec.task.text, reports=self._reports, your_part=job)
+        case = sections(evidence=evidence, examples=self._examples, task=spec.task.text, reports=self._reports)
+        # After others' text, a small model needs its own part last. Without any, the task is all that varies.
+        parts = [case, sections(your_part=job)]
+        body = "\n\n".join(parts if evidence or self._reports else reversed(parts))
         return [system(brief), user(body)]
 
     def _asking(self, messages: Sequence[Message], **more: Any) -> Request:
-        schema = self._form.schema(len(self._evidence.numbers)) if self._is_last else None
+        schema = self._form.schema(self._evidence.numbers) if self._is_last else None
         return replace(self._request, messages=list(messages), schema=schema, **more)
 
     @property

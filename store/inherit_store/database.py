@@ -21,7 +21,7 @@ from inherit_store.schema import literal
 STARTING = "starting"
 """The status of a run whose tasks are still being written. The view `runs` leaves it out."""
 
-_REWRITABLE = {"run", "task", "candidate", "action"}
+_REWRITABLE = {"run", "task", "candidate", "action", "team", "evaluation"}
 """In these tables the last row written under an id stands. In the others the first does."""
 _SORT_AT_ROWS = 4000
 _LOOKUP_SIZE = 500  # a longer IN list would make DuckDB scan the table

@@ -10,7 +10,7 @@ from inherit_store.errors import StoreError
 VERIFICATION = "verify-"
 """The calls that verify a run are booked under this and the run's id, and go with it."""
 
-_TABLES = ("run", "task", "candidate", "action", "call", "memo", "turn", "value")
+_TABLES = ("run", "task", "candidate", "action", "call", "memo", "turn", "value", "team", "evaluation")
 
 # Runs removed earlier are looked at again, since the last to need their calls may be going now.
 _CHOOSE = """
@@ -24,6 +24,8 @@ CREATE TEMP TABLE dead_run AS FROM leaving EXCEPT SELECT run_id FROM lent;
 CREATE TEMP TABLE dead_task AS SELECT id FROM _private.task WHERE run_id IN (FROM leaving);
 CREATE TEMP TABLE dead_candidate AS SELECT id FROM _private.candidate WHERE run_id IN (FROM leaving);
 CREATE TEMP TABLE dead_action AS SELECT id FROM _private.action WHERE run_id IN (FROM leaving);
+CREATE TEMP TABLE dead_team AS SELECT id FROM _private.team WHERE run_id IN (FROM leaving);
+CREATE TEMP TABLE dead_evaluation AS SELECT id FROM _private.evaluation WHERE run_id IN (FROM leaving);
 CREATE TEMP TABLE dead_call AS SELECT id FROM _private.call ANTI JOIN lent USING (id)
 WHERE replace(run_id, '{VERIFICATION}', '') IN (FROM leaving);
 CREATE TEMP VIEW live_call AS FROM _private.call ANTI JOIN dead_call USING (id);

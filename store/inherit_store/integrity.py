@@ -42,6 +42,9 @@ _RULES = {
     "candidates lack their parent": _dangling("candidate", "parent_id", "candidate"),
     "candidates lack a node's output": _dangling("candidate", "unnest(nodes ->> '$[*].output')", "value"),
     "actions lack their candidate": _dangling("action", "candidate_id", "candidate"),
+    "teams lack their run": _dangling("team", "run_id", "run"),
+    "evaluations lack their team": _dangling("evaluation", "team_id", "team"),
+    "evaluations lack their candidate": _dangling("evaluation", "id", "candidate"),
     "inherited calls lack their source, or differ from it": f"""
         SELECT id FROM (SELECT *, {_inherited("c")} AS content FROM _private.call c WHERE source_call_id NOTNULL) c
         ANTI JOIN (SELECT id, run_id, {_inherited("s")} AS content FROM _private.call s WHERE source_call_id ISNULL) s

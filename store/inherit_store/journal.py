@@ -109,3 +109,16 @@ class Journal:
             if self._timer:
                 self._timer.cancel()
             self._thread.shutdown(wait=False)
+
+
+class NoJournal:
+    """Stands in for a `Journal` where there is no store: it keeps nothing and finds nothing."""
+
+    def add(self, *rows: Row) -> None:
+        pass
+
+    async def commit(self, *rows: Row) -> None:
+        pass
+
+    async def get(self, table: type[R], key: str) -> R | None:
+        return None

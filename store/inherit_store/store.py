@@ -49,11 +49,10 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] = "inherit.duckdb", *, create: bool = False) -> None:
-        self.in_memory = str(path) == str(MEMORY)
-        self.path = MEMORY if self.in_memory else locate(path)
-        if not (self.in_memory or self.path.is_file()) and (self.path.exists() or not create):
+        self.path = MEMORY if str(path) == str(MEMORY) else locate(path)
+        if not (in_memory(self) or self.path.is_file()) and (self.path.exists() or not create):
             raise StoreError(f"there is no store at {path}: `inherit-mas run` makes one, --store names one")
-        self._link = MemoryLink() if self.in_memory else Link(self.path)
+        self._link = MemoryLink() if in_memory(self) else Link(self.path)
         """For this package alone: it writes, and reads the private tables."""
 
     def sql(
@@ -91,3 +90,8 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def in_memory(store: Store) -> bool:
+    """Whether the store leaves no file."""
+    return store.path == MEMORY

@@ -184,4 +184,33 @@ class Action(Row, table=True):
     """Counts the times that the user had the task applied again. None, from format 1, stands for 0."""
 
 
+class Team(Row, table=True):
+    """A workflow that `optimize` tried on many tasks."""
+
+    run_id: str
+    parent_id: str | None
+    round: int
+    origin: str
+    status: str
+    edit: str | None
+    dropped: str
+    rationale: str | None
+    workflow: str | None
+    error: str | None
+    val_metric: float | None = Field(sa_type=Double)
+    tokens_per_task: float | None = Field(sa_type=Double)
+    usd_per_task: float | None = Field(sa_type=Double)
+    selected: bool
+
+
+class Evaluation(Row, table=True):
+    """What one team's output on one task was worth. Its id is that of the candidate which holds the output."""
+
+    run_id: str
+    team_id: str
+    split: str
+    metric: float = Field(sa_type=Double)
+    feedback: str | None
+
+
 _REGISTRY.configure()  # or the fields of a row from `model_construct` could not be read

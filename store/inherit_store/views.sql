@@ -28,7 +28,9 @@ SELECT t.run_id, t.task_id, t.position, t.text AS task, t.status, t.candidate_id
        t.gold::JSON AS gold
 FROM _private.task t
 LEFT JOIN _private.candidate c ON c.run_id = t.run_id AND c.id = t.candidate_id
-LEFT JOIN scored s ON s.run_id = t.run_id AND s.task_id = t.task_id;
+LEFT JOIN scored s ON s.run_id = t.run_id AND s.task_id = t.task_id
+-- The rows that `optimize` learns from are no results. They are in `evaluations`.
+WHERE t.status NOT IN ('train', 'val');
 
 CREATE OR REPLACE VIEW lineage AS
 WITH RECURSIVE descent(ancestor_id, candidate_id, depth) AS (
@@ -85,3 +87,15 @@ FROM requests GROUP BY ALL;
 CREATE OR REPLACE VIEW actions AS
 SELECT run_id, task_id, candidate_id, position, tool, arguments::JSON AS arguments, status, result, updated_at
 FROM _private.action;
+
+CREATE OR REPLACE VIEW teams AS
+SELECT run_id, id AS team_id, parent_id, round, edit::JSON AS edit, workflow::JSON AS workflow, status, val_metric,
+       tokens_per_task, selected, usd_per_task, origin, dropped::JSON AS dropped, rationale, error
+FROM _private.team;
+
+CREATE OR REPLACE VIEW evaluations AS
+SELECT e.run_id, e.team_id, c.task_id, e.split, c.output::JSON AS output, e.metric, e.feedback,
+       e.id AS candidate_id, t.text AS task, t.gold::JSON AS gold
+FROM _private.evaluation e
+JOIN _private.candidate c ON c.id = e.id
+JOIN _private.task t ON t.run_id = c.run_id AND t.task_id = c.task_id;

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from inherit_mas.app import runner
 from inherit_store import Store
 from tests.scripted import HANG_UP, MODEL, Fail, Say, usual
 from tests.support import first
@@ -42,7 +41,7 @@ def test_ctrl_c_saves_the_calls_in_flight_and_prints_the_resume_command(cli, ser
 
 
 def test_a_call_that_outlasts_the_grace_is_abandoned_and_booked_as_an_estimate(cli, server, monkeypatch):
-    monkeypatch.setattr(runner, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("inherit_mas.app.run.GRACE_SECONDS", 0.1)
     over = threading.Event()
     at_request(server, 2, lambda: os.kill(os.getpid(), signal.SIGINT) or (over.wait(30) and HANG_UP))
     cli.run("--concurrency", 1, status=3)
@@ -57,7 +56,7 @@ def test_ctrl_c_cuts_a_slow_start_short(cli, monkeypatch):
         os.kill(os.getpid(), signal.SIGINT)
         yield await asyncio.sleep(60)
 
-    monkeypatch.setattr(runner, "sending", never_ready)
+    monkeypatch.setattr("inherit_mas.app.run.sending", never_ready)
     assert "interrupted" in cli.run(status=3)["stderr"]
     assert not cli.sql("FROM runs")
 

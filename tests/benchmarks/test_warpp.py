@@ -150,7 +150,7 @@ class Follower:
             result = json.loads(text) if text.startswith('{"') else None
             self.known |= {tool: {"result": result}} | (result or {} if tool.endswith("_extra") else {})
         heading = f"(?:Procedure {self.intent_of(asked)}:|# Procedure to follow)"
-        procedure = re.search(rf"{heading}\n(.*?)\n\n", asked.prompt, re.DOTALL)[1]
+        procedure = re.search(rf"{heading}\n(.*?)(?:\n\n|\Z)", asked.prompt, re.DOTALL)[1]
         call, closed_at = None, None
         for line in procedure.splitlines():
             indent = len(line) - len(line.lstrip())

@@ -165,7 +165,7 @@ def test_a_strict_reply_can_take_a_default_and_a_native_call_can_leave_it_out():
     assert is_closed(reply) and reply["required"] == ["days", "copies", "note", "terms"]
     assert [LEFT_OUT in json.dumps(field) for field in reply["properties"].values()] == [True, False, False, True]
     native = ToolSchemas(Terms, [made]).specs["lend"]["parameters"]
-    assert native["required"] == [] and native["properties"]["copies"] == {"type": "integer"}
+    assert "required" not in native and native["properties"]["copies"] == {"type": "integer"}
     assert strict(native) == reply
 
 

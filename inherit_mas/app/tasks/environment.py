@@ -12,11 +12,13 @@ from inherit_mas.app.tasks.metric import Metric, MetricFunction
 from inherit_mas.app.tasks.reader import TaskTable
 from inherit_mas.app.tasks.scoring import best_match
 from inherit_mas.core.environment import Environment, Finding
+from inherit_mas.core.errors import InputError
 from inherit_mas.core.function import Function, TypedFunction
 from inherit_mas.core.metrics import Grade, Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
+from inherit_mas.data.table import column_key
 from inherit_mas.search import Corpus, citations, read_paragraphs, search_tool
 from inherit_mas.search.citations import CitingEnvironment
 
@@ -37,6 +39,8 @@ class Tasks(Environment):
     name = "tasks"
     output: type[BaseModel] = Answer
     """Another model may take its place, if it has a field `answer` and this one's other fields."""
+    _is_whole = False
+    _answer_field: str | None = None
 
     def __init__(
         self,
@@ -75,8 +79,13 @@ class Tasks(Environment):
         is_empty = self.output is Answer and not output.answer.strip() and not getattr(output, "actions", None)
         return [Finding("error", "the answer is empty")] if is_empty else []
 
+    def set_output(self, output: type[BaseModel], *, is_whole: bool, compared: type[BaseModel] | None = None) -> None:
+        """Unless the output `is_whole`, users get its `answer`. A field of `compared` meets the gold answers."""
+        self.output, self._is_whole, model = output, is_whole, output if is_whole else compared
+        self._answer_field = _answer_field(model, self.table) if model and not self._metric else None
+
     def unwrapped(self, output: Any) -> Any:
-        return output and output.answer
+        return output if self._is_whole or output is None else output.answer
 
     def gold(self, task: Task) -> Any:
         return self.table.answers.get(task.id)
@@ -93,7 +102,9 @@ class Tasks(Environment):
 
     def _compared(self, output: Any) -> Any:
         """The part of an output that is compared with the gold answer, as JSON data."""
-        return output.model_dump(mode="json")["answer"]
+        data = output.model_dump(mode="json", by_alias=False)
+        data = data if self._is_whole else data["answer"]
+        return data[self._answer_field] if self._answer_field else data
 
 
 class TasksOverDocuments(CitingEnvironment, Tasks):
@@ -107,6 +118,20 @@ class TasksOverDocuments(CitingEnvironment, Tasks):
 
     def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
         return super().evidence(task, output and _with_text(output), observations)
+
+
+def _answer_field(model: type[BaseModel], table: TaskTable) -> str | None:
+    """The field of the user's model that is compared with the gold answers. None if those are whole objects."""
+    fields = {column_key(name): name for name in model.model_fields}
+    if all(isinstance(gold, dict) or str(gold).lstrip("[").startswith("{") for gold in table.answers.values()):
+        return None
+    for key in (column_key(table.columns.answer or ""), "answer", *(fields if len(fields) == 1 else ())):
+        if key in fields:
+            return fields[key]
+    raise InputError(
+        f"no field of {model.__name__} is named {table.columns.answer!r} or 'answer', so it cannot be compared with "
+        "the answers: rename one, or give metric="
+    )
 
 
 def search_over(docs: Path) -> Tool:

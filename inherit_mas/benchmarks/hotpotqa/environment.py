@@ -36,7 +36,7 @@ class _Predictions(BaseModel, coerce_numbers_to_str=True):
 # A docstring would be sent in every request. The length binds only an embedded model.
 class ShortAnswer(Answer):
     answer: str = Field(description="1 to 4 words, never a sentence", json_schema_extra={"maxLength": 80})
-    supporting_facts: list[Fact] = Field(json_schema_extra={"maxItems": 4})
+    supporting_facts: list[Fact] = Field(json_schema_extra={"minItems": 2, "maxItems": 4})
 
 
 class HotpotQA(CitingEnvironment, Benchmark):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from inherit_mas.core.workflow.graph import Grammar, Node, Workflow, fresh_id
+from inherit_mas.core.workflow.graph import Examples, Grammar, Node, Workflow, fresh_id
 
 Operation = Literal[
     "rewrite",
@@ -17,6 +17,9 @@ Operation = Literal[
     "add_node",
     "remove_node",
     "allow_write",
+    "give_examples",
+    "move_model",
+    "skip_reasoning",
 ]
 
 
@@ -34,6 +37,8 @@ class Edit(BaseModel, frozen=True):
     """For the new node, or else to replace that of `node`."""
     tools: tuple[str, ...] | None = None
     """Those of a new node. If none were asked for, its role decides between all and none."""
+    examples: Examples | None = None
+    model: str = ""
 
     def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
         node = workflow.node(self.node)
@@ -56,6 +61,12 @@ class Edit(BaseModel, frozen=True):
                 changed = changed.but(inputs=other_inputs)
             case "reorder":
                 changed = changed.but(inputs=(self.source, *other_inputs))
+            case "give_examples":
+                changed = changed.but(examples=self.examples)
+            case "move_model":
+                changed = changed.but(model=self.model or None)
+            case "skip_reasoning":
+                changed = changed.but(reasoning=False)
         return workflow.replacing(node.id, changed)
 
     def _add_node(self, workflow: Workflow, reader: Node, grammar: Grammar) -> Workflow:
@@ -73,6 +84,7 @@ class Edit(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         place = f"between {self.source} and {self.node}" if self.source else f"before {self.node}"
+        examples = self.examples and f"{self.examples.count} {self.examples.pick} examples"
         return {
             "rewrite": f"rewrite {self.node}",
             "grant_tool": f"grant {self.tool} to {self.node}",
@@ -83,12 +95,20 @@ class Edit(BaseModel, frozen=True):
             "add_node": f"add {self.role} {place}",
             "remove_node": f"remove {self.node}",
             "allow_write": f"let {self.node} plan {self.tool}",
+            "give_examples": f"give {self.node} {examples}",
+            "move_model": f"move {self.node} to {self.model or 'the first model'}",
+            "skip_reasoning": f"let {self.node} answer without reasoning",
         }[self.op]
 
 
 def change_text(dropped: Iterable[str], edit: Edit | None) -> str:
     """What a round did to its parent's workflow."""
     return ", ".join([*(f"drop {node}" for node in dropped), *([str(edit)] if edit else [])])
+
+
+def team_change(origin: str, dropped: Iterable[str], edit: Edit | None) -> str:
+    """The same for a team of `optimize`, which may have no parent."""
+    return change_text(dropped, edit) or {"first": "the first team", "synthesis": "a new team"}.get(origin, "no edit")
 
 
 def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -9,6 +10,14 @@ from inherit_mas.core.workflow.roles import Role
 
 MAX_NODES = 8
 MAX_EDGES = 12
+MAX_EXAMPLES = 24
+
+
+class Examples(BaseModel, frozen=True, extra="forbid"):
+    """The training rows that a node is shown with their answers: the first few, or those nearest to its task."""
+
+    pick: Literal["fixed", "nearest"]
+    count: int = Field(ge=1, le=MAX_EXAMPLES)
 
 
 class Node(BaseModel, frozen=True, extra="forbid"):
@@ -19,6 +28,11 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     instruction: str
     inputs: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
+    model: str | None = Field(None, min_length=1, exclude_if=lambda model: model is None)
+    """If it is not the run's own."""
+    examples: Examples | None = Field(None, exclude_if=lambda examples: examples is None)
+    reasoning: bool = Field(True, exclude_if=bool)
+    """Whether the last node thinks in a few words before it writes the output."""
 
     def but(self, **changes: object) -> "Node":
         return self.model_copy(update=changes)
@@ -66,7 +80,7 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
         """Equal for workflows that differ only in their nodes' names."""
         position = {node.id: index for index, node in enumerate(self.nodes)}
         return frozenset(self.writes), tuple(
-            (node.role, node.instruction, tuple(position[i] for i in node.inputs), frozenset(node.tools))
+            node.but(id="", inputs=tuple(position[i] for i in node.inputs), tools=frozenset(node.tools))
             for node in self.nodes
         )
 

@@ -22,12 +22,14 @@ class Menu:
     workflow: Workflow
     grammar: Grammar
     already_run: Collection[Hashable]
+    more: Sequence[tuple[str, Edit]] = ()
+    """Labels and edits beside the usual ones."""
 
     @cached_property
     def entries(self) -> dict[str, Edit | None]:
         # The workflow is new only if a drop has just changed it; then no further edit is needed.
         entries: dict[str, Edit | None] = {} if self.workflow.shape() in self.already_run else {KEEP: None}
-        for label, edit in self._possible():
+        for label, edit in (*self._possible(), *self.more):
             if label not in entries and not self._problem(edit):
                 entries[label] = edit
         return entries

@@ -12,7 +12,7 @@ from filelock import FileLock
 from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.core.hashing import digest, hash_text
 
-DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
 
 
 @dataclass(frozen=True)

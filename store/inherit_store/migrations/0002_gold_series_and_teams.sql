@@ -2,6 +2,33 @@ ALTER TABLE _private.task ADD COLUMN gold VARCHAR;
 
 ALTER TABLE _private.action ADD COLUMN series INTEGER;
 
+CREATE TABLE _private.team (
+    id VARCHAR PRIMARY KEY,
+    run_id VARCHAR NOT NULL,
+    parent_id VARCHAR,
+    round INTEGER NOT NULL,
+    origin VARCHAR NOT NULL,
+    status VARCHAR NOT NULL,
+    edit VARCHAR,
+    dropped VARCHAR NOT NULL,
+    rationale VARCHAR,
+    workflow VARCHAR,
+    error VARCHAR,
+    val_metric DOUBLE,
+    tokens_per_task DOUBLE,
+    usd_per_task DOUBLE,
+    selected BOOLEAN NOT NULL
+);
+
+CREATE TABLE _private.evaluation (
+    id VARCHAR PRIMARY KEY,
+    run_id VARCHAR NOT NULL,
+    team_id VARCHAR NOT NULL,
+    split VARCHAR NOT NULL,
+    metric DOUBLE NOT NULL,
+    feedback VARCHAR
+);
+
 -- Format 1 took any count that a provider reported, and adding up an absurd one overflows.
 UPDATE _private.call SET estimated = true,
     prompt_tokens = least(greatest(prompt_tokens, 0), 1000000000),

@@ -1,0 +1,126 @@
+"""Finding one team for a whole data set."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from inherit_mas.api.blocking import wait_for
+from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
+from inherit_mas.api.rows import environment_of
+from inherit_mas.api.running import Where, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.api.team import Team, serving_job
+from inherit_mas.app.data_set import prepare
+from inherit_mas.app.loader import select_tasks
+from inherit_mas.app.optimizer import Optimizer
+from inherit_mas.app.progress import following
+from inherit_mas.app.tasks.metric import MetricFunction
+from inherit_mas.app.team_file import read_team_or_workflow
+from inherit_mas.core.settings import naming_keywords
+from inherit_mas.report.optimization import optimization
+
+_FOR_SERVING = {"model", "api_base", "temperature", "options", "seed", "concurrency", "timeout", "retries"}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Optimized:
+    """The best team of a search, and the evidence for it."""
+
+    run_id: str
+    team: Team
+    first: dict[str, Any]
+    """The first team's `val` and `test` metric and its `tokens_per_task`. A figure that was not measured is None."""
+    best: dict[str, Any]
+    """The same for `team`."""
+    gain: dict[str, float] | None
+    """The `mean` of best less first over the test rows, with the `low` and `high` end of its paired 95% interval."""
+    verdict: str
+    """In words, whether a gain was shown."""
+    teams: Sequence[dict[str, Any]]
+    """The run's rows of the view `teams`."""
+    frontier: Sequence[str]
+    """The ids of the validated teams that no other beats on both quality and cost."""
+    ledger: dict[str, Any]
+    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+
+    def __repr__(self) -> str:
+        return f"Optimized({self.team}, verdict={self.verdict!r}, run_id={self.run_id!r})"
+
+
+# fmt: off
+def optimize(
+    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
+    check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
+) -> Optimized:
+    """Find one team that does well on rows like these. The arguments not listed here are those of `evolve_many`.
+
+    Args:
+        val: The rows that rank teams, in any form that `rows` takes, or a fraction of `rows`.
+        test: The same for the rows that are scored once, at the end. With 0 there are none.
+        judge: Stands in for the metric if the rows have no answers. The default is a model.
+        **settings: Those of docs/settings.md, such as `rounds`, `models`, `budget_usd` and `workflow`.
+
+    Returns:
+        The best team so far, also when the budget was reached.
+
+    Raises:
+        InputError: An argument or a row is wrong, there are too few rows, or the metric raised.
+        ProviderError: The provider refuses every call.
+        Stopped: The retries ran out. Call again, and what was paid for is inherited.
+        StoreError: The store cannot be used.
+
+    Example:
+        best = optimize("tickets.csv", input=["subject", "body"], answer="queue", budget_usd=2)
+        best.team.save("team.json")
+    """
+    return wait_for(optimize_async(
+        rows, input=input, answer=answer, id=id, metric=metric, output=output, val=val, test=test, tools=tools,
+        check=check, judge=judge, sandbox=sandbox, brief=brief, roles=roles, docs=docs, store=store,
+        progress=progress, **settings,
+    ))
+
+
+async def optimize_async(
+    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
+    check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
+    roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
+) -> Optimized:
+    """`optimize`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    with naming_keywords():
+        if isinstance(start := settings.get("workflow"), str | os.PathLike):
+            settings["workflow"] = start = read_team_or_workflow(Path(start).expanduser())
+        shares = {name: part for name, part in (("val", val), ("test", test)) if isinstance(part, int | float)}
+        chosen = settings_with(judge, settings | shares)
+        read = partial(
+            environment_of, input=input or getattr(start, "input_columns", None) or None, answer=answer, id=id,
+            metric=metric, output=output, tools=tools, check=check, sandbox=sandbox, brief=brief, roles=roles,
+            docs=docs,
+        )
+        # fmt: on
+        environment = read(rows)
+        val, test = (part if part is None or isinstance(part, int | float) else read(part) for part in (val, test))
+        job, data = await prepare(environment, select_tasks(environment, None), val, test, chosen, judge=judge)
+        with opened(store) as held:
+            optimizer = Optimizer(held, job, data)
+            async with following(optimizer) if progress else nullcontext():
+                await run_to_a_clean_stop(optimizer)
+            return _optimized(optimizer)
+
+
+def _optimized(optimizer: Optimizer) -> Optimized:
+    if optimizer.problem:
+        raise optimizer.problem
+    file, job, found = optimizer.team, optimizer.job, optimization(optimizer.store, optimizer.run_id)
+    assert file, "a search that ended well has a first team"
+    settings = job.settings.model_dump(include=_FOR_SERVING)
+    return Optimized(
+        team=Team(file, serving_job(file, job.environment, job.tasks[0], settings)),
+        ledger={f"{kind}_tokens": n for kind, n in found["tokens"].items()} | {"spent_usd": found["spent_usd"]},
+        **{name: found[name] for name in ("run_id", "first", "best", "gain", "verdict", "teams", "frontier")},
+    )

@@ -1,0 +1,137 @@
+"""What every kind of run has: its books, its limits, a clean stop, and a status in the store."""
+
+import asyncio
+import json
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+from inherit_mas.app.cluster import sending
+from inherit_mas.app.job import Job
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InputError, Stopped
+from inherit_mas.core.events import RunEvent
+from inherit_mas.core.grades import gold_of
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.task import Task, identity
+from inherit_mas.core.text import as_text
+from inherit_mas.runtime.capabilities import Capabilities
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import Ledger
+from inherit_mas.runtime.limits import Limits
+from inherit_mas.runtime.sender import Sender
+from inherit_store import Store, tables
+from inherit_store.journal import Journal
+from inherit_store.records import Records
+
+GRACE_SECONDS = 5.0
+"""How long an interrupt waits for the calls in flight, which are paid for either way."""
+
+
+class Run(ABC):
+    """One run of a job. To resume is to do the unfinished work from its start: the gateway replays what is booked."""
+
+    def __init__(self, store: Store, job: Job, run_id: str | None = None) -> None:
+        """With `run_id`, that run goes on."""
+        self.store, self.job = store, job
+        self.run_id = run_id or secrets.token_hex(6)
+        self.finished = self.failed = 0
+        self.problem: Exception | None = None
+        """Why the run did not complete, if it did not."""
+        self._journal = Journal(store)
+        self.ledger = Ledger(self._journal, self.run_id)
+        settings, capabilities = job.settings, Capabilities(store)
+        self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
+        self._sender = sender = Sender(settings, self.ledger, self._limits, capabilities)
+        self._gateway = Gateway(settings, job.models, self.ledger, sender, capabilities, resuming=run_id is not None)
+        self._connecting: asyncio.Timeout | None = None
+        self._lanes: list[asyncio.Task[None]] = []
+
+    async def run(self) -> None:
+        with Records(self.store).claim(self.run_id, f"run {self.run_id} is still going in another process"):
+            async with AsyncExitStack() as stack, self._journal:
+                await self._connect(stack)
+                run = await (self._reopen() if self._gateway.resuming else self._open())
+                self._announce(run)
+                self._lanes = list(map(asyncio.create_task, self._work()))
+                try:
+                    await asyncio.gather(*self._lanes, return_exceptions=True)
+                finally:
+                    self._close(run)
+
+    def interrupt(self) -> None:
+        """Stop cleanly. A second interrupt, or the end of the grace, abandons the calls in flight."""
+        patience = 0 if self._limits.stop else GRACE_SECONDS
+        self._limits.halt(Stopped("interrupted"))
+        if self._connecting and not self._connecting.expired():
+            self._connecting.reschedule(0)
+        asyncio.get_running_loop().call_later(patience, lambda: [lane.cancel() for lane in self._lanes])
+
+    async def _connect(self, stack: AsyncExitStack) -> None:
+        """A cluster can take minutes to start, so an interrupt cuts this short."""
+        try:
+            async with asyncio.timeout(None) as self._connecting:
+                self._sender.send = await stack.enter_async_context(sending(self.job))
+        except TimeoutError as error:
+            raise self._limits.stop or error from None
+        finally:
+            self._connecting = None
+
+    @abstractmethod
+    async def _open(self) -> tables.Run:
+        """Save a new run with its tasks."""
+
+    @abstractmethod
+    async def _reopen(self) -> tables.Run:
+        """Save that the stored run is going again."""
+
+    @abstractmethod
+    def _work(self) -> list[Coroutine[Any, Any, None]]:
+        """The lanes of work, which go side by side."""
+
+    @abstractmethod
+    def _outcome(self) -> Exception | str | None:
+        """Why the run did not complete, or else any word on how it ended."""
+
+    def _new_run(self, method: str, settings: dict[str, Any]) -> tables.Run:
+        named: dict[str, Any] = {"id": self.run_id, "environment": self.job.environment.name, "method": method}
+        return tables.Run(**named, status="running", settings=as_text(settings))
+
+    async def _stored_run(self, settings: dict[str, Any]) -> tuple[tables.Run, dict[str, Any]]:
+        """The run's row with these settings, and those that it had. The books go on from what it has spent."""
+        self.ledger.carry_forward(self.store, self.job.settings.prices)
+        stored = await self._journal.get(tables.Run, self.run_id)
+        if not stored or stored.status == "removed":
+            raise InputError(f"run {self.run_id} has been removed")
+        going = {"status": "running", "message": None, "finished_at": None, "settings": as_text(settings)}
+        return tables.Run.model_validate(stored, update=going), json.loads(stored.settings)
+
+    def _task_row(
+        self, position: int, task: Task, environment: Environment, task_id: str, metrics: Any = None, **outcome: Any
+    ) -> tables.Task:
+        gold = gold_of(environment, task)
+        return tables.Task.model_construct(
+            id=digest([self.run_id, task_id]),
+            run_id=self.run_id,
+            task_id=task_id,
+            position=position,
+            text=identity(task),
+            metrics=None if metrics is None else as_text(metrics),
+            gold=None if gold is None else as_text([gold])[1:-1],  # so that a text is JSON too
+            **outcome,
+        )
+
+    def _close(self, run: tables.Run) -> None:
+        outcome = self._outcome()
+        self.problem = outcome if isinstance(outcome, Exception) else None
+        resumable = getattr(self.problem, "exit_status", None) == Stopped.exit_status
+        run.status = "stopped" if resumable else "failed" if self.problem else "completed"
+        run.message, run.finished_at = None if outcome is None else str(outcome), tables.now()
+        self._journal.add(run)
+        self._announce(run)
+
+    def _announce(self, run: tables.Run) -> None:
+        ledger = self.ledger
+        ledger.emit(RunEvent(run.id, run.status, self.finished, ledger.spent_tokens, ledger.inherited_tokens))

@@ -1,0 +1,122 @@
+"""`optimize`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from inherit_mas import benchmarks
+from inherit_mas.cli import flags
+from inherit_mas.cli.files import Config
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out, store_flag
+from inherit_mas.cli.teams import print_search
+from inherit_mas.cli.terminal import complain, print_json, say
+from inherit_mas.core.errors import InputError
+
+if TYPE_CHECKING:
+    from inherit_mas.app.data_set import DataSet
+    from inherit_mas.app.job import Job, Origin
+    from inherit_mas.app.optimizer import Optimizer
+    from inherit_mas.core.settings import Settings
+    from inherit_store import Store
+
+_FOR_ONE_TASK = ("designer", "examples", "review", "method", "candidates", "stop_at", "restart", "inherit_from")
+
+
+@flags.with_settings(but=(*_FOR_ONE_TASK, "task_budget_tokens"))
+def optimize(
+    environment: Annotated[
+        str, Argument(metavar="ENV", help=f"tasks (your file), {', '.join(benchmarks.NAMES)} or module:name.")
+    ],
+    out: Annotated[Path, Option(metavar="FILE", help="Where the best team is written.")] = Path("team.json"),
+    data: Data = None,
+    tasks: flags.Tasks = None,
+    limit: flags.Limit = None,
+    config: Config = None,
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+    **given: Any,
+) -> None:
+    """Find one team for a whole data set, and save it."""
+    from inherit_mas.app.job import Origin
+    from inherit_mas.app.optimizer import Optimizer
+    from inherit_mas.core.settings import Settings
+
+    source = flags.take_source(given, data, tasks, environment)
+    origin = Origin.here(environment, source, settings := Settings.of(**given))
+    refuse_store_as_out(out, store)
+    out = _writable(out, [source.data, settings.val, settings.test])
+    with _prepared(origin, settings, tasks, limit) as (job, rows), open_store(store, create=True) as opened:
+        _carry_out(Optimizer(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
+
+
+def resume_search(store: "Store", path: Path, run_id: str, changes: dict[str, Any], *, json: bool) -> None:
+    from inherit_mas.app.job import Origin, settings_of_run
+    from inherit_mas.app.optimizer import Optimizer
+
+    origin, (settings, then) = Origin.of_run(store, run_id), settings_of_run(store, run_id, changes)
+    chosen = {name: then[name] for name in ("out", "tasks", "limit")}
+    out = _writable(Path(then["out"]), [])
+    with _prepared(origin, settings, then["tasks"], then["limit"]) as (job, rows):
+        job.require_endpoints(run_id, then["endpoints"])
+        _carry_out(Optimizer(store, job, rows, run_id, **chosen), path, out, json=json)
+
+
+@contextmanager
+def _prepared(
+    origin: "Origin", settings: "Settings", ids: str | None, limit: int | None
+) -> "Iterator[tuple[Job, DataSet]]":
+    """A file of validation or test rows is read as --data is."""
+    import asyncio
+
+    from inherit_mas.app.data_set import prepare
+    from inherit_mas.app.loader import open_environment, select_tasks, wanted_ids
+
+    with origin.opened() as environment, ExitStack() as stack:
+        tasks = select_tasks(environment, None if ids is None else wanted_ids(environment, ids), limit)
+        val, test = (
+            stack.enter_context(open_environment(origin.name, origin.source.model_copy(update={"data": part})))
+            if isinstance(part, Path)
+            else part
+            for part in (settings.val, settings.test)
+        )
+        yield asyncio.run(prepare(environment, tasks, val, test, settings, origin))
+
+
+def _writable(out: Path, inputs: list[Any]) -> Path:
+    """Found out now, and not once the search is paid for."""
+    import os
+
+    out = out.expanduser().absolute()
+    if out.is_dir() or not os.access(out.parent, os.W_OK) or not out.parent.is_dir():
+        raise InputError(f"cannot write {out}: give --out a file in a folder that exists")
+    if any(isinstance(path, Path) and path.resolve() == out.resolve() for path in inputs):
+        raise InputError(f"{out} holds your rows: give --out another file")
+    return out
+
+
+def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) -> None:
+    from inherit_mas.app.team_file import save_team
+    from inherit_mas.cli.progress import follow, print_cost
+    from inherit_mas.report.optimization import optimization
+
+    run_id, flag = optimizer.run_id, store_flag(store)
+
+    def report(summary: dict[str, Any]) -> None:
+        team = None if optimizer.problem else optimizer.team
+        saved = team and save_team(team, out)
+        found = optimization(optimizer.store, run_id)
+        if json:
+            print_json(found | {"out": team and str(out)})
+        else:
+            print_search(found, detailed=False)
+            print_cost(summary)
+        if saved:
+            (complain if json else say)(saved)
+        if saved and not json and not optimizer.store.in_memory:
+            say(f"\nNext:\n  inherit-mas show {run_id}{flag}    every team that was tried")
+            say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
+
+    follow(optimizer, report, f"inherit-mas resume {run_id}{flag}")

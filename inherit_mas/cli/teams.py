@@ -1,0 +1,53 @@
+"""What `optimize` found, in the terminal."""
+
+from typing import Any
+
+from inherit_mas.cli.terminal import dollars, one_line, print_table, say
+
+
+def print_search(report: dict[str, Any], *, detailed: bool) -> None:
+    """With `detailed`, every team that was tried, and the best one's nodes."""
+    from inherit_mas.core.workflow.graph import Workflow
+
+    teams = report["teams"]
+    say(f"Run {report['run_id']} {report['status']}{': ' + report['message'] if report['message'] else ''}\n")
+    if not teams:
+        return
+    if detailed:
+        rounds = {team["team_id"]: team["round"] for team in teams}
+        rows = (
+            [t["round"], rounds.get(t["parent_id"]), one_line(t["change"], 48), t["status"], t["val_rows"], *_worth(t)]
+            for t in teams
+        )
+        print_table(["round", "parent", "change", "status", "val rows", "val", "tokens a task"], rows)
+        say()
+    ends = [(name, report[name]) for name in ("first", "best")]
+    rows = ([name, t["round"], _figure(t["val"]), _figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
+    print_table(["team", "round", f"val {report['metric']}", "test", "tokens a task", "per 1,000 tasks"], rows)
+    say(f"\n{report['verdict']}")
+    if cheaper := [team for name in report["frontier"][1:] for team in teams if team["team_id"] == name]:
+        listed = "; ".join("round {} ({}, {} tokens)".format(team["round"], *_worth(team)) for team in cheaper)
+        say(f"Cheaper, and beaten by no team on both quality and cost: {listed}.")
+    if detailed:
+        say("\nThe best team:")
+        for node in Workflow.model_validate(teams[report["best"]["round"]]["workflow"]).nodes:
+            examples = f"{node.examples.count} {node.examples.pick} examples" if node.examples else ""
+            reads = node.inputs and f"reads {', '.join(node.inputs)}"
+            facts = "; ".join(filter(None, [reads or "", ", ".join(node.tools), examples, node.model]))
+            say(f"  {node.id}{f' ({facts})' if facts else ''}: {one_line(node.instruction, 2000)}")
+
+
+def _worth(team: dict[str, Any]) -> list[str]:
+    return [_figure(team["val_metric"]), _tokens(team)]
+
+
+def _figure(metric: float | None) -> str:
+    return "-" if metric is None else f"{metric:.3f}"
+
+
+def _tokens(team: dict[str, Any]) -> str:
+    return "-" if team["tokens_per_task"] is None else f"{team['tokens_per_task']:,.0f}"
+
+
+def _price(team: dict[str, Any]) -> str:
+    return dollars(team["usd_per_task"] and 1000 * team["usd_per_task"])

@@ -1,0 +1,112 @@
+"""What the meta-model is asked about a data set. It is shown training rows alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from inherit_mas.core.schemas import record, sketch, some_of, string
+from inherit_mas.core.text import cut, sections
+from inherit_mas.core.workflow.edits import drop
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.core.workflow.menu import Menu
+from inherit_mas.evolution import describe, refine
+from inherit_mas.evolution import synthesize as synthesis
+from inherit_mas.methods.optimize.evaluate import MAX_PART_CHARS, MAX_TASK_CHARS
+from inherit_mas.methods.optimize.search import Search
+from inherit_mas.methods.optimize.split import Row
+from inherit_mas.methods.optimize.trial import Trial
+from inherit_mas.models.types import ModelFailure
+from inherit_mas.runtime.worked_examples import same_input
+
+GENERAL = "The team will work on new tasks of this kind. So an instruction gives general rules, and quotes no task."
+PROMPT = f"""\
+Improve a team of agents with the one edit most likely to fix its failures. {refine.EDITS}
+nearest A, fixed A: show A solved tasks, those most like its own or a fixed few. move A M: run A on the model M.
+remove A. direct: the last agent answers without reasoning first.
+With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. {GENERAL} \
+Keep what works in the old one, and add the rule that would have given the right answers. Give `reason` first: what \
+the failures have in common. `useless` lists agents without whom the outputs would be the same."""
+
+ROWS_FOR_SYNTHESIS = 4
+ROUNDS_TOLD = 8
+MIN_QUOTED_CHARS = 25
+_OUTCOMES = {"rejected": "worse", "raced_out": "no better", "failed": "it was not valid"}
+
+
+async def synthesize(search: Search) -> Trial:
+    """A team written from nothing. Its last node takes over the leader's examples and its choice to reason or not."""
+    grammar, last = search.spec.grammar, search.leader.workflow.output
+    rows = search.split.train[:ROWS_FOR_SYNTHESIS]
+    case = sections(some_tasks="\n\n".join(map(_solved, rows)), result=_result(search))
+
+    def read(reply: dict[str, Any]) -> Workflow:
+        workflow = _general(synthesis.read_team(grammar, reply), search)
+        output = workflow.output.but(examples=last.examples, reasoning=last.reasoning)
+        return workflow.replacing(output.id, output)
+
+    try:
+        brief = f"{synthesis.brief_for(search.spec)}\n{GENERAL}"
+        return Trial("synthesis", await search.ask_meta(brief, case, synthesis.single_or_team(grammar), read))
+    except ModelFailure as failure:
+        return Trial("synthesis", None, error=str(failure))
+
+
+async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -> Trial:
+    """The parent with one edit, and without the nodes that the editor found useless."""
+    spec, helpers = search.spec, [node.id for node in parent.workflow.nodes[:-1]]
+    case = sections(
+        result=_result(search),
+        team=describe.team(parent.workflow, spec),
+        tried_on_this_team=_history(search, parent),
+        cases="\n\n".join(parent.evaluations[row].diagnosis for row in rows),
+    )
+    fields = refine.decision_schema(menu)["properties"] | {"reason": string(120), "instruction": string(300)}
+    schema = record(**fields, **({"useless": some_of(helpers)} if helpers and search.settings.drop else {}))
+
+    def read(reply: dict[str, Any]) -> Trial:
+        chosen, reason = refine.read_decision(menu, reply)
+        assert chosen, "the parent has run, so the menu has no `keep`"
+        named = reply.get("useless") if search.settings.drop else None
+        useless = [
+            n for n in helpers if isinstance(named, list) and n in named and n not in (chosen.node, chosen.source)
+        ]
+        workflow, dropped = drop(chosen.apply(parent.workflow, spec.grammar), useless, spec.grammar)
+        if workflow.shape() in menu.already_run:
+            raise ValueError("that team has been tried already")
+        return Trial("refinement", _general(workflow, search, parent), parent, chosen, dropped, reason, diagnosed=rows)
+
+    try:
+        return await search.ask_meta(f"{PROMPT}\n{describe.setting(spec)}", case, schema, read)
+    except ModelFailure as failure:
+        return Trial("refinement", None, parent, error=str(failure), diagnosed=rows)
+
+
+def _general(workflow: Workflow, search: Search, parent: Trial | None = None) -> Workflow:
+    """Refuse a new instruction that quotes a training row, since it could tell a worker that row's answer."""
+    old = {node.instruction for node in parent.workflow.nodes} if parent else set()
+    written = same_input(" ".join(node.instruction for node in workflow.nodes if node.instruction not in old))
+    tasks = (same_input(row.task.text).rstrip(".?! ") for row in search.split.train)
+    if any(len(task) >= MIN_QUOTED_CHARS and task in written for task in tasks):
+        raise ValueError("an instruction quotes a task; give a general rule in its place")
+    return workflow
+
+
+def _solved(row: Row) -> str:
+    answer = f"\nRight answer: {cut(row.answer, MAX_PART_CHARS)}" if row.answer else ""
+    return f"Task: {cut(row.task.text, MAX_TASK_CHARS)}{answer}"
+
+
+def _result(search: Search) -> str:
+    schema = search.spec.schemas.output_schema
+    own = {name: field for name, field in schema.get("properties", {}).items() if name != "actions"}
+    return sketch({"properties": own}) if own else ""
+
+
+def _history(search: Search, parent: Trial) -> str:
+    """In words alone: validation labels only rank."""
+
+    def line(child: Trial) -> str:
+        val = search.split.val
+        outcome = _OUTCOMES.get(child.status) or ("better" if child.metric(val) > parent.metric(val) else "no better")
+        return f"{child.change}{f' ({cut(child.rationale, 150)})' if child.rationale else ''}: {outcome}"
+
+    return "\n".join([line(trial) for trial in search.trials if trial.parent is parent][-ROUNDS_TOLD:])

@@ -1,0 +1,100 @@
+"""Choosing the next team to try: an edit that needs no model, a synthesis, or the editor's answer to some failures."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from inherit_mas.core.workflow.edits import Edit
+from inherit_mas.core.workflow.graph import MAX_EXAMPLES, Examples, Workflow
+from inherit_mas.core.workflow.menu import Menu
+from inherit_mas.methods.optimize import editor
+from inherit_mas.methods.optimize.search import Search
+from inherit_mas.methods.optimize.split import Row
+from inherit_mas.methods.optimize.trial import Trial
+
+FIRST_EXAMPLES = 6
+RETRY_EVERY = 10
+"""Rounds, after which an edit that needs no model is tried again on the leader of the day."""
+FAILURES_SHOWN, SUCCESSES_SHOWN = 3, 1
+MOST_SCANNED, SCAN_BATCH = 32, 4
+MOST_FAILED_EDITS = 3
+
+
+async def propose(search: Search) -> Trial | None:
+    """None once nothing is left to try."""
+    leader, trials = search.leader, search.trials
+    if free := next(_free_edits(search), None):
+        edited = free.apply(leader.workflow, search.spec.grammar)
+        return Trial("free_edit", edited, leader, free)
+    is_perfect = leader.metric(search.split.val) == 1
+    if is_perfect or all(trial.status == "failed" for trial in trials[-MOST_FAILED_EDITS:]):
+        return None
+    if not search.settings.workflow and all(trial.origin != "synthesis" for trial in trials):
+        return await editor.synthesize(search)
+    parent = _pick_parent(search)
+    return await editor.edit(search, parent, menu_of(search, parent.workflow), await _rows_to_diagnose(search, parent))
+
+
+def menu_of(search: Search, workflow: Workflow) -> Menu:
+    """The usual menu, and the edits that only a data set allows."""
+    settings, more = search.settings, []
+    for node in workflow.nodes:
+        for pick in ("nearest", "fixed") if search.has_examples else ():
+            count = 2 * node.examples.count if node.examples and node.examples.pick == pick else FIRST_EXAMPLES
+            examples = Examples.model_validate({"pick": pick, "count": min(count, MAX_EXAMPLES)})
+            more.append((f"{pick} {node.id}", Edit(op="give_examples", node=node.id, examples=examples)))
+        for name in (settings.model, *settings.models) if settings.models else ():
+            own = "" if name == settings.model else name
+            more.append((f"move {node.id} {name}", Edit(op="move_model", node=node.id, model=own)))
+    if search.spec.environment.reasoning_field not in search.spec.environment.output.model_fields:
+        more.append(("direct", Edit(op="skip_reasoning", node=workflow.output.id)))
+    tried = {trial.proposed.shape() for trial in search.trials if trial.proposed}
+    return Menu(workflow, search.spec.grammar, tried, more)
+
+
+def _free_edits(search: Search) -> Iterator[Edit]:
+    """Edits of the leader that cost no meta tokens, and have not been tried lately."""
+    workflow, epoch = search.leader.workflow, len(search.trials) // RETRY_EVERY * RETRY_EVERY
+    entries = menu_of(search, workflow).entries
+    tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.edit)}
+
+    def is_saving(edit: Edit) -> bool:
+        now, then = search.rate(workflow.node(edit.node).model), search.rate(edit.model)
+        return then < now if now and then is not None else bool(edit.model)
+
+    moves = [edit for edit in entries.values() if edit and edit.op == "move_model" and is_saving(edit)]
+    for edit in (entries.get(f"nearest {workflow.output.id}"), entries.get("direct"), *moves):
+        if edit and (edit.op, edit.node, edit.model) not in tried:
+            yield edit
+
+
+def _pick_parent(search: Search) -> Trial:
+    """Mostly the leader. Else a validated team, weighted by the rows on which it is best and the leader is not."""
+    leader, rng = search.leader, random.Random(f"{search.settings.seed} {len(search.trials)}")
+    validated = [trial for trial in search.trials if trial.status == "validated"]
+    wins: Counter[Trial] = Counter()
+    for row in search.split.val:
+        best = max(trial.evaluations[row].metric for trial in validated)
+        if leader.evaluations[row].metric < best:
+            wins.update(trial for trial in validated if trial.evaluations[row].metric == best)
+    return rng.choices(list(wins), list(wins.values()))[0] if wins and rng.random() < 1 / 4 else leader
+
+
+async def _rows_to_diagnose(search: Search, parent: Trial) -> Sequence[Row]:
+    """A few training rows, mostly ones that the parent fails, and by preference ones that no editor has seen."""
+    shown = Counter(row for trial in search.trials for row in trial.diagnosed)
+    rows = sorted(search.split.train, key=shown.__getitem__)
+
+    def known() -> list[Row]:
+        return [row for row in rows if row in parent.evaluations]
+
+    def failed() -> list[Row]:
+        return [row for row in known() if parent.evaluations[row].metric < 1]
+
+    unknown = [row for row in rows if row not in parent.evaluations][:MOST_SCANNED]
+    while unknown and sum(shown[row] == shown[rows[0]] for row in failed()) < FAILURES_SHOWN:
+        await search.evaluate(parent, unknown[:SCAN_BATCH])
+        del unknown[:SCAN_BATCH]
+    worst = sorted(failed(), key=lambda row: (shown[row], parent.evaluations[row].metric))[:FAILURES_SHOWN]
+    rest = sorted((row for row in known() if row not in worst), key=lambda row: -parent.evaluations[row].metric)
+    return [*worst, *rest[: FAILURES_SHOWN + SUCCESSES_SHOWN - len(worst)]]

@@ -1,0 +1,187 @@
+"""What the search works with: it has teams run on rows, asks the meta-model, and records both."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from inherit_mas.core.errors import OverBudget
+from inherit_mas.core.events import NoteEvent, TeamEvent
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.schemas import Schema
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.team_file import WorkedExample
+from inherit_mas.core.text import as_text
+from inherit_mas.evolution.context import PROMPTS
+from inherit_mas.methods.optimize.budget import Budget
+from inherit_mas.methods.optimize.evaluate import Evaluator
+from inherit_mas.methods.optimize.split import Row, Split
+from inherit_mas.methods.optimize.trial import Trial
+from inherit_mas.models import client
+from inherit_mas.models.model import Model
+from inherit_mas.models.responses import estimate
+from inherit_mas.models.types import Request, Usage, system, user
+from inherit_mas.runtime.ask import ask
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import FREE, CallSite, Cost
+from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worked_examples import WorkedExamples
+from inherit_store import tables
+
+T = TypeVar("T")
+
+USUAL_ROUNDS = 12
+ROUNDS_ON_A_BUDGET = 100
+FEW_ROUNDS = 3
+_SAFETY = 1.15
+_UNTRIED = 2
+"""A team that has not run yet is taken to cost so many times the leader."""
+_USUAL_EDIT = Usage(2000, 200)
+
+
+def rounds_of(settings: Settings) -> int:
+    has_budget = settings.budget_tokens is not None or settings.budget_usd is not None
+    return settings.rounds if settings.rounds is not None else ROUNDS_ON_A_BUDGET if has_budget else USUAL_ROUNDS
+
+
+def examples_of(split: Split) -> WorkedExamples:
+    return WorkedExamples([WorkedExample(task=r.task.text, answer=r.answer) for r in split.train if r.answer])
+
+
+class Search:
+    """The teams tried so far, with the means to try another within the budget."""
+
+    def __init__(
+        self, gateway: Gateway, evaluator: Evaluator, split: Split, done: Mapping[str, set[str]], rows_at_once: int
+    ) -> None:
+        """`done` has the rows of each team that this run evaluated before it was stopped."""
+        self._gateway, self._evaluator, self._done = gateway, evaluator, done
+        self.settings, self.split, self._ledger = gateway.settings, split, gateway.ledger
+        self.has_examples = bool(evaluator.examples)
+        self.spec = TaskSpec(split.train[0].environment, split.train[0].task)
+        """Of one training row. It stands for the kind of task: its brief, roles and tools."""
+        self.trials: list[Trial] = []
+        self._budget = Budget(self.settings, self._ledger)
+        self._slots = asyncio.Semaphore(rows_at_once)
+        self.rounds = rounds_of(self.settings)
+
+    @property
+    def leader(self) -> Trial:
+        """The best on validation; on a tie the cheaper, and then the earlier."""
+        val = self.split.val
+        validated = [trial for trial in self.trials if trial.status == "validated"]
+        return max(validated, key=lambda t: (t.metric(val), -self.price(t, val))) if validated else self.trials[0]
+
+    def price(self, trial: Trial, rows: Sequence[Row]) -> float:
+        """What makes a team the cheaper: dollars, if every model has a price, and else tokens."""
+        priced = all(self.rate(name) for name in (self.settings.model, *self.settings.node_models))
+        return trial.cost(rows).usd if priced else trial.cost(rows).tokens
+
+    def rate(self, name: str | None) -> float | None:
+        """The dollars for a typical call of a node's model."""
+        models = self._gateway.models
+        return client.price(models.get(f"worker:{name}", models["worker"]), _USUAL_EDIT)
+
+    async def begin(self, trial: Trial) -> None:
+        trial.round = len(self.trials)
+        self.trials.append(trial)
+        await self._ledger.journal.commit(self._row(trial))
+
+    async def finish(self, trial: Trial) -> None:
+        await self._ledger.journal.commit(*(self._row(t) for t in self.trials if t is trial or t.status == "validated"))
+        metric = trial.metric(self.split.val) if trial.status == "validated" else None
+        self._ledger.emit(TeamEvent(self._id(trial.round), trial.round, trial.change, trial.status, metric))
+
+    async def evaluate(self, trial: Trial, rows: Sequence[Row]) -> None:
+        """Run the team on those of the rows that it has not run on. Raises OverBudget if that would cost the test."""
+        rows, team_id = [row for row in rows if row not in trial.evaluations], self._id(trial.round)
+        is_essential = trial.round == 0 and all(row.split == "val" for row in rows)
+        new = sum(row.id not in self._done.get(team_id, ()) and row.split != "test" for row in rows)
+        if new and not is_essential:
+            self._require(self._per_row(trial) * new + self._test_cost(trial))
+
+        async def run(row: Row) -> None:
+            async with self._slots:
+                trial.evaluations[row], costs = await self._evaluator.evaluate(team_id, trial, row)
+                self._budget.count(costs)
+
+        # If the run is stopping, the other rows' calls in flight are paid for: let them be saved first.
+        for outcome in await asyncio.gather(*map(run, rows), return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
+        """The call is booked to the team that comes next. Raises ModelFailure or OverBudget."""
+        request = Request([system(brief), user(case)], schema, sample=(len(self.trials), 0))
+        site, model = CallSite("", self._id(len(self.trials)), "meta"), self._gateway.models["meta"]
+        if self._budget.is_set and site.candidate_id not in self._done:
+            sent = _cost(model, estimate(model.resolve(request, ())))
+            self._require(sent * 2 + _cost(model, Usage(0, model.output_cap)))
+            self._require(sent + self._test_cost(self.leader))
+        try:
+            return await ask(self._gateway, site, request, read)
+        finally:
+            self._budget.count(site.task_costs)
+
+    def forecast(self) -> None:
+        """Say how far the budget will reach, once the first team has run on a few rows."""
+        first, val = self.trials[0], self.split.val
+        each = self._per_row(first)
+        one_round = each * (15 + len(val) / 2) + _cost(self._gateway.models["meta"], _USUAL_EDIT)
+        fixed = each * (len(val) - len(first.evaluations)) + self._test_cost(Trial("", None))
+        text = f"A task costs about {each.tokens:,.0f} tokens, and a round about {one_round.tokens:,.0f}."
+        if (rounds := self._budget.times(one_round, after=fixed)) < self.rounds:
+            text += f" After the test's share, the budget buys about {max(0, round(rounds))} rounds."
+            if round(rounds) < FEW_ROUNDS:
+                text = f"warning: {text} That is few: raise it, or use fewer validation and test rows."
+        self.note(text)
+
+    def note(self, text: str) -> None:
+        self._ledger.emit(NoteEvent(text))
+
+    def _per_row(self, trial: Trial) -> Cost:
+        """With the judge, if that stands in for the metric."""
+        known = list(trial.evaluations)
+        if not known:
+            return FREE if trial is self.leader else self._per_row(self.leader) * _UNTRIED
+        return trial.cost(known) + self._evaluator.judge_cost
+
+    def _test_cost(self, challenger: Trial) -> Cost:
+        """Of scoring the first team and either of two others, with room for the output cap of the last call."""
+        first, worker = self.trials[0], self._gateway.models["worker"]
+        others = [self._per_row(trial) for trial in (self.leader, challenger) if trial is not first]
+        each = self._per_row(first) + max(others, key=lambda cost: (cost.usd, cost.tokens), default=FREE)
+        return each * (_SAFETY * len(self.split.test) + 2) + _cost(worker, Usage(0, worker.output_cap))
+
+    def _require(self, cost: Cost) -> None:
+        if self._budget.times(cost, after=FREE) < 1:
+            raise OverBudget("the budget has no room for another step")
+
+    def _id(self, round_number: int) -> str:
+        return digest([self._ledger.run_id, "team", round_number, PROMPTS])[:12]
+
+    def _row(self, trial: Trial) -> tables.Team:
+        ran = [row for row in self.split.val if row in trial.evaluations]
+        return tables.Team(
+            id=self._id(trial.round),
+            run_id=self._ledger.run_id,
+            parent_id=self._id(trial.parent.round) if trial.parent else None,
+            round=trial.round,
+            origin=trial.origin,
+            status=trial.status,
+            edit=trial.edit.model_dump_json(exclude_defaults=True) if trial.edit else None,
+            dropped=as_text(trial.dropped),
+            rationale=trial.rationale,
+            workflow=trial.proposed.model_dump_json() if trial.proposed else None,
+            error=trial.error,
+            val_metric=trial.metric(ran) if trial.status == "validated" else None,
+            tokens_per_task=round(trial.cost(ran).tokens, 1) if ran else None,
+            usd_per_task=trial.cost(ran).usd if ran and self._is_priced(trial) else None,
+            selected=trial is self.leader,
+        )
+
+    def _is_priced(self, trial: Trial) -> bool:
+        return all(self.rate(node.model) is not None for node in trial.workflow.nodes)
+
+
+def _cost(model: Model, usage: Usage) -> Cost:
+    return Cost(usage.tokens, client.price(model, usage) or 0)

@@ -1,0 +1,68 @@
+"""A trial: one team that the search has tried, and how it did on each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal
+
+from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.workflow.edits import Edit, team_change
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.methods.optimize.split import Row
+from inherit_mas.runtime.ledger import FREE, Cost
+
+Status = Literal["unfinished", "validated", "raced_out", "rejected", "failed"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What one team's output on one row was worth."""
+
+    candidate_id: str
+    metric: float
+    """The environment's headline metric or, without labels, the judge's score from 0 to 1."""
+    metrics: Metrics | None
+    cost: Cost
+    """Of the workers alone, whoever paid."""
+    diagnosis: str
+    """What the editor may be shown. It is empty unless the row is for training."""
+
+
+@dataclass(eq=False)
+class Trial:
+    """A proposed team, how it came about, and its evaluations so far."""
+
+    origin: str
+    proposed: Workflow | None
+    """None if no valid one was proposed; then `error` says why."""
+    parent: "Trial | None" = None
+    edit: Edit | None = None
+    dropped: tuple[str, ...] = ()
+    rationale: str | None = None
+    error: str | None = None
+    diagnosed: Sequence[Row] = ()
+    """The training rows that its editor saw."""
+    round: int = 0
+    status: Status = "unfinished"
+    evaluations: dict[Row, Evaluation] = field(default_factory=dict)
+
+    @property
+    def workflow(self) -> Workflow:
+        assert self.proposed, "a failed trial has no workflow"
+        return self.proposed
+
+    @property
+    def change(self) -> str:
+        return team_change(self.origin, self.dropped, self.edit)
+
+    def metrics(self, rows: Sequence[Row]) -> list[float]:
+        return [self.evaluations[row].metric for row in rows]
+
+    def metric(self, rows: Sequence[Row]) -> float:
+        # Rounded, so that the order of a sum cannot break a tie.
+        return round(fmean(self.metrics(rows)), 12)
+
+    def cost(self, rows: Sequence[Row]) -> Cost:
+        """The mean over those of the rows that it has run on."""
+        costs = [self.evaluations[row].cost for row in rows if row in self.evaluations]
+        return sum(costs, FREE) * (1 / len(costs)) if costs else FREE
