@@ -22,6 +22,7 @@ from experiments.plan_checks import print_table
 from inherit_mas import Team, optimize
 from inherit_mas.core.workflow.graph import Examples, Node, Workflow
 from inherit_mas.models import client
+from inherit_mas.models.connections import CONNECTIONS
 from tests.scripted import MODEL, Scripted
 
 BLOCKS = 5
@@ -63,7 +64,7 @@ def measure(nodes: list[Node], url: str, requests: int) -> list[float]:
 
     with asyncio.Runner() as loop:
         ways: list[Callable[[], object]] = [
-            lambda: loop.run(repeated(bare)),
+            lambda: loop.run(CONNECTIONS.run(repeated(bare))),  # litellm has one logging task, for one loop
             lambda: loop.run(repeated(lambda: team.run_async(task))),
             lambda: ([team.run(task) for _ in range(requests // BLOCKS)], time.sleep(0.05)),
         ]

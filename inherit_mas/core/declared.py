@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
@@ -60,6 +61,7 @@ class Declared(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise InputError(f"bad setting: {why}") from None
 
     @classmethod
+    @cache
     def flags(cls) -> list[Flag]:
         marks = ((name, field, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
         return [_completed(mark, name, field) for name, field, mark in marks if isinstance(mark, Flag)]
