@@ -4,7 +4,7 @@ BIN := .venv/bin
 BASE := .venv/base-installed
 DEV := .venv/dev-installed
 
-STUDIES := $(basename $(notdir $(wildcard experiments/studies/*.toml)))
+STUDIES := $(basename $(notdir $(wildcard inherit_mas/app/studies/*.toml)))
 
 .PHONY: run test test-slow lint speed wheel pins $(STUDIES)
 
@@ -29,7 +29,7 @@ lint: $(DEV)
 	$(BIN)/mypy
 
 $(STUDIES): $(BASE) ## for example: make paper-workbench ARGS="--limit 10"
-	$(BIN)/python -m experiments.study experiments/studies/$@.toml $(ARGS)
+	$(BIN)/inherit-mas study $@ $(ARGS)
 
 speed: $(BASE) ## the engine's own cost, beside bare litellm and LangGraph
 	$(INSTALL) ".[bench]"
@@ -52,5 +52,5 @@ $(BASE): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(BASE)
-	$(INSTALL) ".[local,mcp,dask,designer,documents,dev]"
+	$(INSTALL) ".[local,mcp,dask,designer,documents,trace,dev]"
 	touch $@

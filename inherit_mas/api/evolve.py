@@ -109,7 +109,7 @@ async def evolve_async(
             brief=brief, roles=roles, docs=docs,
         )
         # On a thread, since it may fetch weights.
-        job = await asyncio.to_thread(Job.of, environment, [only], chosen, judge=judge)
+        job = await asyncio.to_thread(Job.of, environment, [only], chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
             evolution = Evolution(held, job)
             await run_to_a_clean_stop(evolution.runner)

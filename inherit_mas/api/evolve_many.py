@@ -70,7 +70,8 @@ async def evolve_many_async(
             sandbox=sandbox, brief=brief, roles=roles, docs=docs,
         )
         # On a thread, since it may fetch weights.
-        job = await asyncio.to_thread(Job.of, environment, select_tasks(environment, None), chosen, judge=judge)
+        tasks = select_tasks(environment, None)
+        job = await asyncio.to_thread(Job.of, environment, tasks, chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
             evolution = Evolution(held, job)
             async with following(evolution.runner) if progress else nullcontext():

@@ -36,7 +36,9 @@ FROM calls WHERE run_id = ? GROUP BY task_id
 
 
 def settings_with(judge: object, settings: dict[str, Any]) -> Settings:
-    """The checked settings, in which a judge function is known by its name."""
+    """The checked settings, in which a judge or a method that is a function is known by its name."""
+    if callable(method := settings.get("method")):
+        settings = settings | {"method": f"{method.__module__}:{getattr(method, '__name__', 'a function')}"}
     return Settings.of(**settings, judge=None if judge is None else getattr(judge, "__name__", "a function"))
 
 

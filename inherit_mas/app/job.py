@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
+from inherit_mas.app.code_version import code_version
 from inherit_mas.app.loader import load_environment, open_environment, runs_own_code, select_tasks
-from inherit_mas.app.methods import find_method, for_method
+from inherit_mas.app.methods import find_method, for_method, is_own, own_method
 from inherit_mas.app.own_code import find
+from inherit_mas.app.prompts import overrides
 from inherit_mas.app.tasks.servers import refuse_secrets
 from inherit_mas.app.team_file import adopt, require_same_tools
+from inherit_mas.app.tracing import require_tracing
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
@@ -21,7 +24,7 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity, is_personal
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.evolution.context import PROMPTS, Method
+from inherit_mas.evolution.context import PROMPT_VERSION, Method
 from inherit_mas.evolution.function_judge import JudgeFunction, require_judge
 from inherit_mas.evolution.staged import Staged
 from inherit_mas.extensions.designer import load_designer
@@ -61,7 +64,8 @@ class Origin:
     @classmethod
     def here(cls, name: str, source: Source, settings: Settings) -> Self:
         refuse_secrets(source.options.get("mcp", ()))
-        return cls(name, source, Path.cwd() if settings.judge or runs_own_code(name, source) else None)
+        has_own_code = settings.judge or is_own(settings.method) or runs_own_code(name, source)
+        return cls(name, source, Path.cwd() if has_own_code else None)
 
     @classmethod
     def of_run(cls, store: Store, run_id: str) -> Self:
@@ -103,6 +107,10 @@ class Job:
     judge: JudgeFunction | None
     examples: WorkedExamples | None
     """Those of a team file."""
+    prompts: Mapping[str, str]
+    """Those that differ from their defaults."""
+    code: str | None
+    """Its `code_version`, if it came from the command line."""
 
     @classmethod
     def of(
@@ -113,16 +121,21 @@ class Job:
         origin: Origin | None = None,
         *,
         judge: JudgeFunction | None = None,
+        method: Method | str | None = None,
         optimizing: bool = False,
     ) -> Self:
-        """`judge` is the function that `settings.judge` names, if the caller has it already."""
+        """`judge` and `method` are the functions that the settings name, if the caller has them already."""
         _refuse(settings, _ONLY_EVOLVING if optimizing else _ONLY_OPTIMIZING, optimizing)
         settings = for_method(settings)
         if team := settings.team:
             adopt(team, environment, with_output=not optimizing)
             require_same_tools(team, environment.tools(tasks[0]))
         examples = WorkedExamples(team.examples) if team and team.examples else None
-        method = find_method(settings.method)
+        method = own_method(method, settings.method) if callable(method) else find_method(settings.method)
+        prompts = overrides(settings.prompts)  # after the method, which may declare some
+        settings = settings.model_copy(update={"prompts": prompts or None})
+        if settings.trace:
+            require_tracing()
         grammar = TaskSpec(environment, tasks[0]).grammar
         if settings.workflow:
             workflow = _with_writes_named(settings.workflow, environment, tasks[0])
@@ -148,7 +161,8 @@ class Job:
                     f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
-        return cls(environment, tasks, settings, origin, method, models, designer, judge, examples)
+        code = code_version(method, judge, type(environment)) if origin else None
+        return cls(environment, tasks, settings, origin, method, models, designer, judge, examples, prompts, code)
 
     @classmethod
     @contextmanager
@@ -195,7 +209,7 @@ class Job:
         settings["options"] = without_secrets(settings["options"])
         settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
         settings["roles"] = {role.name: role.description for role in self.environment.roles}
-        settings["prompts"] = PROMPTS
+        settings["prompt_version"], settings["code"] = PROMPT_VERSION, self.code
         settings["designer_digest"] = self.designer and self.designer.digest
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
 
@@ -204,7 +218,7 @@ def settings_of_run(store: Store, run_id: str, changes: dict[str, Any]) -> tuple
     """A stored run's settings with some changed, and what else was stored with them."""
     stored = _stored_settings(store, run_id)
     then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
-    if "prompts" not in then:
+    if "prompt_version" not in then:
         stored |= {name: _FORMAT_1_LOCAL for name in ("model", "meta_model", "judge_model") if stored[name] == "local"}
         stored["prices"] = {_FORMAT_1_LOCAL if name == "local" else name: usd for name, usd in stored["prices"].items()}
     if secrets := changes.get("options"):

@@ -1,24 +1,45 @@
-"""Methods by name: `inherit`, a baseline for each file of `methods/`, and the designer's `collect`."""
+"""Methods by name: `inherit`, a baseline for each file of `methods/`, the designer's `collect`, or the user's own."""
 
 import importlib
+import inspect
 import pkgutil
 from types import ModuleType
 
 from inherit_mas import methods
-from inherit_mas.core.errors import InputError
+from inherit_mas.app.own_code import find
+from inherit_mas.core.errors import InputError, Misuse
 from inherit_mas.core.settings import Settings
 from inherit_mas.evolution import loop
-from inherit_mas.evolution.context import Method
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.evolution.context import Method, TaskContext
 
 
 def find_method(name: str) -> Method:
-    method: Method = _module(name).solve
+    method: Method = own_method(find(name), name) if is_own(name) else _module(name).solve
+    return method
+
+
+def is_own(name: str) -> bool:
+    return ":" in name
+
+
+def own_method(solve: Method, name: str) -> Method:
+    """The user's function, held to what a method must do."""
+    if not inspect.iscoroutinefunction(solve) or not _takes_one_argument(solve):
+        raise InputError(f"the method {name} must be an `async def` of one argument, the task's context")
+
+    async def method(context: TaskContext) -> Candidate:
+        winner = await solve(context)
+        if not any(winner is candidate and candidate.completed for candidate in context.candidates):
+            raise Misuse(f"the method {name} must return a candidate that it has run, such as best(context.candidates)")
+        return winner
+
     return method
 
 
 def for_method(settings: Settings) -> Settings:
     """The settings, checked against their method, and with its own number of candidates if none was asked for."""
-    module = _module(settings.method)
+    module = loop if is_own(settings.method) else _module(settings.method)
     for name in ("workflow", "designer", "examples", "review"):
         if getattr(settings, name) and module is not loop:
             raise InputError(f"{settings.method} makes its own workflows: --{name} needs the method inherit")
@@ -29,14 +50,25 @@ def for_method(settings: Settings) -> Settings:
     return settings.model_copy(update={"candidates": getattr(module, "CANDIDATES", settings.candidates)})
 
 
-def _module(name: str) -> ModuleType:
-    if name == "collect":  # serves `designer train --collect`, and is not offered as a way to solve tasks
-        return importlib.import_module("inherit_mas.extensions.designer.collect")
-    modules = {"inherit": loop.__name__} | {
+def built_in_methods() -> dict[str, str]:
+    """The module of each."""
+    return {"inherit": loop.__name__} | {
         file.name.replace("_", "-"): f"{methods.__name__}.{file.name}"
         for file in pkgutil.iter_modules(methods.__path__)
         if not file.name.startswith("_") and not file.ispkg
     }
-    if name not in modules:
-        raise InputError(f"there is no method {name!r}: choose from {', '.join(modules)}")
+
+
+def _module(name: str) -> ModuleType:
+    if name == "collect":  # serves `designer train --collect`, and is not offered as a way to solve tasks
+        return importlib.import_module("inherit_mas.extensions.designer.collect")
+    if name not in (modules := built_in_methods()):
+        raise InputError(f"there is no method {name!r}: choose from {', '.join(modules)}, or write MODULE:NAME")
     return importlib.import_module(modules[name])
+
+
+def _takes_one_argument(function: Method) -> bool:
+    try:
+        return bool(inspect.signature(function).bind(None))
+    except TypeError:
+        return False

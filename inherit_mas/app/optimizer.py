@@ -12,7 +12,7 @@ from inherit_mas.app.team_file import team_file
 from inherit_mas.core.errors import InheritError, InputError, Stopped, explain
 from inherit_mas.core.events import NoteEvent
 from inherit_mas.core.team_file import TeamFile
-from inherit_mas.evolution.context import PROMPTS
+from inherit_mas.evolution.context import PROMPT_VERSION
 from inherit_mas.extensions.procedures import admitted
 from inherit_mas.methods.optimize.evaluate import Evaluator
 from inherit_mas.methods.optimize.loop import optimize
@@ -52,7 +52,7 @@ class Optimizer(Run):
             return None
         row = self.data.split.train[0]
         workflow = self._search.leader.workflow
-        return team_file(workflow, self.job.settings.model, row.environment, row.task, self._examples)
+        return team_file(workflow, self.job.settings, row.environment, row.task, self._examples)
 
     async def _open(self) -> tables.Run:
         run = self._new_run(METHOD, self._settings())
@@ -61,7 +61,7 @@ class Optimizer(Run):
 
     async def _reopen(self) -> tables.Run:
         run, before = await self._stored_run(self._settings())
-        if before["split"] != self.data.digest or before["prompts"] != PROMPTS:
+        if before["split"] != self.data.digest or before["prompt_version"] != PROMPT_VERSION:
             raise InputError(
                 f"the rows or the prompts have changed since run {self.run_id} began: "
                 "start a new run, which inherits all that still applies"

@@ -10,11 +10,14 @@ from typing import Any
 
 from inherit_mas.app.cluster import sending
 from inherit_mas.app.job import Job
+from inherit_mas.app.tracing import traced
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, Stopped
 from inherit_mas.core.events import RunEvent
 from inherit_mas.core.grades import gold_of
 from inherit_mas.core.hashing import digest
+from inherit_mas.core.prompts import overriding
+from inherit_mas.core.settings import same_requests
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
 from inherit_mas.runtime.capabilities import Capabilities
@@ -52,8 +55,12 @@ class Run(ABC):
     async def run(self) -> None:
         with Records(self.store).claim(self.run_id, f"run {self.run_id} is still going in another process"):
             async with AsyncExitStack() as stack, self._journal:
+                stack.enter_context(overriding(self.job.prompts))
+                if self.job.settings.trace:
+                    await stack.enter_async_context(traced(self.ledger))
                 await self._connect(stack)
                 run = await (self._reopen() if self._gateway.resuming else self._open())
+                self._prefer_own_replies(json.loads(run.settings))
                 self._announce(run)
                 self._lanes = list(map(asyncio.create_task, self._work()))
                 try:
@@ -78,6 +85,12 @@ class Run(ABC):
             raise self._limits.stop or error from None
         finally:
             self._connecting = None
+
+    def _prefer_own_replies(self, settings: dict[str, Any]) -> None:
+        """After a merge a request may have several replies. A rerun takes those that the same settings got before."""
+        for theirs, replies in Records(self.store).preferences():
+            if same_requests(settings, theirs):
+                self.ledger.preferred |= replies
 
     @abstractmethod
     async def _open(self) -> tables.Run:
@@ -105,8 +118,11 @@ class Run(ABC):
         stored = await self._journal.get(tables.Run, self.run_id)
         if not stored or stored.status == "removed":
             raise InputError(f"run {self.run_id} has been removed")
+        before = json.loads(stored.settings)
+        if before.get("code") != settings["code"]:
+            settings = settings | {"code": None}  # no one version made the whole run
         going = {"status": "running", "message": None, "finished_at": None, "settings": as_text(settings)}
-        return tables.Run.model_validate(stored, update=going), json.loads(stored.settings)
+        return tables.Run.model_validate(stored, update=going), before
 
     def _task_row(
         self, position: int, task: Task, environment: Environment, task_id: str, metrics: Any = None, **outcome: Any

@@ -15,7 +15,7 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text
-from inherit_mas.evolution.context import PROMPTS, TaskContext
+from inherit_mas.evolution.context import PROMPT_VERSION, TaskContext
 from inherit_mas.evolution.records import candidate_row
 from inherit_mas.extensions.procedures import admitted
 from inherit_mas.runtime.spec import TaskSpec
@@ -46,7 +46,7 @@ class Runner(Run):
         run, before = await self._stored_run(self.job.stored_settings())
         todo = [pair for pair in self._todo if pair[1].id not in done]
         self.finished, self._todo = len(done), iter(todo)
-        if before.get("prompts") != PROMPTS:
+        if before.get("prompt_version") != PROMPT_VERSION:
             self._set_aside([task.id for _, task in todo])
         await self._journal.commit(run)
         return run

@@ -9,8 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from inherit_mas.app.job import Job
+from inherit_mas.app.tracing import span_maker
 from inherit_mas.core.errors import InheritError
+from inherit_mas.core.events import TaskEvent
 from inherit_mas.core.hashing import digest
+from inherit_mas.core.prompts import overriding
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate, Proposal
@@ -55,9 +58,13 @@ class Server:
             spec = TaskSpec(job.environment, as_written(task))
             context = TaskContext(gateway, spec, self, examples=job.examples, task_id=task_id)
             self._save(journal, row)
+            if settings.trace:
+                ledger.subscribers.append(span_maker(self.run_id))
+            ledger.emit(TaskEvent(task_id, "running"))
             try:
                 async with CONNECTIONS.kept(then_close=False):
-                    candidate = await context.evaluate(await self.first(context), judged=False)
+                    with overriding(job.prompts):
+                        candidate = await context.evaluate(await self.first(context), judged=False)
                 row["candidate_id"] = candidate.id
                 output = _output_of(candidate)
                 row["status"] = "completed"
@@ -66,6 +73,7 @@ class Server:
                 raise
             finally:
                 self._save(journal, row)
+                ledger.emit(TaskEvent(task_id, row["status"]))
         return output
 
     async def first(self, context: TaskContext) -> Proposal:

@@ -13,6 +13,7 @@ from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import canonical
 from inherit_mas.core.schemas import Schema, inlined, sketch, strict
+from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
 from inherit_mas.core.team_file import FORMAT, TeamFile, ToolSignature, is_team_file
 from inherit_mas.core.tool import Tool
@@ -24,14 +25,14 @@ from inherit_mas.runtime.worked_examples import WorkedExamples
 
 
 def team_file(
-    workflow: Workflow, model: str, environment: Environment, task: Task, examples: WorkedExamples
+    workflow: Workflow, settings: Settings, environment: Environment, task: Task, examples: WorkedExamples
 ) -> TeamFile:
     """`task` is any one of the environment's, for its tools."""
     blank = environment.output.model_construct(answer=None)
     return TeamFile(
         format=FORMAT,
         workflow=workflow,
-        models=tuple(dict.fromkeys([model, *(node.model for node in workflow.nodes if node.model)])),
+        models=tuple(dict.fromkeys([settings.model, *(node.model for node in workflow.nodes if node.model)])),
         brief=environment.brief,
         roles={role.name: role.description for role in environment.roles},
         input_columns=environment.input_columns if isinstance(environment, Tasks) else (),
@@ -40,6 +41,7 @@ def team_file(
         max_turns=environment.max_turns,
         max_tool_calls=environment.max_tool_calls,
         tools={tool.name: _signature(tool) for tool in environment.tools(task)},
+        prompts=settings.prompts if isinstance(settings.prompts, dict) else {},
         examples=tuple(examples.needed_by(workflow)),
     )
 

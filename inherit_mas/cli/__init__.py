@@ -19,6 +19,7 @@ from inherit_mas.cli import (
     score,
     show,
     sql,
+    study,
     upkeep,
     viewer,
     why,
@@ -41,9 +42,9 @@ export.app.command("store")(upkeep.export_store)
 
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 for section, commands in {
-    _WORK: (run.run, run.solve, optimize.optimize, run.resume, apply.apply, review.review, doctor.doctor),
+    _WORK: (run.run, run.solve, optimize.optimize, study.study, run.resume, apply.apply, review.review, doctor.doctor),
     _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
-    _DATA: (score.score, data.index, upkeep.check, upkeep.gc),
+    _DATA: (score.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
 }.items():
     for command in commands:
         app.command(cls=Sections, rich_help_panel=section)(command)

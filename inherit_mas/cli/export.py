@@ -91,3 +91,26 @@ def workflow(
         complain(f"This is the workflow of task {task_id}, whose winner has {judged} and {measured}.")
     winner = Workflow.model_validate(stored)
     write_out(mermaid(winner) if format.lower() == "mermaid" else f"{winner.model_dump_json(indent=2)}\n", out)
+
+
+@app.command()
+def prompts(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="With the prompts that it replaced.")] = None,
+    method: Annotated[str | None, typer.Option(metavar="MODULE:NAME", help="With your own method's prompts.")] = None,
+    out: Out = None,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """Every prompt, as a file to change and give to --prompts."""
+    from inherit_mas.app.methods import find_method
+    from inherit_mas.app.prompts import prompts_file
+    from inherit_mas.report.lookup import find_run
+
+    refuse_store_as_out(out, store)
+    if method:
+        find_method(method)
+    changed = None
+    if run:
+        with open_store(store) as opened:
+            sql = "SELECT settings -> 'prompts' FROM runs WHERE run_id = ?"
+            [(changed,)] = opened.sql(sql, [find_run(opened, run)]).rows
+    write_out(prompts_file(changed or {}), out)

@@ -17,10 +17,12 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
         return
     import difflib
 
+    from inherit_mas.data import read_toml
+
     flags = {p.name or "": p for p in context.command.params if p.opts[0].startswith("--") and p.name != "config"}
     lists = {"tasks", *(name for name, flag in declared().items() if get_origin(flag.holds) is tuple)}
     defaults: dict[str, Any] = {}
-    for key, value in _read_toml(path.expanduser()).items():
+    for key, value in read_toml(path.expanduser()).items():
         if (name := key.lower().replace("-", "_")) not in flags:
             near = difflib.get_close_matches(name, flags, 1)
             hint = f"did you mean {near[0]}?" if near else f"`{context.command_path} --help` lists the flags"
@@ -46,17 +48,6 @@ Config = Annotated[
         metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
     ),
 ]
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
-    from inherit_mas.data import read_text
-
-    try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
 def _words(flag: str, value: Any) -> Iterator[str]:

@@ -1,5 +1,7 @@
-"""`check`, `gc` and `export store`."""
+"""`check`, `gc`, `merge` and `export store`."""
 
+from contextlib import ExitStack
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -59,6 +61,35 @@ def gc(
         say(f"{calls:,} calls of {run_id} stay, because other runs inherited them.")
     if dry_run and counts["action"] and not forget_actions:
         say("The actions are the record of what `apply` did. Removing them needs --forget-actions.")
+
+
+def merge(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Other stores. They are left unchanged.")],
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Add the runs and calls of other stores to this one, which is made if there is none."""
+    from inherit_mas.report import integrity
+    from inherit_store import merge as merging
+    from inherit_store.store import locate
+
+    with ExitStack() as stack:
+        sources = {file: stack.enter_context(merging.opened_copy(file, locate(store))) for file in files}
+        for file, source in sources.items():
+            if damage := integrity.check(source)["damage"]:
+                raise InputError(f"{file} is damaged, so nothing was merged: {damage[0]['problem']}")
+        target = stack.enter_context(open_store(store, create=True))
+        report = []
+        for file, source in sources.items():
+            report.append({"file": str(file)} | asdict(added := merging.merge(target, source)))
+            counts = {"new run": len(added.new_runs), "updated run": len(added.updated_runs), "call": added.calls}
+            rivals = f" Its runs keep their own replies to {added.rival_replies:,} requests." * bool(
+                added.rival_replies
+            )
+            if not json:
+                say(f"{file}: added {_counted(counts)}.{rivals}")
+    if json:
+        print_json({"merged": report})
 
 
 def export_store(

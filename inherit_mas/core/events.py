@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,15 @@ class CallEvent:
     role: str
     name: str
     tokens: int
+    """With `cost_usd`, what the call cost whoever paid for it."""
     inherited: bool
+    call_id: str = ""
+    completion_tokens: int = 0
+    cost_usd: float | None = None
+    seconds: float = 0
+    error: str | None = None
+    content: Callable[[], tuple[Any, Any]] | None = None
+    """Gives what was sent and what came back."""
 
 
 @dataclass(frozen=True)

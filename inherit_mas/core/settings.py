@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -67,6 +67,7 @@ class Settings(Declared, frozen=True):
         read=lambda pairs: {name: _option(name, text) for name, text in pairs},
     )
     seed: int | None = _models(None, "Sent to a provider that takes one, and always part of the key.", ge=0, lt=2**63)
+    prompts: _WholePath | dict[str, str] | None = _models(None, "Replace prompts with those in this file.")
 
     budget_tokens: int | None = _spending(None, "Stop before spending more tokens than this.", ge=0)
     budget_usd: _Dollars | None = _spending(None, "Stop before spending more dollars than this.")
@@ -88,7 +89,9 @@ class Settings(Declared, frozen=True):
     examples: _Name | None = _first(None, "Show the meta-model that run's good lineages on similar tasks.", "RUN")
     review: bool = _first(False, "Review it step by step before it runs.")
 
-    method: str = _evolution("inherit", "inherit, or a baseline: react, best-of-n, evoagent, evomas or tacomas.")
+    method: str = _evolution(
+        "inherit", "inherit; a baseline: react, best-of-n, evoagent, evomas or tacomas; or your own, as MODULE:NAME."
+    )
     judge: str | None = _evolution(
         None, "Your function of an output, from 0 to 1, as the judge in place of a model.", "MODULE:NAME"
     )
@@ -121,6 +124,7 @@ class Settings(Declared, frozen=True):
     retries: int = _sending(5, "More tries after a 429, 5xx, time-out or lost connection.", ge=0, le=100)
     workers: int | None = _sending(None, "Make model calls on a local Dask cluster of so many processes.", ge=1, le=256)
     scheduler: str | None = _sending(None, "Make model calls on an existing Dask cluster.", "ADDRESS")
+    trace: bool = _sending(False, "Send OpenTelemetry spans to the collector that the OTEL_* variables name.")
     # fmt: on
 
     @model_validator(mode="before")
@@ -130,7 +134,8 @@ class Settings(Declared, frozen=True):
         if is_team_file(team := given.get("workflow")):
             team = TeamFile.model_validate(team)
         if isinstance(team, TeamFile):
-            return {"model": team.models[0]} | given | {"workflow": team.workflow, "team": team}
+            defaults = {"model": team.models[0], "prompts": team.prompts or None}
+            return defaults | given | {"workflow": team.workflow, "team": team}
         models = given.get("models")
         return {"model": models[0]} | given if models and isinstance(models, list | tuple) else given
 
@@ -149,7 +154,7 @@ class Settings(Declared, frozen=True):
     @field_validator("method", "reuse", "inherit_from", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+        return value.strip().lower() if isinstance(value, str) and ":" not in value else value
 
     def model_for(self, role: ModelRole) -> str:
         return {"meta": self.meta_model, "judge": self.judge_model}.get(role) or self.model
@@ -173,6 +178,18 @@ class Settings(Declared, frozen=True):
             elif scope == role:
                 own[option] = value
         return shared | own
+
+
+LOGISTICS = {
+    *("budget_tokens", "budget_usd", "prices", "concurrency", "timeout", "retries", "workers", "scheduler", "trace")
+}
+"""Settings that change no request."""
+
+
+def same_requests(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two runs' stored settings lead to the same requests. One that a run does not have is at its default."""
+    defaults = Settings().model_dump(mode="json", exclude=LOGISTICS)
+    return all(one.get(name, default) == other.get(name, default) for name, default in defaults.items())
 
 
 @contextmanager

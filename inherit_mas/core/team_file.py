@@ -40,6 +40,8 @@ class TeamFile(BaseModel, frozen=True, extra="forbid"):
     max_turns: int = Field(ge=1)
     max_tool_calls: int = Field(ge=0)
     tools: dict[str, ToolSignature]
+    prompts: dict[str, str] = Field({}, exclude_if=lambda prompts: not prompts)
+    """Those that `--prompts` replaced in the search."""
     examples: tuple[WorkedExample, ...] = ()
 
     @model_validator(mode="before")

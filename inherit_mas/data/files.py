@@ -1,5 +1,6 @@
 """Text and JSON from a file, or one line that says why not."""
 
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,13 @@ def read_json(path: Path) -> Any:
     if not text or text.isspace():
         raise InputError(f"{path} is empty")
     return parse_json(text, path)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
 def parse_json(text: str | bytes, source: Path | str, first_line: int = 1) -> Any:

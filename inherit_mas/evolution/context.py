@@ -1,5 +1,6 @@
 """What a method works with on one task: it asks the meta-model and has proposals evaluated."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.events import CandidateEvent
 from inherit_mas.core.hashing import digest
-from inherit_mas.core.schemas import Schema
+from inherit_mas.core.schemas import Schema, strict
 from inherit_mas.core.settings import ModelRole
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Candidate, Proposal
@@ -23,14 +24,15 @@ from inherit_mas.runtime.ask import ask
 from inherit_mas.runtime.executor import execute
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import CallSite, Cost
-from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.spec import TaskSpec, output_schema
 from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_mas.runtime.worker import ExecutionOptions, NodeRun
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 _USUAL = ExecutionOptions()
 _SAMPLES_A_COPY = 1000
-PROMPTS = 2
+PROMPT_VERSION = 2
 """Raise it when a change to the prompts gives a task another path, so that `resume` starts that task again."""
 
 
@@ -44,7 +46,11 @@ class WorkflowSource(Protocol):
 
 
 class TaskContext:
-    """Evaluates and records one task's candidates. Calls are booked to the candidate that comes next."""
+    """Evaluates and records one task's candidates. Calls are booked to the candidate that comes next.
+
+    A method of your own may use `task`, `settings`, `candidates`, `has_room`, `single_agent`, `first_proposal`,
+    `evaluate` and `ask`. The rest may change.
+    """
 
     def __init__(
         self,
@@ -71,6 +77,21 @@ class TaskContext:
         self._sites: dict[tuple[str, str | None], CallSite] = {}
         self.costs: dict[str, Cost] = {}
         """Of each distinct request, by its hash."""
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def has_room(self) -> bool:
+        """Whether `--candidates` and `--task-budget-tokens` allow one more candidate."""
+        return len(self.candidates) < self.settings.candidates and self.can_afford_another
+
+    @property
+    def single_agent(self) -> Workflow:
+        """One node with every read tool."""
+        return self.spec.grammar.minimal()
+
+    async def first_proposal(self) -> Proposal:
+        """The workflow that evolution would start from: a synthesis, unless the settings name another source."""
+        return await self.source.first(self)
 
     @property
     def tokens(self) -> int:
@@ -87,6 +108,10 @@ class TaskContext:
     def is_over_budget(self) -> bool:
         return self.settings.task_budget_tokens is not None and self.tokens >= self.settings.task_budget_tokens
 
+    async def ask(self, system: str, user: str, reply: type[M]) -> M:
+        """Ask the meta-model for a reply in the form of a pydantic model. Raises ModelFailure."""
+        return await self.ask_meta(system, user, strict(output_schema(reply)), reply.model_validate)
+
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
         """`brief` is the same for every task and `case` is not. Raises ModelFailure."""
         request = Request([system(brief), user(case)], schema, sample=(self._sample + len(self.candidates), 0))
@@ -99,16 +124,19 @@ class TaskContext:
     async def evaluate(
         self, proposal: Proposal, *, judged: bool = True, options: ExecutionOptions = _USUAL
     ) -> Candidate:
-        """Execute, check, judge and save. A proposal without a workflow only uses up its slot."""
-        candidate = self._next(proposal)
-        if proposal.workflow:
-            nodes = await self.execute(proposal.workflow, self.spec, options)
-            candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
-            if self._judge:  # it costs no token, so even a method that needs no score gets one
-                candidate = replace(candidate, judgement=await judge_by_function(self._judge, self.spec, candidate))
-            elif judged:
-                candidate = replace(candidate, judgement=await judge(self.ask_judge, self.spec, candidate))
-        return await self._save(candidate)
+        """Execute, check, judge and save. A proposal without a valid workflow only uses up its slot."""
+        if problem := proposal.workflow and self.spec.grammar.problem(proposal.workflow):
+            proposal = replace(proposal, workflow=None, error=problem)
+        async with self._one_at_a_time:  # a candidate's place is its id
+            candidate = self._next(proposal)
+            if proposal.workflow:
+                nodes = await self.execute(proposal.workflow, self.spec, options)
+                candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
+                if self._judge:  # it costs no token, so even a method that needs no score gets one
+                    candidate = replace(candidate, judgement=await judge_by_function(self._judge, self.spec, candidate))
+                elif judged:
+                    candidate = replace(candidate, judgement=await judge(self.ask_judge, self.spec, candidate))
+            return await self._save(candidate)
 
     async def execute(self, workflow: Workflow, spec: TaskSpec, options: ExecutionOptions = _USUAL) -> list[NodeRun]:
         options = replace(options, attempt=self._sample + options.attempt, examples=self._examples)
@@ -144,7 +172,7 @@ class TaskContext:
         return Candidate(self._id(len(self.candidates)), len(self.candidates), proposal)
 
     def _id(self, number: int) -> str:
-        return digest([self.gateway.ledger.run_id, self._task_id, number, PROMPTS])[:16]
+        return digest([self.gateway.ledger.run_id, self._task_id, number, PROMPT_VERSION])[:16]
 
     async def _save(self, candidate: Candidate) -> Candidate:
         await self._commit(candidate)

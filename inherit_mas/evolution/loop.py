@@ -12,9 +12,9 @@ async def solve(context: TaskContext) -> Candidate:
     settings, candidates = context.settings, context.candidates
 
     frozen = settings.workflow is not None and settings.candidates == 1
-    await context.evaluate(await context.source.first(context), judged=not frozen)  # execute, check, judge
+    await context.evaluate(await context.first_proposal(), judged=not frozen)  # execute, check, judge
 
-    while len(candidates) < settings.candidates and context.can_afford_another:
+    while context.has_room:
         if good_enough(candidates[-1], settings.stop_at):
             break
         if settings.restart and restart_is_due(candidates):

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, some_of, string
 from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.edits import Edit, change_text, drop
@@ -21,11 +22,16 @@ rewrite A: give A `instruction` in place of its own.
 toggle A: grant `tool` to A, or revoke it if A has it. allow: let the last agent plan the write `tool`.
 link A B, unlink A B, first A B: B reads A, stops reading it, or reads it first.
 feed B, insert A B: add a `role` with `tools` and `instruction` for B to read, as a source or between A and B."""
-PROMPT = f"""\
+PROMPT = Prompt(
+    "edit",
+    "Asks the meta-model for one edit. {setting} is the brief, the roles and the tools.",
+    f"""\
 Improve a team of agents with the one edit most likely to fix the defect where it starts. {EDITS}
 remove A. keep: change nothing more. stop: no edit would help.
 With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. The agent \
-sees no review, so say in it what to look for or do differently, but never the answer. Give `reason` in one sentence."""
+sees no review, so say in it what to look for or do differently, but never the answer. Give `reason` in one sentence.
+{{setting}}""",
+)
 
 STOP = "stop"
 MAX_CRITIQUE_CHARS = 1500
@@ -71,7 +77,7 @@ async def refine(context: TaskContext, parent: Candidate) -> Proposal:
         return Proposal("refinement", edited, parent, edit, dropped, reason)
 
     try:
-        brief = f"{PROMPT}\n{describe.setting(spec)}"
+        brief = PROMPT(setting=describe.setting(spec))
         return await context.ask_meta(brief, case, decision_schema(menu, may_stop=may_stop), read)
     except ModelFailure as failure:
         return Proposal("refinement", None, parent, error=str(failure))

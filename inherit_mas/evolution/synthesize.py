@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, some_of, string
 from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Node, Workflow, fresh_id
@@ -14,15 +15,22 @@ from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.spec import TaskSpec
 
-PROMPT = f"""\
+DESIGN = f"""\
 Design the smallest team of agents that will solve the task reliably.
 Each agent sees the task, its instruction, and the reports and evidence of the earlier agents it `reads` (by number, \
 from 1; at most {MAX_EDGES} links in all). The last agent sees them all, and writes the result.
 Give tools to agents that may need to look something up. An instruction says in a sentence or two which steps to \
 take. Do not solve the task yourself, and state no facts from memory."""
-START_SMALL = """\
+PROMPT = Prompt(
+    "synthesize",
+    "Asks the meta-model for a workflow. {setting} is the brief, the roles and the tools.",
+    DESIGN
+    + """
+{setting}
 The team can grow later, so prefer {"team": {"single": agent}}, who takes all the steps. Write \
-{"team": {"agents": [...]}} only for separate pieces of work that are too much for one."""
+{"team": {"agents": [...]}} only for separate pieces of work that are too much for one.""",
+)
+RESTART = Prompt("restart", "Follows the list of teams that failed, in a restart.", "Take another approach.")
 
 MAX_DEFECT_CHARS = 300
 
@@ -43,7 +51,7 @@ async def synthesize(context: TaskContext) -> Proposal:
     try:
         return Proposal("synthesis", await _design(context))
     except ModelFailure as failure:
-        return Proposal("fallback", context.spec.grammar.minimal(), error=str(failure))
+        return Proposal("fallback", context.single_agent, error=str(failure))
 
 
 async def restart(context: TaskContext) -> Proposal:
@@ -54,7 +62,7 @@ async def restart(context: TaskContext) -> Proposal:
         for c in context.candidates
         if c.completed
     )
-    told = "\n".join([*dict.fromkeys(failures), "Take another approach."])
+    told = "\n".join([*dict.fromkeys(failures), RESTART()])
     try:
         return Proposal("restart", await _design(context, told))
     except ModelFailure as failure:
@@ -70,7 +78,7 @@ async def _design(context: TaskContext, failures: str = "") -> Workflow:
 
 
 def brief_for(spec: TaskSpec) -> str:
-    return f"{PROMPT}\n{describe.setting(spec)}\n{START_SMALL}"
+    return PROMPT(setting=describe.setting(spec))
 
 
 def single_or_team(grammar: Grammar) -> Schema:

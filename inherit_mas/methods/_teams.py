@@ -6,8 +6,8 @@ from typing import NamedTuple
 from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.graph import Grammar, Workflow
 from inherit_mas.evolution import describe
-from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.synthesize import read_team
+from inherit_mas.methods import Candidate
 from inherit_mas.runtime.spec import TaskSpec
 
 MAX_REVIEW_CHARS = 1500

@@ -10,8 +10,7 @@ from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.core.text import sections
 from inherit_mas.core.workflow.graph import Grammar, Node, Workflow
 from inherit_mas.evolution import describe, synthesize
-from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import TaskContext
+from inherit_mas.methods import Candidate, ModelFailure, Prompt, Proposal, TaskContext
 from inherit_mas.methods._teams import (
     FULL_TEAM,
     INTEGRATOR,
@@ -23,7 +22,6 @@ from inherit_mas.methods._teams import (
     reviewed,
     team,
 )
-from inherit_mas.models.types import ModelFailure
 
 TOKEN_PENALTY = 1e-6
 MUTATION_RATE = 0.8
@@ -39,22 +37,42 @@ POOL: dict[str, Members] = {
     "a planner, two researchers and a verifier": FULL_TEAM,
 }
 
-PICK = "Pick the two different teams of agents that best suit the task, the better one first."
-ADAPT = "Start from the seed team: keep its shape unless the task needs another, and fit its instructions."
-MUTATE = "Improve a team of agents. For each agent, give {}. Change at least one, to mend what the review found."
+PICK = Prompt(
+    "evomas_pick",
+    "Asks for two seed teams.",
+    "Pick the two different teams of agents that best suit the task, the better one first.",
+)
+ADAPT = Prompt(
+    "evomas_adapt",
+    "Asks for a seed team to be fitted to the task.",
+    f"""{synthesize.DESIGN}
+Start from the seed team: keep its shape unless the task needs another, and fit its instructions.
+{{setting}}""",
+)
+MUTATE = Prompt(
+    "evomas_mutate",
+    "Asks for a mutation.",
+    "Improve a team of agents. For each agent, give {gene}. Change at least one, to mend what the review found.\n"
+    "{setting}",
+)
 GENES = {
     "instruction": "its instruction, which says what to do and never the answer",
     "tools": "the tools it may call",
     "inputs": "the earlier agents it reads, leaving none unread",
 }
-CROSS = """\
+CROSS = Prompt(
+    "evomas_cross",
+    "Asks for a crossover.",
+    """\
 Cross two teams of agents. The child has team A's links. For each place in it, pick the agent of either \
-team whose role, instruction and tools should fill that place. Take agents from both teams."""
+team whose role, instruction and tools should fill that place. Take agents from both teams.
+{setting}""",
+)
 
 
 async def solve(context: TaskContext) -> Candidate:
     seeds = await _pick(context)
-    while len(context.candidates) < context.settings.candidates and context.can_afford_another:
+    while context.has_room:
         proposal = _adapt(context, seeds.pop(0)) if seeds else _breed(context, *_ranked(context)[:2])
         await context.evaluate(await proposal)
     return _ranked(context)[0]
@@ -74,7 +92,7 @@ async def _pick(context: TaskContext) -> list[str]:
 
     schema = record(first=choice(POOL), second=choice(POOL))
     try:
-        picked = await context.ask_meta(PICK, sections(task=context.spec.task.text), schema, read)
+        picked = await context.ask_meta(PICK(), sections(task=context.spec.task.text), schema, read)
     except ModelFailure:
         picked = []
     return list(dict.fromkeys([*picked, *POOL]))[:2]
@@ -83,7 +101,7 @@ async def _pick(context: TaskContext) -> list[str]:
 async def _adapt(context: TaskContext, name: str) -> Proposal:
     spec = context.spec
     seed = team(spec.grammar, POOL[name])
-    brief = f"{synthesize.PROMPT}\n{ADAPT}\n{describe.setting(spec)}"
+    brief = ADAPT(setting=describe.setting(spec))
     case = sections(task=spec.task.text, seed_team=describe.team(seed, spec))
     schema, read = synthesize.team_schema(spec.grammar), partial(synthesize.read_team, spec.grammar)
     try:
@@ -135,7 +153,7 @@ async def _mutate(context: TaskContext, parent: Candidate, gene: str, schema: Sc
     def read(reply: dict[str, Any]) -> Workflow:
         return _child([mutated(node, reply) for node in parent.workflow.nodes], parent, spec.grammar)
 
-    brief = f"{MUTATE.format(GENES[gene])}\n{describe.setting(spec)}"
+    brief = MUTATE(gene=GENES[gene], setting=describe.setting(spec))
     return await context.ask_meta(brief, f"{_preamble(context)}\n\n{reviewed(parent, spec)}", schema, read)
 
 
@@ -152,7 +170,7 @@ async def _cross(context: TaskContext, parent: Candidate, donor: Candidate) -> W
 
     teams = sections(team_a=describe.team(parent.workflow, spec), team_b=describe.team(donor.workflow, spec))
     schema = record(**{place.id: choice(parts) for place in places})
-    brief = f"{CROSS}\n{describe.setting(spec)}"
+    brief = CROSS(setting=describe.setting(spec))
     return await context.ask_meta(brief, f"{_preamble(context)}\n\n{teams}", schema, read)
 
 

@@ -1,16 +1,12 @@
 """ReAct (Yao et al., 2023): one agent with every read tool, and no judge."""
 
-from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import TaskContext
-from inherit_mas.runtime.worker import ExecutionOptions
+from inherit_mas.methods import Candidate, ExecutionOptions, Proposal, TaskContext
 
 STEPS = 20
 
 
 async def solve(context: TaskContext) -> Candidate:
-    return await context.evaluate(
-        Proposal("react", context.spec.grammar.minimal()), judged=False, options=alone(context)
-    )
+    return await context.evaluate(Proposal("react", context.single_agent), judged=False, options=alone(context))
 
 
 def alone(context: TaskContext, attempt: int = 0, temperature: float = 0) -> ExecutionOptions:

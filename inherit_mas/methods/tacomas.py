@@ -10,11 +10,8 @@ from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.edits import Edit
 from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Workflow, fresh_id
 from inherit_mas.evolution import describe
-from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import TaskContext
-from inherit_mas.evolution.rank import best, latest
+from inherit_mas.methods import Candidate, ModelFailure, Prompt, Proposal, TaskContext, best, latest
 from inherit_mas.methods._teams import FULL_TEAM, reviewed, team
-from inherit_mas.models.types import ModelFailure
 
 CANDIDATES = 10
 MAX_BIRTHS = MAX_DEATHS = 2
@@ -22,15 +19,25 @@ MAX_REWIRINGS = 8
 MAX_ADVICE_CHARS = 400
 MAX_REPORT_CHARS = 800
 
-COACH = """\
+COACH = Prompt(
+    "tacomas_coach",
+    "Asks for ratings and advice.",
+    """\
 Coach a team of agents. Rate each agent's part in the last round from 0 to 10, and give it one sentence of \
 advice, which is added to its instruction. Say what to do, never the answer. Set `stop` if another round \
-could not improve the output."""
-RESHAPE = f"""\
+could not improve the output.
+{setting}""",
+)
+RESHAPE = Prompt(
+    "tacomas_reshape",
+    "Asks for changes to the team's shape.",
+    f"""\
 Reshape a team of agents, or leave the lists empty. You may change up to {MAX_REWIRINGS} links (`node` \
 reads `source`, an earlier agent), add up to {MAX_BIRTHS} agents (each goes just before the one it is \
 `read_by`) and remove up to {MAX_DEATHS}. The last agent writes the result and stays. Every other must be \
-read, and a team has at most {MAX_NODES} agents and {MAX_EDGES} links."""
+read, and a team has at most {MAX_NODES} agents and {MAX_EDGES} links.
+{{setting}}""",
+)
 
 
 class _Note(BaseModel):
@@ -65,7 +72,7 @@ class _Update(BaseModel):
 async def solve(context: TaskContext) -> Candidate:
     settings, rounds = context.settings, context.candidates
     await context.evaluate(Proposal("seed", team(context.spec.grammar, FULL_TEAM)))
-    while len(rounds) < settings.candidates and context.can_afford_another:
+    while context.has_room:
         parent = latest(rounds)
         if settings.stop_at is not None and parent.score is not None and parent.score >= settings.stop_at:
             break
@@ -91,7 +98,7 @@ async def _coach(context: TaskContext, parent: Candidate) -> _Coaching:
     )
     note = record(rating={"type": "integer", "minimum": 0, "maximum": 10}, advice=string(80))
     schema = record(notes=record(**{run.node.id: note for run in parent.nodes}), stop={"type": "boolean"})
-    brief = f"{COACH}\n{describe.setting(spec)}"
+    brief = COACH(setting=describe.setting(spec))
     return await context.ask_meta(brief, f"{case}\n\n{reviewed(parent, spec)}", schema, _Coaching.model_validate)
 
 
@@ -105,7 +112,7 @@ async def _next_round(context: TaskContext, parent: Candidate, coaching: _Coachi
     if len(context.candidates) % 2:
         return Proposal("advice", workflow, parent, rationale=ratings)
 
-    brief = f"{RESHAPE}\n{describe.setting(spec)}"
+    brief = RESHAPE(setting=describe.setting(spec))
     case = f"{sections(task=spec.task.text, ratings=ratings)}\n\n{reviewed(parent, spec)}"
     schema, read = _update_schema(workflow, spec.grammar), partial(_reshaped, workflow, spec.grammar)
     try:

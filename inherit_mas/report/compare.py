@@ -44,7 +44,8 @@ WHERE run_id = $1 ORDER BY task_id
 _RUN = """
 SELECT environment, method, settings ->> 'model' AS worker,
        coalesce(settings ->> 'meta_model', worker) AS meta, coalesce(settings ->> 'judge_model', worker) AS judge,
-       settings -> 'origin' -> 'source' ->> 'corpus' AS corpus
+       settings -> 'origin' -> 'source' ->> 'corpus' AS corpus,
+       settings -> 'prompts' AS prompts, settings ->> 'prompt_version' AS prompt_version
 FROM runs WHERE run_id = ?
 """
 
@@ -58,6 +59,11 @@ class _Run:
     @property
     def models(self) -> dict[str, str]:
         return {role: self.facts[role] for role in ("worker", "meta", "judge")}
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """Those that `--prompts` replaced."""
+        return self.facts["prompts"] or {}
 
 
 def compare_runs(
@@ -90,6 +96,7 @@ def compare_arms(
         prices = [result["usd"] for result in results]
         row = {"label": label, "run_ids": list(run_ids), "method": group[0].facts["method"]}
         row |= {"models": group[0].models, "quality": quality[number][0], "tokens": tokens[number][0]}
+        row |= {"prompts": sorted(group[0].prompts), "prompts_changed": _prompts_changed(runs[0], group[0])}
         row |= {"quality_difference": quality[number][1], "tokens_difference": tokens[number][1]}
         row |= {
             "worker_tokens": fmean(result["worker_tokens"] for result in results),
@@ -138,7 +145,14 @@ def _unlike(runs: Sequence[_Run]) -> list[str]:
     """Differences that could pass for a difference between methods."""
     facts = {f"{role} models": role for role in runs[0].models} | {"corpora": "corpus"}
     values = {what: dict.fromkeys(run.facts[fact] or "the default" for run in runs) for what, fact in facts.items()}
-    return [f"the {what} differ: {', '.join(found)}" for what, found in values.items() if len(found) > 1]
+    values["built-in prompts"] = dict.fromkeys(f"version {run.facts['prompt_version'] or 1}" for run in runs)
+    warnings = [f"the {what} differ: {', '.join(found)}" for what, found in values.items() if len(found) > 1]
+    changed = ((run.id, _prompts_changed(runs[0], run)) for run in runs)
+    return warnings + [f"the prompts differ in run {run}: {', '.join(names)}" for run, names in changed if names]
+
+
+def _prompts_changed(first: _Run, other: _Run) -> list[str]:
+    return sorted({name for name, _ in first.prompts.items() ^ other.prompts.items()})
 
 
 def find_metric(metric: str, names: Collection[str]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from inherit_mas.core.errors import explain
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema
 from inherit_mas.models.replies import final_object
 from inherit_mas.models.types import ModelFailure, Request, user
@@ -12,6 +13,12 @@ from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import CallSite
 
 T = TypeVar("T")
+
+REPAIR = Prompt(
+    "repair",
+    "Sent once to any model whose reply could not be read.",
+    "That reply cannot be used: {problem}. Send the corrected JSON object alone.",
+)
 
 
 class Ask(Protocol):
@@ -36,7 +43,7 @@ async def ask(
     try:
         return read(final_object(text))
     except ValueError as error:
-        complaint = user(f"That reply cannot be used: {explain(error)}. Send the corrected JSON object alone.")
+        complaint = user(REPAIR(problem=explain(error)))
     repair = replace(request, messages=[*request.messages, {"role": "assistant", "content": text}, complaint])
     text = await _text(gateway, site, repair)
     try:

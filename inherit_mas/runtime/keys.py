@@ -1,5 +1,6 @@
 """The key: a hash of a request and its context. docs/key.md is the contract."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,11 @@ class Key:
     """JSON text by its hash."""
     turns: dict[str, tuple[str | None, str]]
     """The previous turn and the message, by turn id."""
+
+    def sent(self) -> Any:
+        """A model's messages, or a tool's arguments."""
+        messages = [json.loads(self.values[message]) for _, message in self.turns.values()]
+        return messages or json.loads(self.values[self.setup]).get("arguments")
 
 
 def key_of(setup: dict[str, Any], messages: Sequence[dict[str, Any]], context: dict[str, Any]) -> Key:

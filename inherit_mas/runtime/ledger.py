@@ -96,6 +96,8 @@ class Ledger:
         self.spent_tokens = self.inherited_tokens = 0
         self.spent_usd = 0.0
         self.subscribers: list[Subscriber] = []
+        self.preferred: dict[str, str] = {}
+        """By request hash, the call to inherit in place of the one that the store would give."""
         self._stored: set[str] = set()
 
     def emit(self, event: Event) -> None:
@@ -124,15 +126,16 @@ class Ledger:
 
     async def recall(self, key: Key) -> Outcome | None:
         """The reusable result of any call with this key."""
-        memo = await self.journal.get(Memo, key.hash)
-        row = await self.journal.get(Call, memo.call_id) if memo else None
+        if not (call_id := self.preferred.get(key.hash)) and (memo := await self.journal.get(Memo, key.hash)):
+            call_id = memo.call_id
+        row = await self.journal.get(Call, call_id) if call_id else None
         return await self._outcome(row) if row else None
 
     def inherit(self, entry: Entry, source: Outcome) -> None:
         self.inherited_tokens += source.usage.tokens
         self._note(entry, source.usage, inherited=True)
         origin = {"source_call_id": source.call_id, "source_run_id": source.run_id}
-        self.journal.add(self._row(entry.call_id, entry, source.usage, reply=source.reply_id, **origin))
+        self.journal.add(self._row(entry.call_id, entry, source.usage, source.reply, reply=source.reply_id, **origin))
 
     def book(
         self, entry: Entry, reply: Any, error: str | None, usage: Usage, seconds: float, *, reusable: bool
@@ -142,7 +145,7 @@ class Ledger:
         body = None if reply is None else canonical(reply)
         reply_id = body and hash_text(body)
         rows = self._unstored(entry.key, {reply_id: body} if reply_id and body else {})
-        rows.append(self._row(entry.call_id, entry, usage, reply=reply_id, error=error, seconds=seconds))
+        rows.append(self._row(entry.call_id, entry, usage, reply, reply=reply_id, error=error, seconds=seconds))
         if reusable and not error:
             rows.append(Memo.model_construct(id=entry.key.hash, call_id=entry.call_id))
         self._pay(rows, usage)
@@ -186,11 +189,23 @@ class Ledger:
         self._stored.update(values, key.turns)
         return rows
 
-    def _row(self, call_id: str, entry: Entry, usage: Usage, **outcome: Any) -> Booking:
-        site, key, inherited = entry.site, entry.key, "source_call_id" in outcome
-        self.emit(
-            CallEvent(site.task_id, site.candidate_id, site.node_id, entry.role, entry.name, usage.tokens, inherited)
-        )
+    def _row(self, call_id: str, entry: Entry, usage: Usage, said: Any = None, **outcome: Any) -> Booking:
+        site, key = entry.site, entry.key
+        if self.subscribers:
+            where = site.task_id, site.candidate_id, site.node_id, entry.role, entry.name
+            self.emit(
+                CallEvent(
+                    *where,
+                    tokens=usage.tokens,
+                    inherited="source_call_id" in outcome,
+                    call_id=call_id,
+                    completion_tokens=usage.completion_tokens,
+                    cost_usd=usage.cost_usd,
+                    seconds=outcome.get("seconds", 0),
+                    error=outcome.get("error"),
+                    content=lambda: (key.sent(), said),
+                )
+            )
         return Booking(
             id=call_id,
             run_id=self.run_id,

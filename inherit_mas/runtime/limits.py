@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from inherit_mas.core.errors import OverBudget
@@ -13,7 +13,8 @@ from inherit_mas.runtime.ledger import Ledger
 class Limits:
     """Admits live calls within the concurrency and the budgets.
 
-    Calls go in order of arrival. Each reserves the most it could cost until it has been booked.
+    Calls go in order of arrival. Each reserves the most it could cost until it has been booked. The next may start
+    while a reply is being saved, but a kill must lose few: those in flight or unsaved are under twice the concurrency.
     """
 
     def __init__(self, ledger: Ledger, concurrency: int, tokens: int | None, usd: float | None) -> None:
@@ -23,22 +24,29 @@ class Limits:
         self._ledger, self._tokens, self._usd = ledger, tokens, usd
         self._width = float(concurrency)
         self._narrowed_at = 0.0
-        self._flying: list[Usage] = []
+        self._flying: dict[asyncio.Future[None], Usage] = {}
+        self._unsaved: set[asyncio.Future[None]] = set()
+        """The calls in flight, and those whose replies are not on disk yet."""
         self._queue: deque[tuple[Usage, asyncio.Future[None]]] = deque()
         self._stopped = asyncio.Event()
 
     @asynccontextmanager
-    async def slot(self, worst_case: Usage) -> AsyncIterator[None]:
+    async def slot(self, worst_case: Usage) -> AsyncIterator[Callable[[], None]]:
+        """Gives a function to call once the reply is booked. The block ends when it is saved."""
         turn = asyncio.get_running_loop().create_future()
         self._queue.append((worst_case, turn))
+
+        def replied() -> None:
+            self._flying.pop(turn, None)
+            self._admit()
+
         try:
             self._admit()
             await turn
-            yield
+            yield replied
         finally:
-            if turn.done() and not turn.cancelled() and not turn.exception():
-                self._flying.remove(worst_case)
-                self._admit()
+            self._unsaved.discard(turn)
+            replied()
 
     def halt(self, reason: Exception) -> None:
         """Calls in flight finish and are saved. Every other live call raises the first reason given."""
@@ -66,27 +74,28 @@ class Limits:
                 pass
             elif self.stop:
                 turn.set_exception(self.stop)
-            elif len(self._flying) >= int(self._width):
+            elif len(self._flying) >= int(self._width) or len(self._unsaved) >= 2 * self.concurrency - 1:
                 return None
             elif shortfall := self._shortfall(worst_case):
                 # Calls in flight mostly cost less than they reserved, so wait for them before giving up.
                 return None if self._flying else self.halt(OverBudget(shortfall))
             else:
-                self._flying.append(worst_case)
+                self._flying[turn] = worst_case
+                self._unsaved.add(turn)
                 turn.set_result(None)
             self._queue.popleft()
 
     def _shortfall(self, call: Usage) -> str | None:
         if self._tokens is not None:
             left = self._tokens - self._ledger.spent_tokens
-            if call.tokens + sum(other.tokens for other in self._flying) > left:
+            if call.tokens + sum(other.tokens for other in self._flying.values()) > left:
                 return (
                     f"{max(left, 0):,} of the {self._tokens:,} budgeted tokens remain, and the next call "
                     f"could take {call.tokens:,} with its output cap: raise --budget-tokens"
                 )
         if self._usd is not None:
             dollars = self._usd - self._ledger.spent_usd
-            if sum(usage.cost_usd or 0 for usage in (call, *self._flying)) > dollars:
+            if sum(usage.cost_usd or 0 for usage in (call, *self._flying.values())) > dollars:
                 return (
                     f"${max(dollars, 0):.4f} of the ${self._usd:g} budget remains, and the next call "
                     f"could take ${call.cost_usd:.4f} with its output cap: raise --budget-usd"

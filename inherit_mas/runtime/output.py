@@ -8,11 +8,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Environment, Passage
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.runtime.spec import ToolSchemas
 
-_THINK = "think step by step, briefly"
-_THINK_ON_EVIDENCE = f"{_THINK}: what does the evidence say about each thing in the task?"
+_THINK = Prompt("worker_think", "Describes the last node's field for reasoning.", "think step by step, briefly")
+_THINK_ON_EVIDENCE = Prompt(
+    "worker_think_on_evidence",
+    "Describes the last node's field for reasoning, where the output has citations.",
+    "think step by step, briefly: what does the evidence say about each thing in the task?",
+)
 _SOURCE = {"type": "string", "description": "its title"}
 _FACT = string(60) | {"description": "what it says that the task needs, in a few words"}
 _NUMBER = {"type": "integer", "description": "the [number] after that sentence"}
@@ -27,7 +32,7 @@ class OutputForm:
     def __init__(self, environment: Environment, schemas: ToolSchemas, *, reasons: bool) -> None:
         self._schemas, self._cites = schemas, environment.citation_field
         own = schemas.output_schema.get("properties", {})
-        reasoning = string(160) | {"description": _THINK_ON_EVIDENCE if self._cites else _THINK}
+        reasoning = string(160) | {"description": _THINK_ON_EVIDENCE() if self._cites else _THINK()}
         self._bounds = own.get(self._cites, {})
         # A free-form output has no fields to put another before.
         adds = reasons and own and environment.reasoning_field not in own

@@ -69,8 +69,7 @@ class Sender:
                 self._warm[model.name] = asyncio.ensure_future(call(client.warm_up, model))
             await asyncio.shield(self._warm[model.name])
         worst_case = _worst_case(model, request) if self._limits.budgeted else Usage()
-        # The slot is held until the reply is on disk, so a kill loses no more calls than there are slots.
-        async with self._limits.slot(worst_case):
+        async with self._limits.slot(worst_case) as replied:
             if known := request.features & self._capabilities.of(model):
                 raise Unsupported(min(known), "found out while this call was waiting")
             clock = asyncio.get_running_loop().time
@@ -89,6 +88,7 @@ class Sender:
             self._limits.widen()
             seconds = clock() - sent_at
             outcome = self._ledger.book(entry, reply.message, reply.error, reply.usage, seconds, reusable=True)
+            replied()
             await self._ledger.journal.commit()
             return outcome
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from inherit_mas.core.environment import Passage
 from inherit_mas.core.errors import explain
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.text import as_text, cut, sections
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.graph import Examples, Node, Workflow
@@ -22,14 +23,33 @@ from inherit_mas.runtime.output import OutputForm
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.runtime.written_calls import written_calls
 
-REPORT = (
+ROLE = Prompt("worker_role", "Gives a node its part.", "You are the {role}. {instruction}")
+REPORT = Prompt(
+    "worker_report",
+    "The duty of every node but the last.",
     "You are one agent in a team. Do your part, and reply with a report for the next agent: your work, or what "
-    "you found, with exact names, ids and values, and what you could not find."
+    "you found, with exact names, ids and values, and what you could not find.",
 )
-FINAL = "You give your team's final result. Rest it on the evidence, and invent nothing."
-FINAL_WITHOUT_TOOLS = "You give your team's final result. Work it out from the task and any reports."
-CALL_FIRST = "You have looked nothing up yet. Call one of your tools before you reply."
-CONCLUDE = "No more tool calls. Conclude from what you have."
+FINAL = Prompt(
+    "worker_final",
+    "The duty of the last node.",
+    "You give your team's final result. Rest it on the evidence, and invent nothing.",
+)
+FINAL_WITHOUT_TOOLS = Prompt(
+    "worker_final_without_tools",
+    "The duty of the last node, where the task has no read tools.",
+    "You give your team's final result. Work it out from the task and any reports.",
+)
+CALL_FIRST = Prompt(
+    "worker_call_first",
+    "Sent to a node that replied before it had any evidence.",
+    "You have looked nothing up yet. Call one of your tools before you reply.",
+)
+CONCLUDE = Prompt(
+    "worker_conclude",
+    "Sent to a node that is out of turns or calls.",
+    "No more tool calls. Conclude from what you have.",
+)
 
 
 @dataclass
@@ -140,12 +160,12 @@ class Worker:
         spec, node = self._spec, self._node
         if self._is_last:
             form = self._form.text(with_types=bool(self._tools) and not is_repair)
-            duty = f"{FINAL if spec.readers else FINAL_WITHOUT_TOOLS}\n{form}"
+            duty = f"{FINAL() if spec.readers else FINAL_WITHOUT_TOOLS()}\n{form}"
         else:
             # A node with tools would pay for this list at every turn, and its instruction says what to find.
             writes = "" if self._tools else self._schemas.writes
-            duty = REPORT + (writes and f"\nThe last agent will plan the writes, from:\n{writes}")
-        brief, job = spec.environment.brief, f"You are the {node.role}. {node.instruction}"
+            duty = REPORT() + (writes and f"\nThe last agent will plan the writes, from:\n{writes}")
+        brief, job = spec.environment.brief, ROLE(role=node.role, instruction=node.instruction)
         if self._first_reads and brief:
             job = f"{job}\n{duty}"
         else:
@@ -172,13 +192,13 @@ class Worker:
             turns += 1
             capped = bool(self._tools) and (stuck or turns >= self._max_turns or self._calls_left <= 0)
             must_call = bool(self._tools) and turns == 1 and not capped and not self._has_evidence
-            asked = [*messages, user(CONCLUDE)] if capped else messages
+            asked = [*messages, user(CONCLUDE())] if capped else messages
             request = self._asking(asked, must_conclude=capped, must_call=must_call)
             reply = await self._gateway.model(self._site, request)
             text = reply["content"] or ""
             calls = reply.get("tool_calls") or (written_calls(text, self._tools) if self._tools else [])
             if not calls and must_call:  # the provider could not enforce it
-                messages += [{"role": "assistant", "content": text}, user(CALL_FIRST)]
+                messages += [{"role": "assistant", "content": text}, user(CALL_FIRST())]
             elif not calls or capped or not self._tools:
                 if not without_thought(text):
                     raise ModelFailure("the model gave no conclusion")

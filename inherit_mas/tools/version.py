@@ -36,12 +36,17 @@ _FINDS_CODE_BY_NAME |= {"eval", "exec", "globals", "modules"}
 def code_version(function: object, package: str) -> str:
     """Installed libraries count by name and version, except `package`."""
     values = value_hash(function, package)  # first, because it loads what the function would import
-    files = []
+    return digest([values, own_files(package)])
+
+
+def own_files(package: str = "") -> list[tuple[str, str]]:
+    """The name and the hash of each source file of the user's that is loaded."""
+    files = set()
     for name, module in sys.modules.copy().items():
         file = _scope(module).get("__file__")
         if isinstance(file, str) and _is_own(name, file, package) and (path := Path(file).absolute()).is_file():
-            files.append((path.name, content_hash(path)))
-    return digest([values, sorted(set(files))])
+            files.add((path.name, content_hash(path)))
+    return sorted(files)
 
 
 def value_hash(root: object, package: str = "") -> str:

@@ -42,6 +42,7 @@ _RULES = {
     "candidates lack their parent": _dangling("candidate", "parent_id", "candidate"),
     "candidates lack a node's output": _dangling("candidate", "unnest(nodes ->> '$[*].output')", "value"),
     "actions lack their candidate": _dangling("action", "candidate_id", "candidate"),
+    "preferred replies lack their call": _dangling("preference", "call_id", "call"),
     "teams lack their run": _dangling("team", "run_id", "run"),
     "evaluations lack their team": _dangling("evaluation", "team_id", "team"),
     "evaluations lack their candidate": _dangling("evaluation", "id", "candidate"),

@@ -28,6 +28,11 @@ FROM (FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} AND source_call_id 
 JOIN _private.call other ON other.request_hash = own.request_hash AND other.created_at < own.created_at
 WHERE other.candidate_id <> own.candidate_id OR other.node_id <> own.node_id GROUP BY ALL
 """
+_PREFERENCES = """
+SELECT r.settings::JSON, json_group_object(request_hash, call_id)
+FROM _private.preference p JOIN _private.run r ON r.id = p.run_id
+GROUP BY r.id, r.settings, started_at ORDER BY started_at
+"""
 # The same words in another run are a rerun. But two tasks of one run may say the same and both be meant.
 _ACTIONS = """
 SELECT a.* FROM _private.action a LEFT JOIN _private.task t USING (run_id, task_id)
@@ -63,6 +68,10 @@ class Records:
 
     def refused_features(self) -> list[Quirk]:
         return self._select(Quirk, "FROM _private.quirk")
+
+    def preferences(self) -> list[tuple[dict[str, Any], dict[str, str]]]:
+        """For each merged run that has replies of its own, the oldest first: its settings, and its calls by request."""
+        return [(settings, calls) for settings, calls in self._store.sql(_PREFERENCES, max_rows=EVERY_ROW).rows]
 
     def calls_of_tasks(self, run_id: str, task_ids: Sequence[str]) -> list[Call]:
         """Each node's calls are in order."""

@@ -108,6 +108,14 @@ class Memo(Row, table=True):
     call_id: str
 
 
+class Preference(Row, table=True):
+    """The call that a merged run used for a request, where the memo leads to another reply."""
+
+    run_id: str
+    request_hash: str
+    call_id: str
+
+
 class Quirk(Row, table=True):
     """A feature that a model on an endpoint turned out not to support."""
 

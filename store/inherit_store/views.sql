@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW runs AS
 SELECT id AS run_id, environment, method, status, settings::JSON AS settings, started_at, finished_at,
        message, kills
-FROM _private.run WHERE status <> 'starting';
+FROM _private.run WHERE status NOT IN ('starting', 'merging');
 
 CREATE OR REPLACE VIEW candidates AS
 SELECT c.run_id, c.task_id, c.id AS candidate_id, c.parent_id, c.round, c.origin, c.status,

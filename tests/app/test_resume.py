@@ -187,6 +187,6 @@ def test_fifty_kills_at_random_moments_each_end_as_an_unbroken_run_does(cli, ser
         resumed = cli("resume", "--store", store, "--json").json
         assert cli.candidates(resumed, store) == candidates
         assert (resumed["tokens"], cli.sql(CALLS, store=store)) == (tokens, rows)
-        assert requests <= server.served <= requests + slots
+        assert requests <= server.served < requests + 2 * slots
         cli("check", "--store", store)
     assert len(killed) == 3

@@ -7,12 +7,17 @@ from pydantic import BaseModel, Field
 
 from inherit_mas.benchmarks.appbench.catalogue import Api, catalogue
 from inherit_mas.core.logs import log
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import choice, record
 from inherit_mas.core.text import sections
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.models.types import ModelFailure
 
-PROMPT = "Name every app that the task needs, and no other. An app that you leave out cannot be used later."
+PROMPT = Prompt(
+    "appbench_pick",
+    "Comes before the list of apps, with --catalogue hierarchical.",
+    "Name every app that the task needs, and no other. An app that you leave out cannot be used later.",
+)
 
 
 class _Pick(BaseModel):
@@ -30,7 +35,7 @@ async def pick_apis(context: TaskContext) -> Sequence[Api]:
             raise ValueError(f"there is no app {unknown[0]!r}")
         return [api for api in apis if api.group.name.lower() in names]
 
-    brief = "\n".join([PROMPT, *(f"{app.name}: {app.description}" for app in apps.values())])
+    brief = "\n".join([PROMPT(), *(f"{app.name}: {app.description}" for app in apps.values())])
     listed = {"type": "array", "items": choice(app.name for app in apps.values()), "minItems": 1, "maxItems": len(apps)}
     try:
         return await context.ask_meta(brief, sections(task=task.text), record(apps=listed), read)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from inherit_mas.core.hashing import canonical
 from inherit_mas.core.logs import log
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import choice, record, string
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import sections
@@ -17,14 +18,18 @@ from inherit_mas.extensions.procedures.structured import Procedure
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.ask import Ask
 
-PROMPT = """\
+PROMPT = Prompt(
+    "prune_procedure",
+    "Asks for a prose procedure to be cut to one customer.",
+    """\
 Rewrite a procedure for the one customer whose attributes are given. Do not carry it out.
 Put in the values that are known. Where an attribute decides a branch, keep that branch alone, and leave out \
 whatever can then no longer be reached. Leave out look-ups of what the attributes already say.
 Keep every branch that turns on an attribute that is not given, on the customer's answer or on a tool's result: \
 never guess at one.
 Then join neighbouring steps that call no tool, renumber, and correct any reference to a step.
-`tools` are all those that the new procedure may still need."""
+`tools` are all those that the new procedure may still need.""",
+)
 
 MAX_LOCAL_CHARS = 1500
 
@@ -72,7 +77,7 @@ async def _by_model(ask: Ask, task: Task, prose: str, tools: Sequence[Tool]) -> 
         attributes=canonical(task.attributes),
     )
     listed = {"tools": {"type": "array", "items": choice(names)}} if names else {}
-    pruned = await ask(PROMPT, case, record(procedure=string(min(len(prose), MAX_LOCAL_CHARS)), **listed), read)
+    pruned = await ask(PROMPT(), case, record(procedure=string(min(len(prose), MAX_LOCAL_CHARS)), **listed), read)
     # A tool that the new text names stays, even if the model forgot to list it.
     kept = [t for t in tools if t.name in pruned.tools or re.search(rf"\b{re.escape(t.name)}\b", pruned.procedure)]
     return _following(task, pruned.procedure.strip()), kept

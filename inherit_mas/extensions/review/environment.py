@@ -6,6 +6,7 @@ from typing import Any
 
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import choice, record, string
 from inherit_mas.core.task import Task
 from inherit_mas.evolution.candidate import Candidate, Proposal
@@ -17,10 +18,14 @@ from inherit_mas.extensions.review.opinion import opinion
 from inherit_mas.extensions.review.plan import MAX_STEPS, StepPlan
 from inherit_mas.models.types import ModelFailure
 
-RULES = """\
+RULES = Prompt(
+    "review_plan_rules",
+    "Starts the {setting} of a review of a plan.",
+    """\
 A step gives one prompt to one tool. Steps are numbered from 1, and the last one answers the task. In a prompt, (k) \
 stands for the result of step k. Every step of a valid plan uses one of the tools below, depends only on earlier \
-steps, and has a (k) for each step it depends on and for no other."""
+steps, and has a (k) for each step it depends on and for no other.""",
+)
 ERRORS_QUOTED = 5
 
 
@@ -65,7 +70,7 @@ class PlanReview(Environment):
         earlier = {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": MAX_STEPS - 1}}
         step = record(tool=choice(self.file.tools), prompt=string(160), depends_on=earlier)
         schema = record(steps={"type": "array", "items": step, "minItems": 1, "maxItems": MAX_STEPS})
-        return Subject(self.file.query, f"{RULES}\n{self._tools}", lambda plan: plan.steps, schema, self._read)
+        return Subject(self.file.query, f"{RULES()}\n{self._tools}", lambda plan: plan.steps, schema, self._read)
 
     def _read(self, reply: dict[str, Any]) -> StepPlan:
         plan = read_plan(reply.get("steps"), self.file.tools)

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, field_validator
 
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.core.text import cut, sections
 from inherit_mas.evolution.context import TaskContext
@@ -29,17 +30,23 @@ TAGS = {
     FINE: "none of these; choose it unless a change would clearly help",
 }
 
-EVALUATOR = "\n".join(
-    [
-        "Review one step of a plan. You see the steps it depends on, but not the plan's goal, so do not guess at "
-        "that. Give `feedback` in one or two sentences, then the `tag` that fits best:",
-        *(f"{tag}: {meaning}." for tag, meaning in TAGS.items()),
-    ]
+EVALUATOR = Prompt(
+    "review_step",
+    "Asks the judge about one step of a plan.",
+    "Review one step of a plan. You see the steps it depends on, but not the plan's goal, so do not guess at "
+    "that. Give `feedback` in one or two sentences, then the `tag` that fits best:\n"
+    + "".join(f"{tag}: {meaning}.\n" for tag, meaning in TAGS.items())
+    + "{setting}",
 )
-OPTIMIZER = """\
+OPTIMIZER = Prompt(
+    "review_repair",
+    "Asks for one step of a plan to be repaired.",
+    """\
 Repair one step of a plan, as the feedback on it asks, and send back the whole plan. You may reword the step, \
 split it or give it another tool. In other steps change only what follows from that, such as numbers. \
-The reviewer could not see the task: if the feedback would harm the plan, send it back unchanged."""
+The reviewer could not see the task: if the feedback would harm the plan, send it back unchanged.
+{setting}""",
+)
 
 
 @dataclass(frozen=True)
@@ -125,13 +132,13 @@ async def _revise(context: TaskContext, subject: Subject[P], plan: P, number: in
     case = sections(depends_on=listing(steps, earlier), step=listing(steps, [number]))
     schema = record(feedback=string(120), tag=choice(TAGS))
     with _failing_as(f"step {number} was not reviewed"):
-        found = await context.ask_judge(f"{EVALUATOR}\n{subject.setting}", case, schema, _Feedback.model_validate)
+        found = await context.ask_judge(EVALUATOR(setting=subject.setting), case, schema, _Feedback.model_validate)
     if found.tag == FINE:
         return None
     reason = f"step {number}, {found.tag}: {cut(found.feedback, MAX_FEEDBACK_CHARS)}"
     case = sections(task=subject.task, plan=listing(steps), feedback=reason)
     with _failing_as(f"{reason.rstrip('. ')}. It was not repaired"):
-        revised = await context.ask_meta(f"{OPTIMIZER}\n{subject.setting}", case, subject.schema, subject.read)
+        revised = await context.ask_meta(OPTIMIZER(setting=subject.setting), case, subject.schema, subject.read)
     return None if list(subject.steps(revised)) == list(steps) else Revision(revised, reason)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import record, sketch, some_of, string
 from inherit_mas.core.text import cut, sections
 from inherit_mas.core.workflow.edits import drop
@@ -17,14 +18,23 @@ from inherit_mas.methods.optimize.trial import Trial
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.worked_examples import same_input
 
-GENERAL = "The team will work on new tasks of this kind. So an instruction gives general rules, and quotes no task."
-PROMPT = f"""\
+GENERAL = Prompt(
+    "optimize_general",
+    "Follows `synthesize` in `optimize`, and fills {general} in `optimize_edit`.",
+    "The team will work on new tasks of this kind. So an instruction gives general rules, and quotes no task.",
+)
+PROMPT = Prompt(
+    "optimize_edit",
+    "Asks for one edit of a team in `optimize`.",
+    f"""\
 Improve a team of agents with the one edit most likely to fix its failures. {refine.EDITS}
 nearest A, fixed A: show A solved tasks, those most like its own or a fixed few. move A M: run A on the model M.
 remove A. direct: the last agent answers without reasoning first.
-With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. {GENERAL} \
+With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. {{general}} \
 Keep what works in the old one, and add the rule that would have given the right answers. Give `reason` first: what \
-the failures have in common. `useless` lists agents without whom the outputs would be the same."""
+the failures have in common. `useless` lists agents without whom the outputs would be the same.
+{{setting}}""",
+)
 
 ROWS_FOR_SYNTHESIS = 4
 ROUNDS_TOLD = 8
@@ -44,7 +54,7 @@ async def synthesize(search: Search) -> Trial:
         return workflow.replacing(output.id, output)
 
     try:
-        brief = f"{synthesis.brief_for(search.spec)}\n{GENERAL}"
+        brief = f"{synthesis.brief_for(search.spec)}\n{GENERAL()}"
         return Trial("synthesis", await search.ask_meta(brief, case, synthesis.single_or_team(grammar), read))
     except ModelFailure as failure:
         return Trial("synthesis", None, error=str(failure))
@@ -75,7 +85,7 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
         return Trial("refinement", _general(workflow, search, parent), parent, chosen, dropped, reason, diagnosed=rows)
 
     try:
-        return await search.ask_meta(f"{PROMPT}\n{describe.setting(spec)}", case, schema, read)
+        return await search.ask_meta(PROMPT(general=GENERAL(), setting=describe.setting(spec)), case, schema, read)
     except ModelFailure as failure:
         return Trial("refinement", None, parent, error=str(failure), diagnosed=rows)
 

@@ -11,7 +11,7 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import PROMPTS, Method, TaskContext, WorkflowSource
+from inherit_mas.evolution.context import PROMPT_VERSION, Method, TaskContext, WorkflowSource
 from inherit_mas.evolution.function_judge import JudgeFunction
 from inherit_mas.evolution.records import candidate_row
 from inherit_mas.methods.optimize.split import Row
@@ -86,7 +86,7 @@ class _RowContext(TaskContext):
         super().__init__(evaluator.gateway, spec, evaluator.source, evaluator.judge, 0, evaluator.examples, row.id)
 
     def _id(self, number: int) -> str:
-        return digest([self.gateway.ledger.run_id, self._task_id, self._round, number, PROMPTS])[:16]
+        return digest([self.gateway.ledger.run_id, self._task_id, self._round, number, PROMPT_VERSION])[:16]
 
     def _next(self, proposal: Proposal) -> Candidate:
         return Candidate(self._id(len(self.candidates)), self._round, proposal)

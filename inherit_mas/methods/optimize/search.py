@@ -11,7 +11,7 @@ from inherit_mas.core.schemas import Schema
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.team_file import WorkedExample
 from inherit_mas.core.text import as_text
-from inherit_mas.evolution.context import PROMPTS
+from inherit_mas.evolution.context import PROMPT_VERSION
 from inherit_mas.methods.optimize.budget import Budget
 from inherit_mas.methods.optimize.evaluate import Evaluator
 from inherit_mas.methods.optimize.split import Row, Split
@@ -157,7 +157,7 @@ class Search:
             raise OverBudget("the budget has no room for another step")
 
     def _id(self, round_number: int) -> str:
-        return digest([self._ledger.run_id, "team", round_number, PROMPTS])[:12]
+        return digest([self._ledger.run_id, "team", round_number, PROMPT_VERSION])[:12]
 
     def _row(self, trial: Trial) -> tables.Team:
         ran = [row for row in self.split.val if row in trial.evaluations]

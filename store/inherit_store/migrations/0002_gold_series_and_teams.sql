@@ -29,6 +29,13 @@ CREATE TABLE _private.evaluation (
     feedback VARCHAR
 );
 
+CREATE TABLE _private.preference (
+    id VARCHAR PRIMARY KEY,
+    run_id VARCHAR NOT NULL,
+    request_hash VARCHAR NOT NULL,
+    call_id VARCHAR NOT NULL
+);
+
 -- Format 1 took any count that a provider reported, and adding up an absurd one overflows.
 UPDATE _private.call SET estimated = true,
     prompt_tokens = least(greatest(prompt_tokens, 0), 1000000000),

@@ -5,16 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from experiments import study as runner
-from experiments.study_plan import read_study
 from inherit_mas.app.methods import find_method
+from inherit_mas.app.study import SHIPPED, read_study
 from inherit_mas.core.settings import Settings
-from tests.conftest import Ran
 from tests.scripted import MODEL, Fail
 
 pytestmark = pytest.mark.slow
 
-SHIPPED = sorted((Path(runner.__file__).parent / "studies").glob("*.toml"))
 STUDY = """
 title = "Two arms"
 seeds = [1, 2]
@@ -37,14 +34,10 @@ paper.quality.F1 = { team = "0.497" }
 
 
 @pytest.fixture
-def study(cli, server, capsys):
+def study(cli, server):
     def run(*arguments, text=STUDY, status=0):
         Path("study.toml").write_text(text)
-        with pytest.raises(SystemExit) as exit:
-            runner.main(["study.toml", "--model", MODEL, "--api-base", server.url, *map(str, arguments)])
-        ran = Ran(exit.value.code, *capsys.readouterr())
-        assert ran.status == status, ran.err
-        return ran
+        return cli("study", "study.toml", "--model", MODEL, "--api-base", server.url, *arguments, status=status)
 
     return run
 
@@ -93,6 +86,38 @@ def test_other_tasks_or_settings_make_other_runs(study, cli):
         assert len(cli.sql("FROM runs")) == count
 
 
+def test_an_arm_whose_code_or_prompts_changed_runs_again_and_the_others_stand(study, cli, server, monkeypatch):
+    code = """
+from inherit_mas.methods import Proposal
+async def solve(context):
+    return await context.evaluate(Proposal("first", context.single_agent))
+"""
+    Path("mine.py").write_text(code)
+    Path("mine.toml").write_text('worker_final = "Conclude."')
+    arms = 'candidates = 1, prompts = "mine.toml" }\nmine = { method = "mine.py:solve"'
+    text = STUDY.replace("seeds = [1, 2]", "").replace("candidates = 1", arms)
+
+    def again():
+        for name in [name for name in sys.modules if name.startswith("_own_")]:
+            monkeypatch.delitem(sys.modules, name)  # as in a new process
+        server.reset()
+        return study("--yes", text=text).err, len(cli.sql("FROM runs"))
+
+    assert again()[1] == again()[1] == 3
+    Path("mine.py").write_text(code.replace('"first"', '"renamed"'))
+    said, runs = again()
+    assert (said.count("its code changed"), runs, server.served) == (1, 4, 0)
+    Path("mine.toml").write_text('worker_final = "Conclude now."')
+    said, runs = again()
+    assert (said.count("its prompts changed"), runs) == (1, 5)
+    monkeypatch.setattr("inherit_mas.app.code_version._engine", lambda: "an upgrade")
+    assert again()[1] == 8
+
+
+def test_an_unknown_name_lists_the_shipped_studies(cli):
+    assert "paper-workbench" in cli("study", "paper", status=2).err
+
+
 def test_a_refusal_by_the_provider_ends_the_study_at_its_first_run(study, cli, server):
     server.script = lambda asked: Fail(401)
     study("--yes", status=1)
@@ -123,15 +148,15 @@ def test_a_price_for_a_model_that_no_arm_uses_is_refused(study):
     assert "no arm uses" in study("--yes", "--price", "misspelt=1,1", status=2).err
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_each_shipped_study_is_well_formed(path):
-    shipped = read_study(path)
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_shipped_study_is_well_formed(name):
+    shipped = read_study(name)
     for fields in shipped.arms.values():
         settings = Settings.of(**shipped.settings | fields)
         assert find_method(settings.method) and (settings.budget_usd or settings.budget_tokens)
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SHIPPED.values(), ids=lambda path: path.stem)
 def test_each_shipped_study_runs_to_its_tables(study, data, path):
     # The paper's HotpotQA questions and Wikipedia are not in the data folder, so dev questions stand in.
     text = path.read_text().replace('tasks = "paper"\ncorpus = "wikipedia.index"', "")

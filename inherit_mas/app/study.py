@@ -1,8 +1,8 @@
 """A study's file, and the runs that it asks for."""
 
 import asyncio
-import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,17 +13,18 @@ from inherit_mas.app.loader import select_tasks, wanted_ids
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.grades import graded
-from inherit_mas.core.settings import MODEL_ROLES, Settings
-from inherit_mas.core.text import as_text
-from inherit_mas.data import data_folder, read_text
+from inherit_mas.core.settings import MODEL_ROLES, Settings, same_requests
+from inherit_mas.core.task import identity
+from inherit_mas.data import data_folder, read_toml
 from inherit_mas.report.compare import find_metric
 from inherit_mas.report.summary import summarize
+from inherit_mas.runtime.ledger import Ledger
 from inherit_store import Store
+from inherit_store.journal import NoJournal
 from inherit_store.store import EVERY_ROW
 
+SHIPPED = {file.stem: file for file in sorted((Path(__file__).parent / "studies").glob("*.toml"))}
 _BUDGETS = {"budget_tokens", "budget_usd"}
-_LOGISTICS = _BUDGETS | {"concurrency", "prices", "timeout", "retries", "workers", "scheduler"}
-"""Settings that change no request, so a run is the same run whatever they are."""
 
 
 class Bench(BaseModel, extra="forbid"):
@@ -39,18 +40,18 @@ class Bench(BaseModel, extra="forbid"):
     paper: dict[Literal["quality", "cost"], dict[str, dict[str, str]]] = {}
     """The paper's figures: by table, then column, then arm."""
 
-    def origin(self) -> Origin:
+    def source(self) -> Source:
         def whole(path: Path | str) -> Path:
             return (data_folder() / Path(path).expanduser()).absolute()
 
         corpus = self.corpus if self.corpus in (None, "context", "pooled") else str(whole(self.corpus or ""))
         paper = (self.tasks or "").lower() == "paper"
-        return Origin(
-            self.name, Source(self.data and whole(self.data), corpus=corpus, domains=self.domains, paper=paper)
-        )
+        return Source(self.data and whole(self.data), corpus=corpus, domains=self.domains, paper=paper)
 
 
 class Study(BaseModel, extra="forbid"):
+    """The content of a study's file."""
+
     title: str
     seeds: list[int | None] = Field([None], min_length=1)
     settings: dict[str, Any] = {}
@@ -67,28 +68,57 @@ class Cell:
     job: Job
 
     def run_id(self, store: Store) -> str | None:
-        """The store's run of the same tasks with the same settings: a finished one, else the earliest."""
-        wanted, defaults = self.job.stored_settings(), Settings().model_dump(mode="json")
-        tasks = [[task.id, as_text(task.text)] for task in self.job.tasks]
+        """The store's run of the same tasks, settings, prompts and code: a finished one, else the earliest."""
+        return next((run_id for run_id, changed in self._similar_runs(store) if not changed), None)
+
+    def progress(self, store: Store) -> dict[str, Any]:
+        if run_id := self.run_id(store):
+            return summarize(store, run_id)
+        changed = min((changed for _, changed in self._similar_runs(store)), key=len, default=[])
+        status = f"new: its {' and '.join(changed)} changed" if changed else "new"
+        return {"run_id": None, "status": status, "completed": 0, "failed": 0}
+
+    def _similar_runs(self, store: Store) -> Iterator[tuple[str, list[str]]]:
+        """Runs of these tasks and settings, each with which of its code and its prompts were other ones."""
+        wanted, tasks = self.job.stored_settings(), [[task.id, identity(task)] for task in self.job.tasks]
         runs = "SELECT run_id, settings FROM runs WHERE status <> 'removed' ORDER BY status <> 'completed', started_at"
         its_tasks = "SELECT task_id, task FROM results WHERE run_id = ? ORDER BY position"
         for run_id, stored in store.sql(runs).rows:
-            if origin := stored.get("origin"):  # older runs also stored the options that were not given
-                origin["source"] = Source(**origin["source"]).model_dump(mode="json")
-            alike = all((defaults | stored).get(name) == wanted[name] for name in wanted.keys() - _LOGISTICS)
-            if alike and tasks == list(map(list, store.sql(its_tasks, [run_id], max_rows=EVERY_ROW).rows)):
-                return str(run_id)
-        return None
-
-    def progress(self, store: Store) -> dict[str, Any]:
-        run_id = self.run_id(store)
-        return summarize(store, run_id) if run_id else {"run_id": None, "status": "new", "completed": 0, "failed": 0}
+            is_alike = same_requests(wanted, stored | {"prompts": wanted["prompts"]})
+            is_alike &= all(stored.get(name) == wanted[name] for name in ("endpoints", "designer_digest", "origin"))
+            if is_alike and tasks == list(map(list, store.sql(its_tasks, [run_id], max_rows=EVERY_ROW).rows)):
+                yield run_id, [name for name in ("code", "prompts") if stored.get(name) != wanted[name]]
 
 
-def read_study(path: Path) -> Study:
+def spent(store: Store, cells: list[Cell], but: str | None = None) -> dict[str, float]:
+    """What the study's runs have paid, reckoned as their budgets reckon, under each budget's name."""
+    paid = dict.fromkeys(_BUDGETS, 0.0)
+    for run_id, cell in {cell.run_id(store): cell for cell in cells}.items():
+        if run_id and run_id != but:
+            (ledger := Ledger(NoJournal(), run_id)).carry_forward(store, cell.job.settings.prices)
+            paid["budget_tokens"] += ledger.spent_tokens
+            paid["budget_usd"] += ledger.spent_usd
+    return paid
+
+
+def within_ceiling(store: Store, cell: Cell, cells: list[Cell]) -> Job:
+    """The cell's job, whose budget is what the other runs have left."""
+    settings, paid = cell.job.settings, spent(store, cells, but=cell.run_id(store))
+    ceilings = {name: most for name in _BUDGETS if (most := getattr(settings, name)) is not None}
+    left = {name: type(most)(max(0, most - paid[name])) for name, most in ceilings.items()}
+    return replace(cell.job, settings=settings.model_copy(update=left))
+
+
+def read_study(name: str) -> Study:
+    """From a file, or else one of those that are shipped."""
+    path = Path(name).expanduser()
+    if not path.is_file() and not path.suffix:
+        if name.lower() not in SHIPPED:
+            raise InputError(f"there is no study {name!r}: give a .toml file, or one of {', '.join(SHIPPED)}")
+        path = SHIPPED[name.lower()]
     try:
-        study = Study.model_validate(tomllib.loads(read_text(path)))
-    except (tomllib.TOMLDecodeError, ValidationError, RecursionError) as error:
+        study = Study.model_validate(read_toml(path))
+    except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
     for label, fields in study.arms.items():
         if misplaced := sorted(fields.keys() & {*_BUDGETS, "seed"}):
@@ -110,7 +140,7 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
         raise InputError("a study needs a ceiling: set budget_usd or budget_tokens in its [settings]")
     cells = []
     for bench in study.environments:
-        environment = (origin := bench.origin()).load()
+        environment = Origin(bench.name, source := bench.source()).load()
         tasks = select_tasks(environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit)
         if bench.metric:
             grade = asyncio.run(graded(environment, tasks[0], None))
@@ -121,6 +151,7 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
                     settings = Settings.of(**shared | fields | {"seed": seed})
                     used = set(map(settings.model_for, MODEL_ROLES))
                     prices = {model: price for model, price in settings.prices.items() if model in used}
+                    origin = Origin.here(bench.name, source, settings)
                     job = Job.of(environment, tasks, settings.model_copy(update={"prices": prices}), origin)
                 except InputError as error:
                     raise InputError(f"arm {label}: {error}") from None

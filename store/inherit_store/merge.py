@@ -1,0 +1,189 @@
+"""Adding another store's runs and calls to a store.
+
+Rows are written after those that they refer to, and only where they differ. So the store is sound at every moment,
+a merge that was killed is finished by the next, and a second one writes nothing.
+"""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from inherit_store import schema
+from inherit_store.batches import Record, batches
+from inherit_store.errors import StoreError
+from inherit_store.store import EVERY_ROW, Store, locate
+
+MERGING = "merging"
+"""The status of a new run until all its rows are here. The view `runs` leaves it out."""
+
+_PAGE_ROWS = 500
+_PATIENCE = 3600
+_CALLS = "SELECT id, run_id, hash(reply, error, created_at) FROM _private.call WHERE run_id IN ({})"
+_OF_RUNS = "SELECT unnest(?::JSON::VARCHAR[])"
+
+
+@dataclass(frozen=True)
+class Merged:
+    """What one source added."""
+
+    new_runs: list[str]
+    updated_runs: list[str]
+    calls: int
+    rival_replies: int
+    """Requests to which one of its runs got another reply than the store reuses."""
+
+
+@contextmanager
+def opened_copy(path: Path, beside: Path) -> Iterator[Store]:
+    """A private copy of a source, since opening a store may change its format. Raises StoreError."""
+    if not (found := locate(path)).is_file():
+        raise StoreError(f"there is no store at {path}")
+    if beside.exists() and found.samefile(beside):
+        raise StoreError(f"{path} is the store that is being merged into: name another with --store")
+    with ExitStack() as stack:
+        try:
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="inherit-mas-merge-")), "source")
+            with schema.connect(found, read_only=True):  # refuses what is no store, or is being written
+                for suffix in (".wal", "") if Path(f"{found}.wal").exists() else ("",):
+                    shutil.copyfile(f"{found}{suffix}", f"{copy}{suffix}")
+        except OSError as error:
+            raise StoreError(f"cannot copy {path} to the temporary folder: {error.strerror}") from error
+        yield stack.enter_context(Store(copy))
+
+
+def merge(target: Store, source: Store) -> Merged:
+    """Raises StoreError, before anything is written, if a run that both have went on differently in each."""
+    with ExitStack() as claims:
+        claims.enter_context(target._link.claim("merge", f"another merge into {target.path} is going on"))
+        return _Merge(target, source).run(claims)
+
+
+class _Merge:
+    def __init__(self, target: Store, source: Store) -> None:
+        self._target, self._source = target, source
+        statuses = "SELECT id, status FROM _private.run"
+        self._ours, self._theirs = (store.sql(statuses, max_rows=EVERY_ROW).pairs() for store in (target, source))
+
+    def run(self, claims: ExitStack) -> Merged:
+        new = [run for run in self._theirs if self._ours.get(run, MERGING) == MERGING]
+        ahead = self._ahead_in_source([run for run in self._theirs if run not in new])
+        for run in ahead:
+            claims.enter_context(self._target._link.claim(run, f"run {run} is still going: merge when it has ended"))
+        self._copy("run", runs=new, key="id", but={"status": MERGING})
+        for table in ("value", "turn", "quirk"):
+            self._copy(table)
+        calls = self._copy("call", order="source_call_id IS NOT NULL")
+        self._copy("memo")
+        # A task and its winner refer to each other, so the task goes first without it.
+        self._copy("task", runs=new + ahead, but={"status": "pending", "candidate_id": None})
+        changed = [self._copy("candidate", runs=new + ahead, order="round", overwrite=True)]
+        changed += (self._copy(table, runs=new + ahead, overwrite=True) for table in ("task", "team", "evaluation"))
+        self._copy_actions()
+        rivals = self._note_preferences([run for run in new + ahead if self._theirs[run] == "completed"])
+        changed.append(self._copy("run", runs=new + ahead, key="id", overwrite=True))
+        updated = sorted({row for rows in (calls, *changed) for row in rows}.intersection(ahead))
+        listed = sorted(run for run in new if self._theirs[run] not in ("removed", MERGING))
+        return Merged(listed, updated, sum(calls.values()), rivals)
+
+    def _ahead_in_source(self, shared: Sequence[str]) -> list[str]:
+        """Those of the runs that both have, of which the source knows at least as much."""
+        ours, theirs = (self._calls_by_run(store, shared) for store in (self._target, self._source))
+        ahead = []
+        for run in shared:
+            here, there, is_removed = ours[run], theirs[run], "removed" in (self._ours[run], self._theirs[run])
+            clashes = any(there.get(call, content) != content for call, content in here.items())
+            if clashes or not (is_removed or here.keys() <= there.keys() or there.keys() <= here.keys()):
+                raise StoreError(f"run {run} went on separately in both stores: `gc` it from a copy of one of them")
+            is_behind = self._theirs[run] in ("removed", MERGING) or not here.keys() <= there.keys()
+            if not is_behind and (self._ours[run] != "completed" or self._theirs[run] == "completed"):
+                ahead.append(run)
+        return ahead
+
+    def _calls_by_run(self, store: Store, runs: Sequence[str]) -> defaultdict[str, dict[str, int]]:
+        found: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        rows = store.sql(_CALLS.format(_OF_RUNS), [_json(runs)], max_rows=EVERY_ROW, timeout=_PATIENCE).rows
+        for call, run, content in rows:
+            found[run][call] = content
+        return found
+
+    def _pages(
+        self, table: str, runs: Sequence[str] | None = None, key: str = "run_id", order: str = "0 = 0"
+    ) -> Iterator[list[Record]]:
+        """The source's rows, in the order in which they were written."""
+        where, parameters = ("true", []) if runs is None else (f"{key} IN ({_OF_RUNS})", [_json(runs)])
+        sql = f"SELECT id FROM _private.{table} WHERE {where} ORDER BY {order}, rowid"
+        ids = [name for (name,) in self._source.sql(sql, parameters, max_rows=EVERY_ROW, timeout=_PATIENCE).rows]
+        for start in range(0, len(ids), _PAGE_ROWS):
+            rows = _get(self._source, table, page := ids[start : start + _PAGE_ROWS])
+            yield [rows[name] for name in page]
+
+    def _copy(
+        self,
+        table: str,
+        *,
+        runs: Sequence[str] | None = None,
+        key: str = "run_id",
+        order: str = "0 = 0",
+        but: Record | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, int]:
+        """Write the rows that are missing and, with `overwrite`, those that differ. Counts them by run."""
+        counts: defaultdict[str, int] = defaultdict(int)
+        for page in self._pages(table, runs, key, order):
+            here = _get(self._target, table, [row["id"] for row in page])
+            wanted = [row for row in page if row["id"] not in here or (overwrite and row != here[row["id"]])]
+            self._put(table, [row | (but or {}) for row in wanted])
+            for row in wanted:
+                counts[row.get(key, "")] += 1
+        return counts
+
+    def _copy_actions(self) -> None:
+        """Of two records of one write, that stands which does most to keep it from being made again."""
+
+        def weight(row: Record) -> tuple[int, str]:
+            return ["failed", "started", "skipped", "done"].index(row["status"]), row["updated_at"]
+
+        for page in self._pages("action"):
+            here = _get(self._target, "action", [row["id"] for row in page])
+            self._put("action", [row for row in page if row["id"] not in here or weight(row) > weight(here[row["id"]])])
+
+    def _note_preferences(self, runs: Sequence[str]) -> int:
+        count = 0
+        for page in self._pages("call", runs):
+            calls = [call for call in page if call["role"] != "tool" and call["error"] is None]
+            memos = _get(self._target, "memo", [call["request_hash"] for call in calls])
+            usual = _get(self._target, "call", [memo["call_id"] for memo in memos.values()])
+            replies = {request: usual[memo["call_id"]]["reply"] for request, memo in memos.items()}
+            rivals = {
+                f"{call['run_id']}-{call['request_hash']}": {
+                    "run_id": call["run_id"],
+                    "request_hash": call["request_hash"],
+                    "call_id": call["source_call_id"] or call["id"],
+                }
+                for call in calls
+                if replies.get(call["request_hash"], call["reply"]) != call["reply"]
+            }
+            here = _get(self._target, "preference", list(rivals))
+            self._put("preference", new := [{"id": name} | row for name, row in rivals.items() if name not in here])
+            count += len(new)
+        return count
+
+    def _put(self, table: str, rows: Sequence[Record]) -> None:
+        for batch in batches((table, row) for row in rows):
+            self._target._link.put(batch)
+
+
+def _get(store: Store, table: str, ids: Sequence[str]) -> dict[str, Record]:
+    """With times as text, as they are when they come from another process."""
+    rows: dict[str, Record] = orjson.loads(orjson.dumps(store._link.get(table, ids)))
+    return rows
+
+
+def _json(ids: Sequence[str]) -> str:
+    return orjson.dumps(ids).decode()
