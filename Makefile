@@ -6,7 +6,7 @@ DEV := .venv/dev-installed
 
 STUDIES := $(basename $(notdir $(wildcard inherit_mas/app/studies/*.toml)))
 
-.PHONY: run test test-slow lint speed wheel pins $(STUDIES)
+.PHONY: run test test-slow lint docs speed wheel pins $(STUDIES)
 
 run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a second run inherits it all
 	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 2
@@ -27,6 +27,11 @@ lint: $(DEV)
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	$(BIN)/mkdocs build
+
+docs: $(DEV) ## write the generated pages, and build the manual into site/
+	$(BIN)/python -m tests.reference
+	$(BIN)/mkdocs build
 
 $(STUDIES): $(BASE) ## for example: make paper-workbench ARGS="--limit 10"
 	$(BIN)/inherit-mas study $@ $(ARGS)

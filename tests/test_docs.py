@@ -10,6 +10,7 @@ import pytest
 
 from inherit_mas.benchmarks.gsm8k.files import find_problems, read_problems
 from inherit_store import Store
+from tests.reference import GENERATED
 from tests.scripted import MODEL
 
 ROOT = Path(__file__).parent.parent
@@ -71,9 +72,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", GENERATED)
+def test_a_generated_page_is_up_to_date(name):
+    assert (ROOT / "docs" / name).read_text("utf-8") == GENERATED[name](), "run: make docs"
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == ["index.md"]
 
 
 def test_the_documented_views_and_queries_are_the_real_ones(cli):

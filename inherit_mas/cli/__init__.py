@@ -41,14 +41,16 @@ data_app.command()(data.get)
 export.app.command("store")(upkeep.export_store)
 
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
+_RELATED = "Related methods (their benchmarks are appbench, gsm8k and warpp)"
 for section, commands in {
-    _WORK: (run.run, run.solve, optimize.optimize, study.study, run.resume, apply.apply, review.review, doctor.doctor),
+    _WORK: (run.run, run.solve, optimize.optimize, study.study, run.resume, apply.apply, doctor.doctor),
     _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
     _DATA: (score.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
+    _RELATED: (review.review,),
 }.items():
     for command in commands:
         app.command(cls=Sections, rich_help_panel=section)(command)
-app.add_typer(designer.app, name="designer", rich_help_panel=_WORK)
+app.add_typer(designer.app, name="designer", rich_help_panel=_RELATED)
 app.add_typer(export.app, name="export", rich_help_panel=_DATA)
 app.add_typer(data_app, name="data", rich_help_panel=_DATA)
 

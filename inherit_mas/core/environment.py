@@ -63,7 +63,8 @@ class Environment(ABC):
     """Tool calls a node may make. The cap is per node, so adding a node leaves its peers' requests alone."""
 
     @abstractmethod
-    def tasks(self) -> Sequence[Task]: ...
+    def tasks(self) -> Sequence[Task]:
+        """Every task, each with an id of its own."""
 
     def tools(self, task: Task) -> Sequence[Tool]:
         """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap.

@@ -26,7 +26,7 @@ _WholePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absol
 
 _models = partial(setting, section="Models")
 _spending = partial(setting, section="Spending")
-_first = partial(setting, section="The first workflow")
+_related = partial(setting, section="Related methods")
 _evolution = partial(setting, section="Evolution")
 _optimizing = partial(setting, section="Optimizing")
 _sending = partial(setting, section="Sending calls")
@@ -80,15 +80,11 @@ class Settings(Declared, frozen=True):
     )
     reuse: Literal["all", "workers", "off"] = _spending("all", "Which calls may be inherited.")
 
-    workflow: Workflow | None = _first(
+    workflow: Workflow | None = _evolution(
         None, "Start from this workflow or team file. With one candidate, only run it.", kind=Path
     )
     team: TeamFile | None = None
     """The team file that `workflow` was given as, if it was."""
-    designer: _WholePath | None = _first(None, "Have this trained designer write it, with no meta call.")
-    examples: _Name | None = _first(None, "Show the meta-model that run's good lineages on similar tasks.", "RUN")
-    review: bool = _first(False, "Review it step by step before it runs.")
-
     method: str = _evolution(
         "inherit", "inherit; a baseline: react, best-of-n, evoagent, evomas or tacomas; or your own, as MODULE:NAME."
     )
@@ -105,6 +101,10 @@ class Settings(Declared, frozen=True):
     checks: bool = _evolution(True, "Check each output by code before it is judged.")
     restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
+
+    designer: _WholePath | None = _related(None, "Have this trained designer write the first workflow.")
+    examples: _Name | None = _related(None, "Show the meta-model that run's good lineages on similar tasks.", "RUN")
+    review: bool = _related(False, "Review the first workflow step by step before it runs.")
 
     val: _Share | _WholePath | None = _optimizing(
         None, "The rows that rank teams.", "FILE|FRACTION", kind=str, read=_share_or_path,

@@ -52,6 +52,7 @@ class Candidate:
     findings: Sequence[Finding] = ()
     changes: str = ""
     judgement: Judgement = field(default_factory=Judgement)
+    """The judge's `score`, `critique` and `defect`, and its `verdicts` by node."""
     written: BaseModel | None = None
     """An output that no workflow made, such as a user's plan under review."""
 

@@ -48,8 +48,7 @@ class WorkflowSource(Protocol):
 class TaskContext:
     """Evaluates and records one task's candidates. Calls are booked to the candidate that comes next.
 
-    A method of your own may use `task`, `settings`, `candidates`, `has_room`, `single_agent`, `first_proposal`,
-    `evaluate` and `ask`. The rest may change.
+    A method of your own may use the members that the Python reference lists. The rest may change.
     """
 
     def __init__(
@@ -66,9 +65,10 @@ class TaskContext:
 
         `task_id` is the task's id in the store, if that is not its own.
         """
-        self.gateway, self.spec, self.settings = gateway, spec, gateway.settings
+        self.gateway, self.spec = gateway, spec
+        self.settings = gateway.settings
         self.task = spec.task
-        """As it was given. The spec may be replaced by one whose task says more."""
+        """The task as it was given, before any procedure is added to its text."""
         self._task_id = task_id or spec.task.id
         self.source, self._judge = source, judge
         self._examples = partial(examples.shown, self.task.text) if examples else None
@@ -122,7 +122,7 @@ class TaskContext:
         return await ask(self.gateway, self._site("judge"), request, read)
 
     async def evaluate(
-        self, proposal: Proposal, *, judged: bool = True, options: ExecutionOptions = _USUAL
+        self, proposal: Proposal, *, judged: bool = True, options: ExecutionOptions | None = None
     ) -> Candidate:
         """Execute, check, judge and save. A proposal without a valid workflow only uses up its slot."""
         if problem := proposal.workflow and self.spec.grammar.problem(proposal.workflow):
@@ -130,7 +130,7 @@ class TaskContext:
         async with self._one_at_a_time:  # a candidate's place is its id
             candidate = self._next(proposal)
             if proposal.workflow:
-                nodes = await self.execute(proposal.workflow, self.spec, options)
+                nodes = await self.execute(proposal.workflow, self.spec, options or _USUAL)
                 candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
                 if self._judge:  # it costs no token, so even a method that needs no score gets one
                     candidate = replace(candidate, judgement=await judge_by_function(self._judge, self.spec, candidate))

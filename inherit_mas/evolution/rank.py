@@ -11,7 +11,7 @@ RESTART_EVERY = 5
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate:
-    """Valid first, then by score with the unscored last, then fewest warnings, then the earliest.
+    """The best candidate that ran: valid first, then by score, then fewest warnings, then the earliest.
 
     Warnings only break ties, or doing nothing would always win.
     """
@@ -22,6 +22,7 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def latest(candidates: Sequence[Candidate]) -> Candidate:
+    """The last candidate that ran."""
     return next(candidate for candidate in reversed(candidates) if candidate.completed)
 
 

@@ -29,6 +29,7 @@ class ModelRequest:
         self.results: list[str] = [message["content"] for message in self.messages if message["role"] == "tool"]
         """What this agent's tool calls have returned so far."""
         self.may_call = bool(self.tools) and body.get("tool_choice") != "none"
+        """Whether one of `tools` may be called now."""
         self.is_repair = "cannot be used" in self.messages[-1]["content"]
         self.schema: Schema | None = (body.get("response_format") or {}).get("json_schema", {}).get("schema")
         """The JSON schema of the reply, if one is asked for."""
@@ -36,6 +37,7 @@ class ModelRequest:
             self.schema = json.loads(spelled[1])
         fields = (self.schema or {}).get("properties", {})
         self.kind: Kind = next((kind for name, kind in _KIND_BY_FIELD.items() if name in fields), "worker")
+        """`synthesis`, `worker`, `judge` or `edit`."""
         self.reply: ScriptedReply | None = None
         self.tokens = 0
 

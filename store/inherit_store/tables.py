@@ -44,7 +44,9 @@ class Row(SQLModel, registry=_REGISTRY):
 
     def as_record(self) -> tuple[str, dict[str, Any]]:
         """The name of its table, and its columns."""
-        return str(self.__tablename__), self.model_dump()
+        columns = vars(self).copy()  # far quicker than `model_dump`
+        columns.pop("_sa_instance_state", None)
+        return str(self.__tablename__), columns
 
 
 @cache

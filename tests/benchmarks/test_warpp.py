@@ -9,6 +9,7 @@ from inherit_mas.benchmarks.base import Source
 from inherit_mas.benchmarks.warpp import DOWNLOADS, load
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.testing.prompts import agent_fields
 from tests.scripted import Say, agent
 
 ARMS = ("single", "split", "personalised")
@@ -336,7 +337,7 @@ def test_a_team_evolves_after_one_authentication_and_a_rerun_pays_nothing(run, c
 
     def script(asked):
         if asked.kind == "synthesis":
-            tools = asked.schema["properties"]["agents"]["items"]["properties"]["tools"]["items"]["enum"]
+            tools = agent_fields(asked)["tools"]["items"]["enum"]
             return {"agents": [agent("clerk", "Take the steps.", tools), agent("integrator", "Reply.", reads=[1])]}
         return follower(asked)
 

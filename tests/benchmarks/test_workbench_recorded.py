@@ -110,5 +110,5 @@ def test_the_manual_shows_what_the_experiment_prints(data, capsys, monkeypatch, 
     monkeypatch.setattr("sys.argv", ["plan_checks", "--data", str(data)])
     plan_checks.main()
     tables = capsys.readouterr().out.strip().split("\n\n")
-    manual = (pytestconfig.rootpath / "docs" / "workbench.md").read_text(encoding="utf-8")
+    manual = (pytestconfig.rootpath / "docs" / "results.md").read_text(encoding="utf-8")
     assert [table in manual for table in tables] == [True, True]

@@ -1,7 +1,6 @@
-"""One declaration gives a setting's flag, key, keyword and documentation. Run as a module, this rewrites the page."""
+"""One declaration gives a setting's flag, key, keyword and documentation."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,23 +14,6 @@ from inherit_mas.app.loader import built_in, own_flags
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.cli import flags
 from inherit_mas.core.settings import Settings, naming_keywords
-
-PAGE = Path(__file__).parents[2] / "docs/settings.md"
-
-
-def page_with_table():
-    rows = [["Flag", "Keyword", "Default", "Meaning"], ["---"] * 4]
-    for flag in flags.declared().values():
-        typed = f"{flag.spelled}, --no-{flag.spelled[2:]}" if flag.kind is bool else f"{flag.spelled} {flag.metavar}"
-        keyword = f"`{flag.field}`" if flag.field in Settings.model_fields else ""
-        rows.append([f"`{typed}`", keyword, flag.shown, flag.description + " Repeatable." * (flag.kind == list[str])])
-    table = "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
-    return re.sub(r"(?s)(?<=<!-- table -->\n).*(?=<!-- end -->)", lambda _: f"\n{table}\n", PAGE.read_text())
-
-
-def test_the_page_lists_what_is_declared():
-    assert "| `--budget-usd X` | `budget_usd` |" in PAGE.read_text()
-    assert PAGE.read_text() == page_with_table(), "run: python -m tests.cli.test_settings"
 
 
 def test_every_setting_has_a_flag_and_a_shared_flag_means_one_thing():
@@ -132,7 +114,3 @@ def test_an_origin_stored_with_every_environments_options_still_loads():
     assert origin.source == Source(corpus="pooled")
     assert origin.load().name == "example"
     assert TypeAdapter(Origin).dump_python(origin, mode="json")["source"]["corpus"] == "pooled"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page_with_table())

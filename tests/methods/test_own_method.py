@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,11 +7,12 @@ from inherit_mas import evolve
 from inherit_mas.methods import Proposal, best
 from inherit_mas.testing import ScriptedModel
 
-EXAMPLE = Path(__file__).parents[2] / "examples/two_opinions.py"
+PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+EXAMPLE = PAGE.partition("two_opinions.py <<'END'\n")[2].partition("END\n")[0]
 
 
 def test_it_gets_the_ledger_budgets_resume_inheritance_and_compare(cli, server, monkeypatch):
-    shutil.copy(EXAMPLE, "Mine.py")
+    Path("Mine.py").write_text(EXAMPLE)
     flags = ["--method", "Mine.py:solve", "--candidates", 3, "--option", "max_tokens=200"]
     stopped = cli.run(*flags, "--budget-tokens", 4000, status=3)
     assert 0 < server.tokens <= 4000

@@ -35,6 +35,7 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     """Whether the last node thinks in a few words before it writes the output."""
 
     def but(self, **changes: object) -> "Node":
+        """A copy with some fields changed."""
         return self.model_copy(update=changes)
 
 
@@ -47,6 +48,7 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def output(self) -> Node:
+        """The last node."""
         return self.nodes[-1]
 
     @property
@@ -67,12 +69,14 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
         return [earlier for earlier in self.nodes if earlier.id in reaching]
 
     def with_nodes(self, nodes: Iterable[Node]) -> "Workflow":
+        """A copy with other nodes."""
         return Workflow(nodes=tuple(nodes), writes=self.writes)
 
     def node(self, node_id: str) -> Node:
         return {node.id: node for node in self.nodes}[node_id]
 
     def replacing(self, node_id: str, *nodes: Node) -> "Workflow":
+        """A copy with these nodes in the place of one."""
         groups = (nodes if node.id == node_id else (node,) for node in self.nodes)
         return self.with_nodes(node for group in groups for node in group)
 
