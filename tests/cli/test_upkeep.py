@@ -9,7 +9,7 @@ from inherit_store.records import Records
 
 pytestmark = pytest.mark.slow
 
-TABLES = ("run", "task", "candidate", "action", "call", "memo", "turn", "value")
+TABLES = ("run", "task", "candidate", "action", "call", "memo", "turn", "value", "team", "evaluation")
 
 
 def counts(cli):
