@@ -62,11 +62,16 @@ def measure(nodes: list[Node], url: str, requests: int) -> list[float]:
             await request()
         await asyncio.sleep(0.05)  # litellm logs each call in the background
 
+    def blocking() -> None:
+        for _ in range(requests // BLOCKS):
+            team.run(task)
+        time.sleep(0.05)
+
     with asyncio.Runner() as loop:
         ways: list[Callable[[], object]] = [
             lambda: loop.run(CONNECTIONS.run(repeated(bare))),  # litellm has one logging task, for one loop
             lambda: loop.run(repeated(lambda: team.run_async(task))),
-            lambda: ([team.run(task) for _ in range(requests // BLOCKS)], time.sleep(0.05)),
+            blocking,
         ]
         blocks = [list(map(_cpu, ways)) for _ in range(BLOCKS + 1)][1:]  # the first warms up
     return [1000 * median(column) / (requests // BLOCKS) for column in zip(*blocks, strict=True)]

@@ -101,6 +101,7 @@ def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) ->
     from inherit_mas.app.team_file import save_team
     from inherit_mas.cli.progress import follow, print_cost
     from inherit_mas.report.optimization import optimization
+    from inherit_store.store import in_memory
 
     run_id, flag = optimizer.run_id, store_flag(store)
 
@@ -115,7 +116,7 @@ def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) ->
             print_cost(summary)
         if saved:
             (complain if json else say)(saved)
-        if saved and not json and not optimizer.store.in_memory:
+        if saved and not json and not in_memory(optimizer.store):
             say(f"\nNext:\n  inherit-mas show {run_id}{flag}    every team that was tried")
             say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
 
