@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from inherit_mas.report.lineage import parents
 from inherit_mas.report.requests import rebuilt, stored_calls, stored_values
 from inherit_store import Store
 from inherit_store.records import Records
@@ -40,6 +41,7 @@ class TaskBatch:
         # Candidates first: in a live run, those read later might lack the calls read before them.
         history = records.candidates_so_far(run_id, task_ids)
         self.candidates = {candidate.id: candidate for candidate, _ in history}
+        self.parents = parents(store, run_id, self.candidates.values())
         outputs = stored_values(store, (run["output"] for row, _ in history for run in json.loads(row.nodes)))
         self.nodes: defaultdict[str, list[NodeRun]] = defaultdict(list)
         """By task, the latest candidate's first."""

@@ -4,10 +4,6 @@ import difflib
 import json
 from typing import Any
 
-from inherit_mas.core.text import cut
-
-_DIFF_LINES = 12
-_LINE_CHARS = 200
 _WORDING = {
     "task": "the task",
     "instruction": "its instruction",
@@ -40,40 +36,36 @@ def parts_of(call: dict[str, Any]) -> dict[str, Any]:
 
 
 def prompt_of(call: dict[str, Any]) -> dict[str, Any]:
-    return {"prompt": [call["setup"].get("response_format"), *call["messages"]]}
+    """A call's messages and reply schema as one text, with the line breaks that the model saw."""
+    lines = []
+    for message in call["messages"]:
+        rest = {name: value for name, value in message.items() if name not in ("role", "content")}
+        lines += [f"[{message['role']}]", *(_text(part) for part in (message.get("content"), rest) if part)]
+    if form := call["setup"].get("response_format"):
+        lines += ["[reply schema]", _text(form)]
+    return {"prompt": "\n".join(lines)}
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"part": part, "wording": wording, "diff": _diff(before.get(part), after[part])}
-        for part, wording in _WORDING.items()
+    """Each part that differs, with its whole text `before` and `after`, and the changed lines as a `diff`."""
+    found = []
+    for part, wording in _WORDING.items():
         # As text, because the order of a schema's properties counts.
-        if part in after and json.dumps(before.get(part)) != json.dumps(after[part])
-    ]
+        if part in after and json.dumps(before.get(part)) != json.dumps(after[part]):
+            old, new = _text(before.get(part)), _text(after[part])
+            found.append({"part": part, "wording": wording, "diff": _diff(old, new), "before": old, "after": new})
+    return found
 
 
-def _diff(before: Any, after: Any) -> list[str]:
+def _diff(before: str, after: str) -> list[str]:
     """The changed lines, with `-` and `+`."""
-    old, new = _lines(before), _lines(after)
+    old, new = (text.split("\n") if text else [] for text in (before, after))
     lines: list[str] = []
     for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if change != "equal":
-            gone, come = old[start:end], new[new_start:new_end]
-            if gone and come:
-                gone[0], come[0] = _from_the_change(gone[0], come[0])
-            lines += [*(f"- {line}" for line in gone), *(f"+ {line}" for line in come)]
-    more = [f"({len(lines) - _DIFF_LINES} more lines)"] if len(lines) > _DIFF_LINES else []
-    return [cut(line, _LINE_CHARS) for line in lines[:_DIFF_LINES]] + more
+            lines += [*(f"- {line}" for line in old[start:end]), *(f"+ {line}" for line in new[new_start:new_end])]
+    return lines
 
 
-def _from_the_change(old: str, new: str) -> tuple[str, str]:
-    """Two long lines without most of their common start, so that a cut does not hide the difference."""
-    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    skip = same - _LINE_CHARS // 4
-    return (f"…{old[skip:]}", f"…{new[skip:]}") if same > _LINE_CHARS // 2 else (old, new)
-
-
-def _lines(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return value.split("\n")
-    return [line.strip() for line in json.dumps(value, indent=0, ensure_ascii=False).split("\n")]
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)

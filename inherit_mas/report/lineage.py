@@ -1,10 +1,11 @@
-"""A task's candidates, each with its nodes and what it cost."""
+"""A task's candidates: their nodes, what they cost, and how each came about."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
+from inherit_store.tables import Candidate
 
 _TASKS_AT_ONCE = 1000
 _RESULTS = "FROM results WHERE run_id = $1 AND task_id BETWEEN $2 AND $3"
@@ -24,6 +25,27 @@ SELECT c.*, coalesce(nodes, []) AS nodes, coalesce(tokens, {'spent': 0, 'inherit
 FROM candidates c LEFT JOIN cost USING (candidate_id) LEFT JOIN nodes USING (candidate_id)
 WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 ORDER BY round
 """
+_PARENT_ROUNDS = "SELECT t.round, p.round FROM teams t JOIN teams p ON p.team_id = t.parent_id WHERE t.run_id = ?"
+
+_ORIGINS = {
+    "synthesis": "The meta-model wrote this workflow from the task.",
+    "fallback": "The meta-model gave no valid workflow, so one agent with every tool ran in its place.",
+    "given": "This is what the run was given to start from.",
+    "designer": "The trained designer wrote this workflow, with no call of the meta-model.",
+    "review": "The review revised the one before into this.",
+    "restart": "The edits so far had found nothing valid or had barely moved a poor score, "
+    "so the meta-model started again with a new workflow.",
+    "stop": "The meta-model saw no edit that would help, so the task ended here and nothing more ran.",
+    "react": "One agent with every tool did the whole task.",
+    "sample": "One agent with every tool tried the task, knowing nothing of its other tries.",
+    "seed": "The method starts from this team.",
+    "merge": "The meta-model added an expert, whose report was merged into the result.",
+    "mutation": "The meta-model changed one aspect of the best team so far.",
+    "crossover": "The meta-model combined parts of the two best teams so far.",
+    "advice": "The meta-model rated each agent, and added its advice to their instructions.",
+    "reshape": "The meta-model advised each agent, and could also add, remove and rewire agents.",
+    "desk": "The task was turned away before any team worked on it.",
+}
 
 
 def task_lineage(store: Store, run_id: str, task_id: str) -> dict[str, Any]:
@@ -41,3 +63,26 @@ def task_lineages(store: Store, run_id: str, task_ids: Sequence[str]) -> list[di
         for candidate in store.sql(_CANDIDATES, span, max_rows=EVERY_ROW):
             found[candidate["task_id"]]["candidates"].append(candidate)
     return [found[task_id] for task_id in task_ids]
+
+
+def parents(store: Store, run_id: str, candidates: Collection[Candidate]) -> dict[str, str | None]:
+    """Each candidate's parent, by id. In a search, that is what the parent team made of the same row."""
+    found = {candidate.id: candidate.parent_id for candidate in candidates}
+    if of_teams := {(c.task_id, c.round): c.id for c in candidates if c.run_id == run_id and c.origin == "team"}:
+        rounds = store.sql(_PARENT_ROUNDS, [run_id]).pairs()
+        found |= {name: of_teams.get((task, rounds.get(own, -1))) for (task, own), name in of_teams.items()}
+    return found
+
+
+def explain_round(candidate: Candidate) -> str | None:
+    """How a round came about, in one sentence. None if its edit says it all."""
+    if candidate.status == "failed":
+        wanted = "a fresh workflow" if candidate.origin == "restart" else "an edit"
+        return f"The meta-model was asked for {wanted} and gave no valid one, so this round ran nothing."
+    if candidate.status == "draft" and candidate.origin != "stop":
+        if candidate.nodes != "[]" or not candidate.workflow:
+            return "Other prompts made this round, so it was set aside when the run was resumed."
+        return "This draft never ran: the review revised it into the next workflow."
+    if candidate.origin == "refinement" and not candidate.edit and candidate.dropped == "[]":
+        return "The meta-model chose to keep the workflow as it was."
+    return _ORIGINS.get(candidate.origin)

@@ -20,7 +20,11 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
     if node_id not in own:
         known = f"its nodes are {', '.join(own)}" if own else "no workflow of it was run"
         raise InputError(f"candidate {candidate_id} has no node {node_id!r}: {known}")
-    return explain(batch, own[node_id])
+    report = explain(batch, own[node_id])
+    for (run_id,) in store.sql("SELECT run_id FROM runs WHERE status = 'removed' ORDER BY run_id").rows:
+        if any(payer["run_id"] == run_id for payer in report["paid_by"]):
+            report["summary"] += f" Run {run_id} has been removed by `gc`, which kept only the calls that paid."
+    return report
 
 
 def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
@@ -28,7 +32,7 @@ def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
 
     `reason` is `inherited`, `changed`, `failed_before`, `no_fingerprint`, `simultaneous` or `first`.
     `paid_by` lists the nodes that paid for the calls it inherited. A node that changed has `compared_with`
-    and `differences`, each with a `part` and the lines of a `diff`.
+    and `differences`, each with a `part`, its text `before` and `after`, and the lines of a `diff`.
     """
     node_id, calls = node.node_id, batch.last_attempts(node)
     payers = _payers(batch, calls)
@@ -79,11 +83,11 @@ def _nearest(batch: TaskBatch, node: NodeRun) -> NodeRun | None:
         for other in batch.nodes[own.task_id]
         if other.role == node.role and (other.candidate.run_id != own.run_id or other.candidate.round < own.round)
     }
-    ancestor = own.parent_id
+    ancestor = batch.parents[own.id]
     while ancestor in batch.candidates:
         if found := earlier.get((ancestor, node.node_id)):
             return found
-        ancestor = batch.candidates[ancestor].parent_id
+        ancestor = batch.parents[ancestor]
 
     def distance(other: NodeRun) -> tuple[int, bool]:
         return sum(other.given[part] != node.given[part] for part in node.given), other.node_id != node.node_id

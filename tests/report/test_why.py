@@ -73,8 +73,9 @@ def test_a_new_instruction_shows_in_its_node_and_as_an_input_of_the_next(cli, se
     cli.run("--candidates", 1)
     server.script = team("Find the \x1b[2Jyear.")
     changed, same, reader = explained(cli, cli.run("--candidates", 1, "--meta-model", "openai/other"))
+    before, after = "Find the first fact.", "Find the \x1b[2Jyear."
     assert changed["differences"] == [
-        {"part": "instruction", "diff": ["- Find the first fact.", "+ Find the \x1b[2Jyear."]}
+        {"part": "instruction", "diff": [f"- {before}", f"+ {after}"], "before": before, "after": after}
     ]
     assert (same["reason"], parts(reader)) == ("inherited", ["input"])
     assert r"+ Find the \x1b[2Jyear." in cli("why", changed["candidate_id"], changed["node_id"]).out
