@@ -4,7 +4,7 @@ SELECT run_id, sum(spent_tokens) AS spent, sum(inherited_within_run) AS within_r
 FROM savings GROUP BY run_id ORDER BY spent DESC
 
 -- What did the latest run answer?
-SELECT task_id, output, score, metrics
+SELECT task_id, output, score AS judge_score, metrics
 FROM results WHERE run_id = (SELECT arg_max(run_id, started_at) FROM runs) ORDER BY position
 
 -- Does the judge's score rise by round?
@@ -26,8 +26,8 @@ SELECT role, count(*) AS runs, count_if(verdict <> 'useful') AS unwanted, count_
 FROM node_runs GROUP BY role ORDER BY runs DESC
 
 -- Where is the judge sure but wrong?
-SELECT run_id, task_id, candidate_id, score, critique
-FROM candidates WHERE score >= 90 AND coalesce(metrics.f1, metrics.completion)::DOUBLE = 0 LIMIT 100
+SELECT run_id, task_id, candidate_id, score AS judge_score, json_keys(metrics)[1] AS main_metric, output, critique
+FROM candidates WHERE score >= 90 AND (metrics -> '$.*')[1]::DOUBLE = 0 LIMIT 100
 
 -- Which tasks cost the most?
 SELECT run_id, task_id, sum(prompt_tokens + completion_tokens) AS tokens, sum(cost_usd) AS usd
