@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store, refuse_store_as_out
+from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store, refuse_store_as_out, store_flag
 from inherit_mas.cli.terminal import complain, say, write_out
 
 
@@ -21,9 +21,13 @@ def ui(
     import webbrowser
 
     from inherit_mas.report.viewer.server import Viewer
+    from inherit_store.store import locate
 
-    open_store(store).close()
-    with Viewer(store, port) as viewer, suppress(KeyboardInterrupt):
+    if locate(store).exists() or str(store) == ":memory:":
+        open_store(store).close()
+    else:
+        complain(f"There is no store at {store} yet. The page shows the first run when it begins.")
+    with Viewer(store, port, store_flag(store)) as viewer, suppress(KeyboardInterrupt):
         say(viewer.url)
         sys.stdout.flush()
         complain("Whoever has this address can read the store from this machine. Ctrl-C stops the viewer.")
@@ -46,5 +50,6 @@ def report(
     refuse_store_as_out(out, store)
     with open_store(store) as opened:
         run_ids = dict.fromkeys(find_run(opened, prefix) for prefix in runs or [""])
-        text = page.report(opened, list(run_ids))
+        # Only the file's name: the folders of its owner's machine do not belong in a report.
+        text = page.report(opened, list(run_ids), store_flag(store) and store_flag(Path(store.name)))
     write_out(text, out)

@@ -24,12 +24,18 @@ def is_optimization(store: Store, run_id: str) -> bool:
     return bool(store.sql("FROM runs WHERE run_id = ? AND method = ?", [run_id, METHOD]).rows)
 
 
-def optimization(store: Store, run_id: str) -> dict[str, Any]:
-    """The run's summary, its `first` and `best` team, their `gain` on the test rows, and all its `teams`."""
-    summary, teams = summarize(store, run_id), list(store.sql(_TEAMS, [run_id]))
-    [[rows, metric]] = store.sql(_SPLIT, [run_id]).rows
+def teams_of(store: Store, run_id: str) -> list[dict[str, Any]]:
+    """The run's rows of `teams` in order, each with its `change` in words and its number of `val_rows`."""
+    teams = list(store.sql(_TEAMS, [run_id]))
     for team in teams:
         team["change"] = team_change(team["origin"], team["dropped"], team["edit"] and Edit(**team["edit"]))
+    return teams
+
+
+def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The run's summary, its `first` and `best` team, their `gain` on the test rows, and all its `teams`."""
+    summary, teams = summary or summarize(store, run_id), teams_of(store, run_id)
+    [[rows, metric]] = store.sql(_SPLIT, [run_id]).rows
     report = {name: summary[name] for name in ("run_id", "status", "message", "tokens", "spent_usd")}
     report |= {"metric": metric, "rows": rows, "first": None, "best": None, "gain": None}
     if teams:
@@ -47,10 +53,16 @@ def _team(team: dict[str, Any], tested: dict[str, float], test_rows: int) -> dic
     return {"team_id": team["team_id"], "round": team["round"], "val": team["val_metric"], "test": test} | costs
 
 
+def cost_column(teams: list[dict[str, Any]]) -> str:
+    """The column by which one team is cheaper than another: dollars, if every validated team has a price."""
+    priced = all(team["usd_per_task"] for team in teams if team["status"] == "validated")
+    return "usd_per_task" if priced else "tokens_per_task"
+
+
 def _frontier(teams: list[dict[str, Any]]) -> list[str]:
     """The validated teams that no other beats on both quality and cost, the best first."""
     validated = [team for team in teams if team["status"] == "validated"]
-    cost = "usd_per_task" if all(team["usd_per_task"] for team in validated) else "tokens_per_task"
+    cost = cost_column(teams)
     kept: list[dict[str, Any]] = []
     for team in sorted(validated, key=lambda team: (-team["val_metric"], team[cost])):
         if not kept or team[cost] < kept[-1][cost]:

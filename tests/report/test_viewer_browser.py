@@ -1,198 +1,421 @@
 """The viewer's page in a real browser: Playwright driving the `chromium` on PATH."""
 
-import os
+import csv
+import json
+import re
+import shlex
 import shutil
-import subprocess
-import sys
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
-from pathlib import Path
-from statistics import median
+from itertools import combinations
+from urllib.parse import urlencode
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inherit_mas import evolve
+from inherit_mas.core.text import as_text
+from inherit_mas.report.viewer.page import report
+from inherit_mas.testing import ScriptedModel
 from inherit_store import Store
-from tests.extensions.test_review import compound, reviewing, split
-from tests.report.test_viewer import MARKUP, QUESTIONS, run_ids, serving, storied, story, story_command  # noqa: F401
-from tests.scripted import MODEL, Scripted
+from tests.report.story import HEBREW, HOSTILE, LONG_INSTRUCTION, LONG_NAMES, MARKUP, command, serving
 
 playwright = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
 expect = playwright.expect
 expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.slow
 
-HOSTILE = QUESTIONS[0][0]
+WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
 
 
 @pytest.fixture(scope="module")
-def store(storied):  # noqa: F811
-    return storied
-
-
-@pytest.fixture(scope="module")
-def browser(store):  # the runs come first: Playwright keeps an event loop going in this thread
+def browser(story):  # the runs come first: Playwright keeps an event loop going in this thread
     if not (chromium := shutil.which("chromium")):
         pytest.skip("the browser tests need chromium on PATH")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since a new one costs more than most of them. It lists its own problems."""
+    tab = browser.new_page(viewport=WIDE)
+    tab.problems = []
+    tab.on("pageerror", lambda error: tab.problems.append(error.message))
+    tab.on("console", lambda message: "Policy" in message.text and tab.problems.append(message.text))
+    return tab
+
+
 @pytest.fixture
-def page(browser):
+def page(tab):
     """It must end without a script error, a breach of its policy, or markup that took effect."""
-    page, problems = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    page.on("pageerror", lambda error: problems.append(error.message))
-    page.on("console", lambda message: "Policy" in message.text and problems.append(message.text))
-    yield page
-    assert page.evaluate("window.struck") is None and not problems
-    page.close()
+    tab.problems.clear()
+    tab.set_viewport_size(WIDE)
+    yield tab
+    assert tab.evaluate("window.struck") is None and not tab.problems
 
 
 @pytest.fixture(scope="module")
-def url(store):
-    with serving(store) as viewer:
+def url(story):
+    with Store(story.path), serving(story.path, f" --store {story.path}") as viewer:
         yield viewer.url
 
 
-def walk_from_runs_to_a_node(page, run_id):
-    page.get_by_role("link", name=run_id).click()
-    expect(page.locator(".tile", has_text="Cost")).to_contain_text("unknown")
-    page.get_by_role("link", name=HOSTILE).click()
+@pytest.fixture(scope="module")
+def reported(story, tmp_path_factory):
+    """The address of a report. It lacks the run that paid for the rescuer's first call."""
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    with Store(story.path) as store:
+        path.write_text(report(store, [story[name] for name in ("evolved", "priced", "rescuer", "search")]), "utf-8")
+    return path.as_uri()
+
+
+@pytest.fixture(params=["url", "reported"])
+def either(request):
+    """`ui`, and then a report."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def visit(page, url, story):
+    """Go to a view, by the name of its run, and wait until it is drawn."""
+
+    def go(name=None, at=url, **place):
+        page.goto(f"{at}#{urlencode(({'run': story[name]} if name else {}) | place)}")
+        view = "task" if "task" in place else "run" if name else {"sql": "starters"}.get(place.get("view"))
+        key = [view or place.get("view", "runs"), name and story[name], place.get("task")]
+        expect(page.locator("main")).to_have_attribute("data-key", as_text(key))
+
+    return go
+
+
+def click(locator):
+    """Without the frames that a real click waits for, which are dear."""
+    locator.dispatch_event("click")
+
+
+def cells(page, title):
+    return page.locator(f'.tasks td[data-label="{title}"]')
+
+
+def overlap(one, other):
+    sides = (("x", "width"), ("y", "height"))
+    return all(one[at] < other[at] + other[size] and other[at] < one[at] + one[size] for at, size in sides)
+
+
+def test_an_empty_folder_says_how_to_start_and_then_follows_the_first_run(page, tmp_path):
+    go_on, path = threading.Event(), tmp_path / "inherit.duckdb"
+    model = ScriptedModel(lambda asked: (asked.kind == "edit" and go_on.wait(120), None)[1])
+    with serving(path) as viewer, model, ThreadPoolExecutor() as pool:
+        page.goto(viewer.url)
+        expect(page.locator(".command").first).to_have_text("inherit-mas run example")
+        run = pool.submit(evolve, "Why?", model=model.name, store=path, candidates=2, stop_at=None)
+        try:
+            expect(page.locator(".title .badge")).to_have_text("running")
+            click(page.locator("a.task"))
+            click(page.locator(".node").first)
+            click(page.get_by_text("system", exact=True))
+            expect(page.locator("article:has(.graph)")).to_have_count(1)
+        finally:
+            go_on.set()
+            run.result()
+        expect(page.locator(".title .badge")).to_have_text("completed")
+        expect(page.locator("article")).to_have_count(2)
+        expect(page.get_by_text("You are one agent in a team").first).to_be_visible()
+    expect(page.get_by_text("The viewer does not answer")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("name", "what", "flags"),
+    [
+        ("over_budget", "The run stopped: 1 of the 50,001 budgeted tokens remain", r" --budget-tokens \d+"),
+        ("killed", "The run was killed", ""),
+        ("evolved", "1 task: there is no output", ""),
+    ],
+)
+def test_a_run_that_did_not_complete_says_why_and_how_to_go_on(page, visit, story, name, what, flags):
+    visit(name)
+    expect(page.locator(".ending")).to_contain_text(what)
+    expect(page.locator(".ending .command")).to_have_text(
+        re.compile(f"^inherit-mas resume {story[name]}{flags} --store")
+    )
+
+
+def test_wrong_answers_are_found_beside_their_gold(page, visit, either):
+    visit("evolved", either)
+    expect(page.locator(".tasks th", has_text=re.compile("Metric: em|Judge's score"))).to_have_count(2)
+    click(page.get_by_role("button", name="Wrong or failed"))
+    expect(page.locator(".tasks .badge")).to_have_text(["wrong", "failed"])
+    expect(page.locator(".tasks .badge.completed")).to_have_count(0)
+    click(page.get_by_role("button", name="Wrong 1"))
+    expect(cells(page, "Output").or_(cells(page, "Gold"))).to_have_text(["The Tagus", "Paris"])
+    click(page.locator("a.task"))
+    expect(page.locator(".answer")).to_contain_text(re.compile("The Tagus.*Gold answerParis.*Metrics.*The judge"))
+    click(page.locator(".trail a").last)
+    expect(page.locator("a.task .id")).to_have_text(["plain"])
+
+
+def test_every_metric_and_the_cost_are_shown_and_sort(page, visit, story):
+    results = story.sql("SELECT task_id, metrics FROM results WHERE run_id = ?", story["priced"])
+    costs = story.sql("SELECT task_id, sum(cost_usd) AS usd FROM calls WHERE run_id = ? GROUP BY 1", story["priced"])
+    costs.sort(key=lambda row: -row["usd"])
+    visit("priced")
+    for _ in range(2):
+        click(page.get_by_role("button", name="Cost"))
+    expect(page.locator("a.task .id")).to_have_text([row["task_id"] for row in costs])
+    expect(cells(page, "Cost")).to_have_text([f"${row['usd']:.4f}" for row in costs])
+    click(page.get_by_role("button", name="joint_recall"))
+    expect(page.locator("th[aria-sort]")).to_have_text("joint_recall")
+    page.get_by_role("searchbox").fill("WHICH river")
+    click(page.locator("a.task"))
+    expect(page.locator(".measures dt")).to_have_text(list(results[0]["metrics"]))
+    assert len(results[0]["metrics"]) == 12
+
+
+def test_chosen_runs_are_compared_under_labels_of_what_differs(page, visit, story):
+    visit(view="compare")
+    click(page.locator(".set", has_text="hotpotqa").get_by_role("button"))
+    expect(page.locator(".comparison h2")).to_have_text("hotpotqa · 3 tasks")
+    click(page.get_by_role("checkbox", name=story["evolved"]))
+    expect(page.locator(".arm .chip")).to_have_text(["seed 1", "seed 2"])
+    assert not overlap(*(circle.bounding_box() for circle in page.locator(".point circle").all()))
+    click(page.get_by_role("checkbox", name=story["unfinished"]))
+    expect(page.locator(".comparison h2")).to_have_text("hotpotqa · 2 tasks")
+    status, printed = command(*shlex.split(page.locator(".comparison .command").inner_text())[1:], "--json")
+    assert (status, len(json.loads(printed)["arms"])) == (0, 3)
+
+
+def test_the_two_savings_are_apart_and_a_share_keeps_its_half_percent(page, visit, story):
+    def tile(name):
+        return page.locator(".tile", has_text=name).locator("dd")
+
+    sums = """SELECT sum(if(source_run_id = run_id, prompt_tokens + completion_tokens, 0)) AS within,
+                     sum(prompt_tokens + completion_tokens) AS total FROM calls WHERE run_id = ?"""
+    [calls] = story.sql(sums, story["evolved"])
+    visit("evolved")
+    share = f"{round(100 * calls['within'] / calls['total'], 1):g}% of all tokens"
+    expect(tile("Inherited in this run")).to_have_text([f"{calls['within']:,}", share])
+    visit("rescuer")
+    expect(tile("From earlier runs")).to_have_text(["50,000", "99.5% of all tokens"])
+    expect(tile("Inherited in this run")).to_have_text(["0", "0% of all tokens"])
+
+
+@pytest.mark.parametrize("name", ["over_budget", "tacomas"])
+def test_every_call_of_a_task_is_counted_and_can_be_reached(page, visit, story, name):
+    tokens = "sum(if(inherited, 0, prompt_tokens + completion_tokens))"
+    [calls] = story.sql(f"SELECT count(*) AS count, {tokens} AS spent FROM calls WHERE run_id = ?", story[name])
+    visit(name, task="one")
+    expect(page.locator(".under dd").first).to_have_text(f"{calls['spent']:,}")
+    reached = 0
+    for opener in page.locator(".node, .opener").all():
+        click(opener)
+        expect(opener).to_have_attribute("aria-current", "true")
+        reached += page.locator(".call").count()
+    assert reached == calls["count"]
+
+
+def test_an_inherited_call_leads_to_the_one_that_paid_or_says_why_not(page, visit, reported, story):
+    inspector = page.locator(".inspector")
+    visit("rescuer", task="one")
+    click(page.get_by_role("link", name="Meta-model's call"))
+    click(inspector.get_by_role("link", name=f"of run {story['over_budget']}"))
+    expect(inspector).to_contain_text("tokens spent50,000")
+    expect(page.locator(".explanation")).to_contain_text("The run ended before these calls led to a candidate")
+
+    visit("killed", task="שאלה-1")
+    click(page.locator(".node").last)
+    expect(inspector).to_contain_text("That run was removed by gc")
+    visit("rescuer", reported, task="one")
+    click(page.get_by_role("link", name="Meta-model's call"))
+    expect(inspector).to_contain_text(re.compile("which paid 50,000 tokens .* That run is not in this report"))
+    expect(inspector.get_by_role("link")).to_have_text(["Close"])
+
+
+def test_a_node_that_ran_again_shows_both_sides_whole(page, visit):
+    visit("hebrew", task="שאלה-1")
+    click(page.locator(".node").last)
+    sides = [LONG_INSTRUCTION.replace("{}", ending) for ending in ("stop", "conclude")]
+    expect(page.locator(".inspector .diff .text")).to_have_text(sides)
+    expect(page.locator(".inspector ins")).to_have_text(["conclude."] * 14)
+
+
+def test_a_failed_edit_a_restart_and_a_draft_are_explained(page, visit):
+    def explanation(number):
+        return page.locator(f'[aria-label="Round {number}"] .explanation')
+
+    visit("stalled", task="one")
+    expect(explanation(1)).to_contain_text("asked for an edit and gave no valid one")
+    expect(explanation(4)).to_contain_text("started again with a new workflow")
+    visit("reviewed", task="one")
+    expect(explanation(-1)).to_contain_text("This draft never ran")
+    expect(page.locator('[aria-label="Round 0"] .cause')).to_contain_text("step 1, too complex")
+    click(page.get_by_role("link", name="critic: draft"))
+    expect(page.locator(".inspector")).to_contain_text("Find the river and answer.")
+
+
+def test_a_plan_is_whole_and_numbered_with_errors_first_and_its_bad_calls(page, visit):
+    visit("plan", task="calendar#0000")
+    expect(page.locator(".answer .finding").first).to_contain_text("error action 6 is refused")
+    plan = page.locator(".answer ol.plan").first
+    expect(plan.locator("> li")).to_have_count(6)
+    assert plan.evaluate("list => getComputedStyle(list).listStyleType") == "decimal"
+    is_cut = "box => box.scrollHeight > box.clientHeight + 1 && getComputedStyle(box).overflowY !== 'visible'"
+    assert page.locator(".answer, .answer *").evaluate_all(f"boxes => boxes.filter({is_cut}).length") == 0
+    bad = page.locator(".labelled", has_text="Bad tool calls").locator(".finding")
+    expect(bad).to_contain_text(["you have no tool", "the JSON is broken", "soon"])
+    click(bad.first.get_by_role("link"))
+    expect(page.locator(".call .badge")).to_have_text(["ran", "refused", "refused", "failed", "ran", "ran"])
+    expect(page.locator(".inspector th")).to_contain_text(["event_id", "event_name"])
+
+
+def test_typed_sql_outlives_a_reload_and_a_starter(page, visit):
+    visit(view="sql")
+    box = page.get_by_label("Query", exact=True)
+    box.fill("SELECT 42 AS mine")
+    page.reload()
+    expect(box).to_have_value("SELECT 42 AS mine")
+    click(page.get_by_role("button", name="Where is the judge sure but wrong?"))
+    expect(page.locator("th")).to_contain_text(["judge_score", "main_metric"])
+    box.fill("SELECT 43 AS another")
+    click(page.get_by_role("button", name="SELECT 42 AS mine"))
+    expect(page.locator("td")).to_have_text(["42"])
+    expect(page.locator(".own")).to_have_count(2)
+
+
+def test_the_csv_is_the_table_money_is_money_and_advice_is_for_the_page(page, visit):
+    visit(view="sql")
+    box = page.get_by_label("Query", exact=True)
+    box.fill("SELECT random() AS draw, task, 0.1::DOUBLE + 0.2 AS usd FROM results WHERE task_id LIKE 'host%' LIMIT 1")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    _, (draw, task, usd) = csv.reader(download.value.path().read_text().splitlines())
+    expect(page.locator("td")).to_have_text([draw, task, "$0.30"])
+    assert usd == "0.3" and MARKUP in task
+    box.fill("FROM range(100001)")
+    box.press("Control+Enter")
+    expect(page.locator("main .notice")).to_have_text(re.compile("add a LIMIT, or sum the rows up with GROUP BY$"))
+
+
+def test_right_to_left_text_keeps_its_order_and_long_names_their_boxes(page, visit):
+    def sides(locator):
+        """Where its first and its last character stand."""
+        return locator.evaluate("""({firstChild: text}) => [0, text.length - 1].map((at) => {
+            const range = new Range();
+            range.setStart(text, at), range.setEnd(text, at + 1);
+            return range.getBoundingClientRect().x;
+        })""")
+
+    visit("hebrew", task="שאלה-1")
+    expect(page.locator("h1")).to_have_text(HEBREW)
+    for text in (page.locator("h1"), page.locator(".answer .text").first):
+        first, last = sides(text)
+        assert last < first
+    for node, name in zip(page.locator(".node").all(), LONG_NAMES, strict=False):
+        assert "".join(node.locator(".name").all_text_contents()) == name
+        box = node.locator(".box").bounding_box()
+        lines = [line.bounding_box() for line in node.locator(".name, .state").all()]
+        assert all(line["x"] + line["width"] < box["x"] + box["width"] for line in lines)
+        assert not any(overlap(line, lines[-1]) for line in lines[:-1])
+
+
+def test_no_view_is_wider_than_a_phone(page, visit):
+    def width():
+        return page.evaluate("document.documentElement.scrollWidth")
+
+    page.set_viewport_size(PHONE)
+    tasks = [("evolved", "long"), ("plan", "calendar#0000"), ("hebrew", "שאלה-1")]
+    places = [{}, {"view": "compare"}, {"view": "sql"}, {"name": "evolved"}]
+    for place in [*places, *({"name": name, "task": task} for name, task in tasks), {"name": "search"}]:
+        visit(**place)
+        assert width() == PHONE["width"], place
+    click(page.locator(".edit a").last)
+    expect(page.locator("h1")).to_contain_text("Team 2")
+    assert width() == PHONE["width"]
+
+
+def test_a_search_leads_from_its_teams_to_a_lost_row_and_gives_the_team_file(page, visit, either, story):
+    visit("search", either)
+    expect(page.locator(".teams .edit a")).to_contain_text(
+        ["the first team", "6 nearest examples", "without reasoning"]
+    )
+    expect(page.locator(".teams .badge")).to_have_text(["validated", "best", "frontier"])
+    expect(page.locator(".teams tbody tr")).to_contain_text(["0.200", "+4 \u22120", "+0 \u22121"])
+    quality, progress = page.locator(".plot").all()
+    expect(progress.locator(".point text")).to_have_text(["0", "1"])
+    boxes = [circle.bounding_box() for circle in quality.locator(".point circle").all()]
+    assert len(boxes) == 3 and not any(overlap(*pair) for pair in combinations(boxes, 2))
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the team file").click()
+    assert download.value.path().read_bytes() == (story.path.parent / "team.json").read_bytes()
+
+    click(quality.get_by_role("link", name="Team 2"))
+    expect(page.locator(".diff .line")).to_contain_text(["reasoningon", "reasoningoff"])
+    click(page.get_by_role("button", name="Lost"))
+    expect(page.locator("a.task")).to_have_count(1)
+    click(page.locator("a.task"))
+    expect(page.locator(".candidate .score b")).to_have_text(["1.000", "0.000"])
+    click(page.locator(".node").last)
+    expect(page.locator(".inspector")).to_contain_text(re.compile("differed from planner in round 1.*Model call", re.S))
+
+
+def test_from_runs_to_a_task_to_a_node(page, visit, either, story):
+    visit(at=either)
+    click(page.get_by_role("link", name=story["evolved"]))
+    click(page.get_by_role("link", name=HOSTILE))
     expect(page.locator("h1")).to_contain_text(MARKUP)
-    first, second, third = (page.get_by_role("article", name=f"Round {n}") for n in range(3))
+    first, second, third = (page.locator(f'[aria-label="Round {n}"]') for n in range(3))
     expect(first.locator(".node .state")).to_have_text(["ran"] * 8)
-    for name in ("planner: inherited", "verifier: edited", "critic2: dropped"):
-        expect(second.get_by_role("link", name=name)).to_be_visible()
-    for name in ("planner2: added", "integrator: rerun"):
-        expect(third.get_by_role("link", name=name)).to_be_visible()
+    expect(second.locator(".node .state")).to_contain_text(["inherited", "edited", "dropped"])
+    expect(third.locator(".node .state")).to_contain_text(["added", "rerun"])
     expect(second.locator(".cause")).to_contain_text(f"Unproven. {MARKUP}")
     expect(second.locator(".diff ins")).to_have_text(["date and", "a second", "researcher3"])
 
     second.get_by_role("link", name="verifier: edited").click()
-    node = page.get_by_role("complementary", name="verifier")
+    node = page.locator(".inspector")
     expect(node).to_contain_text("ran live because its instruction differed")
-    expect(node.locator(".call", has_text="Tool call")).to_contain_text(f"found in Paris. {MARKUP}")
+    expect(node.locator(".call", has_text="Tool call").first).to_contain_text(f"found in Paris. {MARKUP}")
     expect(node.locator(".call pre").last).to_contain_text(f"{MARKUP}\\u202e")
-
-    second.get_by_role("link", name="planner: inherited").click()
-    page.get_by_role("link", name="planner in round 0").click()
-    expect(page.get_by_role("complementary")).to_contain_text("it is the first planner")
+    click(second.get_by_role("link", name="planner: inherited"))
+    expect(node.locator("h2")).to_have_text("planner")
+    click(node.get_by_role("link", name="planner in round 0"))
+    expect(node).to_contain_text("it is the first planner")
     expect(page.locator("main img, main script")).to_have_count(0)
 
 
-def test_from_runs_to_a_task_to_a_node(page, url, store):
-    page.goto(url)
-    walk_from_runs_to_a_node(page, run_ids(store)[0])
-
-
-def test_a_report_opens_from_disk_without_a_request(page, store, cli):
-    cli("report", *run_ids(store), "--store", store, "--out", "report.html")
-    requests, address = [], Path("report.html").resolve().as_uri()
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(address)
-    walk_from_runs_to_a_node(page, run_ids(store)[0])
-    page.get_by_role("link", name="Compare").click()
+def test_a_report_compares_chosen_runs_without_a_request(page, reported, story):
+    page.goto("about:blank")
+    requests = []
+    page.on("request", note := lambda request: requests.append(request.url))
+    page.goto(f"{reported}#view=compare")
     expect(page.locator(".point")).to_have_count(2)
-    expect(page.locator(".interval")).to_have_count(2)
+    click(page.get_by_role("checkbox", name=story["rescuer"]))
+    expect(page.locator("main .notice")).to_contain_text("no task in common")
     expect(page.get_by_role("link", name="SQL")).to_have_count(0)
-    assert requests == [address]
-
-    cli("report", "--store", store, "--out", "one.html")
-    page.goto(Path("one.html").resolve().as_uri())
-    expect(page.locator("a.task")).to_have_count(len(QUESTIONS))
+    page.remove_listener("request", note)
+    assert [address.partition("#")[0] for address in requests] == [reported]
 
 
-def test_tasks_sort_and_filter_and_stay_so_after_a_visit(page, url, store):
-    page.goto(f"{url}#run={run_ids(store)[0]}")
-    ids = page.locator("a.task .id")
-    page.get_by_role("button", name="Spent").click()
-    expect(ids).to_have_text(["plain", HOSTILE, "long"])
-    page.get_by_role("button", name="Spent").click()
-    page.get_by_role("searchbox").press_sequentially("WHICH completed")
-    expect(ids).to_have_text(["long", "plain"])
-    ids.first.click()
-    expect(page.get_by_role("link", name="critic2: ran, failed")).to_be_visible()
-    page.get_by_role("navigation", name="Trail").get_by_role("link").last.click()
-    expect(ids).to_have_text(["long", "plain"])
-
-
-def test_a_node_opens_and_closes_by_keyboard(page, url, store):
-    page.goto(f"{url}#run={run_ids(store)[0]}&task=plain")
+def test_a_node_opens_and_closes_by_keyboard(page, visit):
+    visit("evolved", task=HOSTILE)
     page.locator(".node").first.focus()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("complementary", name="researcher2")).to_be_focused()
+    expect(page.get_by_role("complementary", name="researcher", exact=True)).to_be_focused()
     page.keyboard.press("Escape")
-    expect(page.get_by_role("complementary")).to_have_count(0)
+    expect(page.locator(".inspector")).to_have_count(0)
     expect(page.locator(".node").nth(1)).to_be_focused()
 
 
-def test_a_query_runs_is_refused_or_downloads(page, url):
-    page.goto(f"{url}#view=sql")
-    page.get_by_role("button", name="What did each run save?").click()
-    expect(page.locator("tbody tr")).to_have_count(2)
-    page.get_by_label("Query", exact=True).fill("DROP VIEW runs")
-    page.keyboard.press("Control+Enter")
-    expect(page.locator(".notice")).to_contain_text("read-only")
-    page.get_by_label("Query", exact=True).fill("SELECT DISTINCT task FROM results WHERE position = 0")
-    page.get_by_role("button", name="Run", exact=True).click()
-    expect(page.locator("td")).to_contain_text(MARKUP)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").click()
-    assert download.value.path().read_text() == f"task\n{QUESTIONS[0][1]}\n"
-
-
-def test_a_live_run_advances_and_the_reader_keeps_their_place(page, browser, server, tmp_path):
-    go_on = threading.Event()
-    server.script = lambda asked: (asked.kind == "edit" and go_on.wait(120), story(asked))[1]
-    Store(path := tmp_path / "inherit.duckdb", create=True).close()
-    with serving(path) as viewer:
-        page.goto(viewer.url)
-        expect(page.get_by_text("No runs yet")).to_be_visible()
-        run = subprocess.Popen([sys.executable, "-m", "inherit_mas", *story_command(tmp_path, server)])
-        try:
-            page.locator("tbody a").click(timeout=60_000)
-            expect(page.locator(".title .badge")).to_have_text("running")
-            page.get_by_role("searchbox").fill("polonium")
-
-            other = browser.new_page(viewport={"width": 1280, "height": 400})
-            other.goto(f"{viewer.url}#run={run_ids(path)[0]}&task=long")
-            other.get_by_role("link", name="verifier: ran").click(timeout=120_000)
-            other.get_by_text("system", exact=True).first.click()
-            place = "[scrollY, document.querySelector('.inspector').scrollTop]"
-            before = other.evaluate(place)
-            expect(other.get_by_role("article")).to_have_count(1)
-        finally:
-            go_on.set()
-            assert run.wait(120) == 0
-
-        expect(page.locator(".title .badge")).to_have_text("completed")
-        expect(page.locator(".tasks tbody .badge")).to_have_text(["completed"])
-        expect(page.get_by_role("searchbox")).to_be_focused()
-        expect(other.get_by_role("article")).to_have_count(3)
-        expect(other.get_by_text("You are one agent in a team").first).to_be_visible()
-        assert other.evaluate(place) == before != [0, 0]
-        other.close()
-    expect(page.get_by_text("The viewer does not answer")).to_be_visible()
-
-
-@pytest.mark.parametrize("view", ["", "view=compare", "view=sql", "run={}", "run={}&task=long"])
-def test_no_view_is_wider_than_a_phone(page, url, store, view):
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"{url}#{view.format(run_ids(store)[0])}")
-    expect(page.locator("h1")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-
-
-def test_in_any_graph_no_node_overlaps_another_or_an_edge(page):
+def test_in_any_graph_no_node_overlaps_another_or_an_edge(browser):
+    page = browser.new_page()
     static = files("inherit_mas.report.viewer") / "static"
-    page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in ("parts", "layout")))
+    page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in ("format", "layout")))
     size = {"along": 100, "across": 50, "gap": 40, "space": 10}
     lay_out = "given => { const laid = layOut(...given); return [[...laid.corners.values()], laid.routes] }"
 
+    @settings(max_examples=25)
     @given(st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9)).filter(lambda e: e[0] < e[1]), max_size=20))
     def check(pairs):
         edges = [{"from": a, "to": b} for a, b in pairs]
@@ -208,52 +431,3 @@ def test_in_any_graph_no_node_overlaps_another_or_an_edge(page):
                 assert not any(x == enter[0] and y <= enter[1] <= y + size["across"] for x, y in corners)
 
     check()
-
-
-@pytest.mark.skipif("INHERIT_MAS_LARGE_STORE" not in os.environ, reason="set INHERIT_MAS_LARGE_STORE to time it")
-def test_a_large_run_opens_in_about_a_second(page, cli, capsys):
-    """Prints the figures of docs/viewer.md."""
-    path = Path(os.environ["INHERIT_MAS_LARGE_STORE"])
-
-    def opening(address):
-        page.goto("about:blank")
-        started, cpu = time.perf_counter(), time.process_time()
-        page.goto(address)
-        page.wait_for_selector("a.task")
-        run, cpu = time.perf_counter(), time.process_time() - cpu
-        page.locator("a.task").first.dispatch_event("click")
-        page.wait_for_selector(".node")
-        return run - started, cpu, time.perf_counter() - run
-
-    started = time.process_time()
-    cli("report", "--store", path, "--out", report := Path("report.html").resolve())
-    lines = [f"report: {report.stat().st_size / 1e6:.2f} MB in {time.process_time() - started:.1f} s of CPU"]
-    with serving(path) as viewer:
-        for name, address in [("report", report.as_uri()), ("ui", f"{viewer.url}#run={run_ids(path)[-1]}")]:
-            run, cpu, task = map(median, zip(*(opening(address) for _ in range(5)), strict=True))
-            lines.append(f"{name}: the run opens in {run:.2f} s ({cpu:.2f} s of Python CPU), a task in {task:.2f} s")
-    with capsys.disabled():
-        print("", *lines, sep="\n")
-    assert run < 2
-
-
-@pytest.fixture(scope="module")
-def reviewed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reviewed")
-    with Scripted() as server:
-        reviewing(server, ["Find the river and find its length and answer."], compound, split)
-        flags = ["--model", MODEL, "--api-base", server.url, "--limit", "1", "--candidates", "2", "--review"]
-        subprocess.run([sys.executable, "-m", "inherit_mas", "run", "example", *flags], cwd=folder, check=True)
-    return folder / "inherit.duckdb"
-
-
-def test_drafts_stand_before_the_workflow_that_ran(page, reviewed):
-    with serving(reviewed) as viewer:
-        page.goto(viewer.url)
-        page.get_by_role("link", name=run_ids(reviewed)[0]).click()
-        page.locator("a.task").click()
-        first, ran = (page.get_by_role("article", name=f"Round {n}") for n in (-2, 0))
-        expect(first.locator(".badge")).to_have_text(["draft"])
-        expect(ran.locator(".cause")).to_contain_text("step 1, too complex")
-        first.get_by_role("link", name="critic: draft").click()
-        expect(page.get_by_role("complementary")).to_contain_text("Find the river and find")

@@ -1,1 +1,1 @@
-"""The lineage viewer. `server` serves it and `page` writes it as a report; both show the data of `views`."""
+"""The viewer. `server` serves it and `page` writes it as a report. Each view has a module for its data."""

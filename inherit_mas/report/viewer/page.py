@@ -11,29 +11,35 @@ from typing import Any
 
 import orjson
 
-from inherit_mas.report.viewer import views
-from inherit_mas.report.viewer.tasks import Values, task_pages
+from inherit_mas.report.viewer import compare, runs, search, tasks
+from inherit_mas.report.viewer.scope import Scope
 from inherit_store import Store
 
 # Joined in this order. The scripts share one scope.
 _STYLES = ["base", "views", "task"]
-_SCRIPTS = ["dom", "parts", "layout", "change", "graph", "charts", "run", "task", "node", "compare", "sql", "app"]
+_SHARED = ["dom", "format", "parts", "table", "values", "tokens", "charts", "layout", "change", "graph", "node"]
+_VIEWS = ["runs", "run", "search", "team", "task", "compare", "sql"]
+_SCRIPTS = [*_SHARED, *_VIEWS, "source", "app"]
 
 
 def served_page() -> str:
     return _page({}, may_ask="'self'")
 
 
-def report(store: Store, run_ids: Sequence[str]) -> str:
-    """Tasks and values are parts of their own, so that the page opens before they are unpacked."""
-    values = Values()
-    index = {
-        "runs": views.runs(store, run_ids),
-        "run": [views.run(store, run_id) for run_id in run_ids],
-        "compare": views.compare(store, run_ids),
-    }
-    parts = {run_id: _packed(list(task_pages(store, run_id, values))) for run_id in run_ids}
-    return _page(parts | {"index": _packed(index), "values": _packed(values.texts())}, may_ask="'none'")
+def report(store: Store, run_ids: Sequence[str], store_flag: str = "") -> str:
+    """The page with these runs in it. Only its index is unpacked when it opens, and each other part when needed."""
+    scope = Scope(store, store_flag, run_ids)
+    pages = [runs.run(scope, run_id) for run_id in run_ids]
+    index = {"runs": runs.runs(scope), "run": pages, "compare": compare.comparisons(scope)}
+    parts = {"index": _packed(index)}
+    for run_id, page in zip(run_ids, pages, strict=True):
+        parts[run_id] = _packed(list(tasks.task_pages(scope, run_id)))
+        for team in page["search"]["teams"] if page["search"] else ():
+            subject = (scope, run_id, team["team_id"])
+            parts[f"team-{team['team_id']}"] = _packed(search.team(*subject))
+            if team["download"]:
+                parts[f"team-file-{team['team_id']}"] = _packed(search.team_file(*subject))
+    return _page(parts | {"values": _packed(scope.values.texts())}, may_ask="'none'")
 
 
 def _packed(data: Any) -> str:

@@ -13,13 +13,12 @@ from urllib.parse import parse_qsl
 import orjson
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.report.spreadsheet import as_csv
-from inherit_mas.report.viewer import views
+from inherit_mas.report.viewer import compare, runs, search, sql, tasks
 from inherit_mas.report.viewer.page import served_page
+from inherit_mas.report.viewer.scope import Scope
 from inherit_store import Store, StoreError
 from inherit_store.queries import MAX_QUERY_CHARS
 
-QUERY_SECONDS = 10
 _MAX_BODY_BYTES = 4 * MAX_QUERY_CHARS
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -33,14 +32,15 @@ Reply = tuple[str, bytes]
 
 
 class Viewer(ThreadingHTTPServer):
-    """It opens the store for each request alone, so that between them no run depends on this process."""
+    """The viewer's server. It opens the store for each request alone, so no run depends on it between them."""
 
-    def __init__(self, store: Path, port: int = 0) -> None:
+    def __init__(self, store: Path, port: int = 0, store_flag: str = "") -> None:
+        """The store need not exist yet. `store_flag` is what a suggested command needs in order to find it."""
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}; try another --port") from error
-        self.store = store.expanduser().resolve()
+        self.store, self._store_flag = store.expanduser().resolve(), store_flag
         # In the path and not in a cookie, which a browser would also send to other ports.
         self.token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
@@ -52,28 +52,34 @@ class Viewer(ThreadingHTTPServer):
         return self.url.replace(self.token, ticket)
 
     def answer(self, method: str, name: str, subject: Mapping[str, str], query: str) -> Reply | None:
-        run_id, task_id = subject.get("run", ""), subject.get("task", "")
+        run_id, task_id, team_id = (subject.get(part, "") for part in ("run", "task", "team"))
         match method, name:
             case "GET", "":
                 return "text/html", served_page().encode()
             case "GET", "stamp":
                 return _json(self._stamp())
             case "GET", "starters":
-                return _json(views.starters())
-        with Store(self.store) as store:
+                return _json(sql.starters())
+        # Until a run makes the store, a blank one in memory stands in, so that every view has its empty form.
+        with Store(self.store if self.store.exists() else ":memory:") as store:
+            scope = Scope(store, self._store_flag)
             match method, name:
                 case "GET", "runs":
-                    return _json(views.runs(store))
+                    return _json(runs.runs(scope))
                 case "GET", "run":
-                    return _json(views.run(store, run_id))
+                    return _json(runs.run(scope, run_id))
                 case "GET", "task":
-                    return _json(views.task(store, run_id, task_id))
+                    return _json(tasks.task(scope, run_id, task_id) | {"values": scope.values.texts()})
+                case "GET", "team":
+                    return _json(search.team(scope, run_id, team_id) | {"values": scope.values.texts()})
+                case "GET", "team-file":
+                    return _json(search.team_file(scope, run_id, team_id))
                 case "GET", "compare":
-                    return _json(views.compare(store))
+                    return _json(compare.compare(scope, subject["runs"].split(",") if "runs" in subject else None))
                 case "POST", "sql":
-                    return _json(views.result(store.sql(query, timeout=QUERY_SECONDS)))
+                    return _json(sql.result(store, query, with_csv="csv" in subject))
                 case "POST", "csv":
-                    return "text/csv", as_csv(store.sql(query, timeout=QUERY_SECONDS)).encode()
+                    return "text/csv", sql.result(store, query, with_csv=True)["csv"].encode()
         return None
 
     def _stamp(self) -> list[str]:

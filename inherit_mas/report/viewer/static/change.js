@@ -4,8 +4,11 @@ const MAX_DIFF_CELLS = 4e6;
 const SEPARATOR = /[\s,]/;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
-/** The nodes of both workflows in one order, each {key, node, before, run, state}, and the edges of both. */
-function changeOf(candidate, parent) {
+/**
+ * The nodes of both workflows in one order, each {key, node, before, run, state}, the edges of both, and the `writes`
+ * that each may plan. `idle` is the state of a node that has neither changed nor run.
+ */
+function changeOf(candidate, parent, idle = "draft") {
   const [now, earlier] = [candidate.workflow.nodes, parent?.workflow?.nodes ?? []];
   // One round can drop a node and give its id to a new one.
   const gone = (id) => candidate.dropped.includes(id) || !now.some((node) => node.id === id);
@@ -15,7 +18,7 @@ function changeOf(candidate, parent) {
     const before = gone(node.id) ? undefined : earlier.find((other) => other.id === node.id);
     const run = candidate.nodes.find((other) => other.node_id === node.id);
     const change = before ? !same(before, node) && "edited" : earlier.length > 0 && "added";
-    const fate = !run ? "draft" : run.inherited ? "inherited" : before && parent.nodes.length ? "rerun" : "ran";
+    const fate = !run ? idle : run.inherited ? "inherited" : before && parent.nodes.length ? "rerun" : "ran";
     return { key: keyOf(node.id), node, before, run, state: change || fate };
   });
   const place = (key) => nodes.findIndex((item) => item.key === key);
@@ -31,32 +34,49 @@ function changeOf(candidate, parent) {
     ...past.filter((e) => !among(present, e) && place(e.from) < place(e.to)).map((e) => ({ ...e, state: "dropped" })),
     ...present.map((e) => ({ ...e, state: earlier.length && !among(past, e) ? "added" : "kept" })),
   ];
-  return { nodes, edges };
+  return { nodes, edges, writes: [parent?.workflow ?? candidate.workflow, candidate.workflow].map(({ writes }) => writes?.join(", ") || "any") };
 }
 
-const FIELDS = { role: "role", instruction: "instruction", inputs: "reads", tools: "tools" };
+const FIELDS = { role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning" };
+
+function spelled(node, field) {
+  if (field === "reasoning") return node.reasoning === false ? "off" : "on";
+  if (field === "examples" && node.examples) return `${node.examples.count} ${node.examples.pick}`;
+  return [node[field]].flat().join(", ") || (field === "model" ? "(the run's)" : "(none)");
+}
+
+const diffLine = (tag, name, content) =>
+  h("div.line", { class: tag }, h("span.sign", tag === "ins" ? "+" : "−"), h("span.field", name), h("span.text", content));
 
 function diff(change) {
-  const spelled = (node, field) => [node[field]].flat().join(", ") || "(none)";
-  const line = (tag, field, content) =>
-    h("div.line", { class: tag }, h("span.sign", tag === "ins" ? "+" : "−"), h("span.field", FIELDS[field]), h("span.text", content));
+  const pair = (name, before, after) => before !== after && markWords(before, after).map((text, side) => diffLine(side ? "ins" : "del", name, text));
   const lines = ({ node, before, state }) =>
-    Object.keys(FIELDS).map((field) => {
-      if (state === "dropped") return field === "instruction" && line("del", field, node[field]);
-      if (state === "added") return node[field].length > 0 && node[field] !== node.id && line("ins", field, spelled(node, field));
-      if (same(before[field], node[field])) return null;
-      const [removed, inserted] = markWords(spelled(before, field), spelled(node, field));
-      return [line("del", field, removed), line("ins", field, inserted)];
+    Object.entries(FIELDS).map(([field, name]) => {
+      const text = spelled(node, field);
+      if (state === "dropped") return field === "instruction" && diffLine("del", name, text);
+      if (state === "added") return text !== spelled({}, field) && text !== node.id && diffLine("ins", name, text);
+      return pair(name, spelled(before, field), text);
     });
   const changed = change.nodes.filter(({ state }) => ["edited", "added", "dropped"].includes(state));
-  if (!changed.length) return h("p.quiet", "The workflow is unchanged.");
-  return h("div.diff", { tabindex: 0 }, changed.map((item) => [h("div.hunk", badge(item.state), h("b", item.node.id)), lines(item)]));
+  const writes = pair("may plan", ...change.writes);
+  if (!changed.length && !writes) return h("p.quiet", "The workflow is unchanged.");
+  return h("div.diff", { tabindex: 0 }, changed.map((item) => [h("div.hunk", badge(item.state), h("b", words(item.node.id))), lines(item)]), writes);
 }
 
 /** Both texts, with the words outside their longest common subsequence marked. */
 function markWords(before, after) {
   const [a, b] = [before, after].map((text) => text.match(/[^\s,]+|[\s,]+/g) ?? []);
-  if (a.length * b.length > MAX_DIFF_CELLS) return [before, after];
+  // Long texts mostly differ in one place, so their common start and end are passed over.
+  let [start, aEnd, bEnd] = [0, a.length, b.length];
+  while (start < Math.min(aEnd, bEnd) && a[start] === b[start]) start++;
+  while (Math.min(aEnd, bEnd) > start && a[aEnd - 1] === b[bEnd - 1]) [aEnd, bEnd] = [aEnd - 1, bEnd - 1];
+  const [removed, inserted] = unshared(a.slice(start, aEnd), b.slice(start, bEnd));
+  return [marked("del", a, (at) => removed.has(at - start)), marked("ins", b, (at) => inserted.has(at - start))];
+}
+
+/** The places in each list that are outside their longest common subsequence. Of very long lists, all. */
+function unshared(a, b) {
+  if (a.length * b.length > MAX_DIFF_CELLS) return [new Set(a.keys()), new Set(b.keys())];
   const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
   for (let i = a.length - 1; i >= 0; i--) {
     for (let j = b.length - 1; j >= 0; j--) {
@@ -69,14 +89,14 @@ function markWords(before, after) {
     else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) removed.add(i++);
     else inserted.add(j++);
   }
-  return [marked("del", a, removed), marked("ins", b, inserted)];
+  return [removed, inserted];
 }
 
 /** Neighbouring words that changed share one mark, with what separates them. */
-function marked(tag, pieces, changed) {
+function marked(tag, pieces, hasChanged) {
   const runs = [];
   pieces.forEach((piece, at) => {
-    const isNew = SEPARATOR.test(piece) ? changed.has(at - 1) && changed.has(at + 1) : changed.has(at);
+    const isNew = SEPARATOR.test(piece) ? hasChanged(at - 1) && hasChanged(at + 1) : hasChanged(at);
     if (runs.at(-1)?.isNew === isNew) runs.at(-1).text += piece;
     else runs.push({ isNew, text: piece });
   });

@@ -1,90 +1,70 @@
-// The three charts. Every figure in them is also there as text.
+// Frames and markers for charts. Every figure in a chart is also on its page as text.
 
-const PLOT = { left: 44, right: 24, top: 22, bottom: 40 };
+const PLOT = { left: 48, right: 24, top: 26, bottom: 42 };
+const MARKER = 9;
 
-/** Round values from zero to at least `most`. */
-function ticks(most) {
-  const power = 10 ** Math.floor(Math.log10((most || 1) / 4));
-  const step = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power * 5 >= (most || 1));
-  return Array.from({ length: Math.ceil((most || 1) / step - 1e-9) + 1 }, (_, index) => +(index * step).toPrecision(6));
+/** Round values that span all of `values`. */
+function ticks(values) {
+  const [least, top] = [Math.min(...values), Math.max(...values)];
+  const span = top - least || Math.abs(top) || 1;
+  const power = 10 ** Math.floor(Math.log10(span / 4));
+  const step = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power * 5 >= span);
+  const [first, last] = [Math.floor(least / step + 1e-9), Math.ceil(top / step - 1e-9)];
+  const start = first === last && first > 0 ? first - 1 : first;
+  return Array.from({ length: Math.max(1, last - start) + 1 }, (_, index) => +((start + index) * step).toPrecision(6));
 }
 
-/** A frame with a grid. `draw(x, y)` fills it; x takes a fraction of the width, y a value. */
-function plot(label, { width, height }, marks, draw) {
-  const x = (fraction) => PLOT.left + fraction * (width - PLOT.left - PLOT.right);
-  const y = (value) => PLOT.top + ((marks.at(-1) - value) / (marks.at(-1) - marks[0])) * (height - PLOT.top - PLOT.bottom);
-  return svg("svg.plot", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": plain(label) },
-    marks.map((mark) => [
-      svg("line.grid", { x1: x(0), x2: x(1), y1: y(mark), y2: y(mark) }),
-      svg("text.minor", { x: x(0) - 8, y: y(mark) + 4, "text-anchor": "end" }, mark),
+/** A frame with a grid. Each axis is {name, marks, format}, and `draw(x, y)` fills it from functions of a value. */
+function plot(across, up, { width, height }, draw) {
+  const [right, floor] = [(NARROW.matches ? 340 : width) - PLOT.right, height - PLOT.bottom];
+  const scale = ({ marks, range = [marks[0], marks.at(-1)] }, from, to) => (value) =>
+    from + ((value - range[0]) / (range[1] - range[0])) * (to - from);
+  const [x, y] = [scale(across, PLOT.left, right), scale(up, floor, PLOT.top)];
+  const label = (at, text, anchor = "middle") => svg("text.minor", { x: at[0], y: at[1], "text-anchor": anchor }, text);
+  return svg("svg.plot", { viewBox: `0 0 ${right + PLOT.right} ${height}`, role: "group", "aria-label": plain(`${up.name} against ${across.name}`) },
+    up.marks.map((mark) => [
+      svg("line.grid", { x1: PLOT.left, x2: right, y1: y(mark), y2: y(mark) }), label([PLOT.left - 12, y(mark) + 4], mark, "end"),
     ]),
-    draw(x, y));
+    across.marks.map((mark) => label([x(mark), floor + 20], (across.format ?? brief)(mark))),
+    label([(PLOT.left + right) / 2, floor + 37], across.name),
+    label([0, PLOT.top - 15], up.name, "start"),
+    draw(x, y, (at) => at[0] >= PLOT.left && at[0] <= right + MARKER && at[1] >= MARKER && at[1] <= floor));
 }
 
-function scoreByRound(rounds, metric) {
-  const series = { score: "this round", best: "best so far" };
-  const chart = plot("Mean judge's score by round", { width: NARROW.matches ? 340 : 560, height: 160 }, [0, 50, 100], (x, y) => {
-    const at = (index) => x((index + 0.5) / rounds.length);
-    const line = (name) => {
-      const points = rounds.flatMap((row, index) => (row[name] == null ? [] : [[at(index), y(row[name])]]));
-      return svg("g.series", { class: name },
-        svg("polyline", { points: points.join(" ") }), points.map(([cx, cy]) => svg("circle", { cx, cy, r: 3.5 })));
-    };
-    const every = Math.ceil(rounds.length / 12);
+/** A line through points [x, y] that keeps its height until the next. */
+const stairs = (points) => svg("path.stairs", { d: points.map(([x, y], index) => (index ? `H${x}V${y}` : `M${x},${y}`)).join("") });
+
+/**
+ * A numbered marker for each point {at, label, title, href, class}, or a dot for one without a label. A marker that
+ * would cover another point steps aside to the nearest free place that `fits`, and a line leads to its own.
+ */
+function markers(points, fits) {
+  const placed = [];
+  const clear = (at, others, room) => others.every((other) => Math.hypot(at[0] - other[0], at[1] - other[1]) >= room);
+  const placeOf = (point) => {
+    const others = points.filter((other) => other !== point).map((other) => other.at);
+    const isFree = (at) => clear(at, others, MARKER + 5) && clear(at, placed, 2 * MARKER + 2);
+    if (isFree(point.at)) return point.at;
+    for (let ring = 1; ring <= 10; ring++) {
+      for (let step = 0; step < 8 * ring; step++) {
+        const [angle, radius] = [Math.PI * (step / (4 * ring) - 0.75), (2 * MARKER + 4) * ring];
+        const at = [point.at[0] + radius * Math.cos(angle), point.at[1] + radius * Math.sin(angle)];
+        if (fits(at) && isFree(at)) return at;
+      }
+    }
+    return point.at;
+  };
+  const layers = points.map((point) => {
+    const { at, label, title, href } = point;
+    const dot = svg("a.dot", { href, class: point.class, "aria-label": plain(title) }, svg("title", title), svg("circle", { cx: at[0], cy: at[1], r: 3.5 }));
+    if (label == null) return [dot];
+    placed.push(placeOf(point));
+    const own = placed.at(-1);
     return [
-      Object.keys(series).map(line),
-      rounds.map((row, index) => index % every === 0 && svg("text.minor", { x: at(index), y: y(0) + 16, "text-anchor": "middle" }, row.round)),
-      svg("text.minor", { x: x(0.5), y: y(0) + 32, "text-anchor": "middle" }, "round"),
+      own !== at && [svg("path.leader", { d: `M${at}L${own}` }), dot],
+      svg("a.point", { href, class: point.class, "aria-label": plain(title) },
+        svg("title", title), svg("circle", { cx: own[0], cy: own[1], r: MARKER }), svg("text", { x: own[0], y: own[1] + 3.8, "text-anchor": "middle" }, label)),
     ];
   });
-  const columns = [
-    { title: "Round", cell: (row) => row.round },
-    { title: "Tasks", class: "number", cell: (row) => count(row.tasks) },
-    ...Object.entries(series).map(([name, title]) => ({
-      title: h("span.key", { class: name }, title), class: "number", cell: (row) => fixed(row[name], 1),
-    })),
-    metric && { title: metric, class: "number", cell: (row) => fixed(row.metric) },
-  ];
-  return h("div.rounds", chart, table(columns.filter(Boolean), rounds));
-}
-
-/** Spent is solid and inherited is hatched, on a scale of `most`. */
-const tokenBar = (spent, inherited, most = spent + inherited) =>
-  h("span.bar", { "aria-hidden": "true" },
-    h("span.spent", { style: `width: ${(100 * spent) / (most || 1)}%` }),
-    h("span.kept", { style: `width: ${(100 * inherited) / (most || 1)}%` }));
-
-/** Rows of the audit, grouped by `key`. */
-function tokensBy(key, rows) {
-  const inherited = (row) => row.inherited_within_run + row.inherited_from_earlier_runs;
-  const most = Math.max(...rows.map((row) => row.spent_tokens + inherited(row)));
-  return table([
-    { title: key[0].toUpperCase() + key.slice(1), class: "first", cell: (row) => row[key] },
-    { title: "", class: "wide", cell: (row) => tokenBar(row.spent_tokens, inherited(row), most) },
-    { title: h("span.key.spent", "spent"), class: "number", cell: (row) => count(row.spent_tokens) },
-    { title: h("span.key.kept", "inherited"), class: "number", cell: (row) => count(inherited(row)) },
-  ], rows);
-}
-
-/** Each point is {label, tokens, quality}, and those two are {mean, low, high}. */
-function qualityAgainstTokens(points, metric) {
-  const across = ticks(Math.max(...points.map((point) => point.tokens.high)));
-  const lowest = Math.min(...points.map((point) => point.quality.low));
-  const below = lowest < 0 ? [-ticks(-lowest).at(-1)] : [];
-  const marks = [...below, ...ticks(Math.max(0, ...points.map((point) => point.quality.high)))];
-  return plot(`${metric} against tokens a task`, { width: NARROW.matches ? 380 : 760, height: 320 }, marks, (x, y) => {
-    const at = (tokens) => x(tokens / across.at(-1));
-    const floor = y(marks[0]);
-    return [
-      across.map((mark) => svg("text.minor", { x: at(mark), y: floor + 20, "text-anchor": "middle" }, brief(mark))),
-      svg("text.minor", { x: x(0.5), y: floor + 36, "text-anchor": "middle" }, "tokens a task"),
-      svg("text.minor", { x: x(0), y: PLOT.top - 7 }, metric),
-      points.map(({ tokens, quality }) => svg("path.interval", {
-        d: `M${at(tokens.low)},${y(quality.mean)}H${at(tokens.high)}M${at(tokens.mean)},${y(quality.low)}V${y(quality.high)}`,
-      })),
-      points.map(({ label, tokens, quality }) =>
-        svg("g.point", { transform: `translate(${at(tokens.mean)},${y(quality.mean)})` },
-          svg("circle", { r: 9 }), svg("text", { y: 3.8, "text-anchor": "middle" }, label))),
-    ];
-  });
+  return [layers.map(([under]) => under), layers.map(([, over]) => over)];
 }

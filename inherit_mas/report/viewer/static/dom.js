@@ -46,6 +46,7 @@ function morph(old, fresh) {
     else if (name === "style") old.style.cssText = fresh.style.cssText;
     else old.setAttribute(name, value);
   }
+  if (old.type === "checkbox") old.checked = fresh.checked;
   for (const name in { ...old.handlers, ...fresh.handlers }) old[name] = fresh.handlers[name];
   old.handlers = fresh.handlers;
   const [before, after] = [[...old.childNodes], [...fresh.childNodes]];

@@ -1,16 +1,18 @@
 // A workflow as a picture: left to right, or top to bottom on a narrow screen.
 
 const NARROW = matchMedia("(max-width: 720px)");
-const BOX = { width: 144, height: 50, margin: 12 };
+const BOX = { width: 150, padding: 10, line: 16, margin: 12 };
+const NAME_FONT = "600 13px Inter, system-ui, sans-serif";
+const RULER = document.createElement("canvas").getContext("2d");
 const ARROW = 6;
 const SMALLEST_SCALE = 0.72;
 
 /** `opener(item)` gives a node's {href, tokens, current}. */
 function graph(change, opener) {
   const down = NARROW.matches;
-  const size = down
-    ? { along: BOX.height, across: BOX.width, gap: 38, space: 12 }
-    : { along: BOX.width, across: BOX.height, gap: 44, space: 18 };
+  const items = change.nodes.map((item) => ({ ...item, name: wrapped(plain(item.node.id)), extras: extrasOf(item.node) }));
+  const tall = 34 + BOX.line * Math.max(...items.map(({ name, extras }) => name.length + Boolean(extras)));
+  const size = down ? { along: tall, across: BOX.width, gap: 38, space: 12 } : { along: BOX.width, across: tall, gap: 44, space: 18 };
   const xy = ([along, across]) => (down ? [across, along] : [along, across]);
   const { extent, corners, routes } = layOut(change.nodes.map((item) => item.key), change.edges, size);
   const [width, height] = xy(extent).map((length) => length + 2 * BOX.margin);
@@ -31,28 +33,41 @@ function graph(change, opener) {
   return h("div.graph", { style: `flex-basis: ${width + 24}px` },
     svg("svg", { viewBox: `${-BOX.margin} ${-BOX.margin} ${width} ${height}`, style, role: "group", "aria-label": "Workflow" },
       routes.map(edge),
-      change.nodes.map((item) => nodeBox(item, xy(corners.get(item.key)), opener(item)))));
+      items.map((item) => nodeBox(item, xy(corners.get(item.key)), tall, opener(item)))));
 }
 
-function nodeBox({ node, run, state }, corner, { href, tokens, current }) {
+/** A name as lines that fit a box, broken after a space, dash or underscore where it has one. */
+function wrapped(name) {
+  RULER.font = NAME_FONT;
+  const fits = (text) => RULER.measureText(text).width <= BOX.width - 2 * BOX.padding;
+  const lines = [""];
+  for (const piece of name.split(/(?<=[\s_-])/).flatMap((word) => (fits(word) ? [word] : [...word]))) {
+    if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
+    else lines.push(piece);
+  }
+  return lines;
+}
+
+const extrasOf = ({ tools, examples }) =>
+  [tools.length > 0 && plural(tools.length, "tool"), examples && plural(examples.count, "example")].filter(Boolean).join(", ");
+
+function nodeBox({ node, name, extras, run, state }, corner, height, { href, tokens, current }) {
   const flag = run?.error ? "failed" : run?.verdict !== "useful" && run?.verdict;
   const reads = node.inputs.length ? `, reads ${node.inputs.join(", ")}` : "";
   const label = `${node.id}: ${[state, flag].filter(Boolean).join(", ")}${reads}`;
-  const tools = node.tools.length > 0 && plural(node.tools.length, "tool");
   // An edited or added node may still be inherited, if its requests were made before.
   const cost = run && (run.inherited && state !== "inherited" ? "inherited" : `${brief(tokens)} tok`);
-  const right = { x: BOX.width - 10, "text-anchor": "end" };
+  const line = (index) => ({ x: BOX.padding, y: 20 + index * BOX.line });
   return svg("g", { transform: `translate(${corner})` },
     svg("a.node", { class: state, href, "aria-label": plain(label), "aria-current": current && "true" },
       svg("title", `${label}\n${shorten(node.instruction, 400)}`),
-      svg("rect.ring", { x: -4, y: -4, width: BOX.width + 8, height: BOX.height + 8, rx: 11 }),
-      svg("rect.box", { width: BOX.width, height: BOX.height, rx: 8 }),
-      svg("svg", { width: BOX.width - (tools ? 48 : 8), height: 26 }, // clips a name of wide letters
-        svg("text.name", { x: 10, y: 20 }, shorten(node.id, tools ? 12 : 17))),
-      svg("text.minor", { ...right, y: 20 }, tools),
-      icon(state, { x: 9, y: 29 }),
-      svg("text.state", { x: 25, y: 39 }, state),
-      svg("text.minor", { ...right, y: 39 }, cost),
+      svg("rect.ring", { x: -4, y: -4, width: BOX.width + 8, height: height + 8, rx: 11 }),
+      svg("rect.box", { width: BOX.width, height, rx: 8 }),
+      name.map((text, index) => svg("text.name", line(index), text)),
+      svg("text.minor", line(name.length), extras),
+      icon(state, { x: 9, y: height - 21 }),
+      svg("text.state", { x: 25, y: height - 11 }, state),
+      svg("text.minor", { x: BOX.width - BOX.padding, y: height - 11, "text-anchor": "end" }, cost),
       flag && svg("g.flag",
         svg("rect", { x: BOX.width - 62, y: -8, width: 54, height: 14, rx: 7 }),
         svg("text", { x: BOX.width - 35, y: 2.5, "text-anchor": "middle" }, flag))));

@@ -1,23 +1,4 @@
-// Formats and small pieces that every view uses.
-
-const count = (n) => n.toLocaleString("en-US");
-const brief = (n) => n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
-const fixed = (n, digits = 3) => (n == null ? "–" : n.toFixed(digits));
-const score = (n) => (n == null ? "–" : String(+n.toFixed(1)));
-const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
-const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
-const shorten = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
-const moment = (stamp) => `${stamp.slice(0, 16)} UTC`;
-
-function dollars(usd) {
-  if (usd == null) return "unknown";
-  if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return usd.toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits: usd > 0 && usd < 1 ? 4 : 2 });
-}
-
-/** The address of a view: link({run, task, candidate, node}). */
-const link = (place) => `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value != null && value !== ""))}`;
+// Small pieces that every view uses.
 
 const ICONS = {
   inherited: "M2 2v3a3 3 0 0 0 3 3h5M7.5 5.5 10 8l-2.5 2.5",
@@ -30,40 +11,44 @@ const ICONS = {
   completed: "M2 6.5 5 9.5l5-7",
   stopped: "M4 2.5v7M8 2.5v7",
   pending: "M2.5 6h.1M6 6h.1M9.5 6h.1",
+  partly: "M2 7.5c1.3-3 2.7-3 4-1.5s2.7 1.5 4-1.5",
   returned: "m6 1.5 1.4 3 3.1.4-2.3 2.2.6 3.2L6 8.7l-2.8 1.6.6-3.2L1.5 4.9l3.1-.4z",
 };
-const LIKE = { running: "ran", killed: "failed", invalid: "failed", removed: "dropped", draft: "pending" };
+/** A state with no sign and colour of its own takes those of one that is like it. */
+const LIKE = {
+  running: "ran", killed: "failed", invalid: "failed", removed: "dropped", draft: "pending", kept: "pending",
+  right: "completed", wrong: "dropped", "partly right": "partly", won: "completed", lost: "dropped", refused: "failed",
+  validated: "completed", raced_out: "pending", rejected: "dropped", unfinished: "stopped", best: "returned", frontier: "returned",
+};
+const toneOf = (state) => LIKE[state] ?? (state in ICONS ? state : "pending");
 
 const icon = (state, at = {}) =>
   svg("svg.icon", { viewBox: "0 0 12 12", width: 12, height: 12, "aria-hidden": "true", ...at },
-    svg("path", { d: ICONS[LIKE[state] ?? state] }));
+    svg("path", { d: ICONS[toneOf(state)] }));
 
 /** A state is always a colour, a sign and a word together. */
-const badge = (state, text = state) => h("span.badge", { class: state }, icon(state), text);
+const badge = (state, text = state.replace("_", " ")) => h("span.badge", { class: toneOf(state) }, icon(state), text);
 
-const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+/** A user's or a model's words. They keep their own direction, whatever stands around them. */
+const words = (text) => h("span.text", text);
+const prose = (text) => h("p.text.prose", text);
+const said = (label, text) => h("p.prose", h("b", label), " ", words(text));
+const finding = (severity, message, label = severity) => h("p.finding", { class: severity }, h("b", label), " ", words(message));
+
+const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 const tile = (name, value, note) => h("div.tile", h("dt", name), h("dd", value), h("dd.quiet", note));
 const panel = (title, ...content) => h("section.panel", h("h2", title), content);
 const fold = (summary, content, open = false) => h("details", { open: open && "" }, h("summary", summary), content);
 const verbatim = (text) => h("pre", { tabindex: 0 }, text);
 const labelled = (title, ...content) => h("section.labelled", h("h3", title), content);
 const scroller = (...content) => h("div.scroll", { tabindex: 0 }, content);
+/** One click selects all of it. */
+const command = (text) => h("code.command", text);
+const runLink = (run) => h("a.id", { href: link({ run }) }, run);
 
-/** A column is {title, cell(row), class, sorted}. */
-const table = (columns, rows) =>
-  scroller(h("table",
-    h("thead", h("tr", columns.map((c) => h("th", { scope: "col", class: c.class, "aria-sort": c.sorted }, c.title)))),
-    h("tbody", rows.map((row) => h("tr", columns.map((c) => h("td", { class: c.class }, c.cell(row))))))));
-
-/** JSON data as nested names and values. */
-function structure(value) {
-  if (value === null || typeof value !== "object") return h("span.text", String(value));
-  if (!Object.keys(value).length) return h("span.quiet", "none");
-  const inline = (item) => (item?.constructor === Object ? facts(Object.entries(item).map(([name, v]) => [name, structure(v)])) : structure(item));
-  if (Array.isArray(value)) return h("ol.structure", value.map((item) => h("li", inline(item))));
-  return h("dl.structure", Object.entries(value).map(([name, item]) => [h("dt", name), h("dd", structure(item))]));
+/** Hand the browser a file to save. */
+function save(name, text) {
+  const href = URL.createObjectURL(new Blob([text]));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
-
-/** JSON text from a model or tool. Long ids keep their digits, which a double would round. */
-const parseExactly = (text) =>
-  JSON.parse(text, (_, value, found) => (Math.abs(value) > 2 ** 53 && typeof value === "number" ? found?.source ?? value : value));

@@ -1,99 +1,101 @@
-// The list of runs, and one run.
+// One run: how it ended, what it scored and cost, and its tasks.
 
-const PAGE_ROWS = 100;
-const headline = (metrics) => Object.entries(metrics ?? {})[0] ?? [];
+const isWrong = (task) => task.outcome === "wrong" || task.outcome === "partly right";
+const hasFailed = (task) => task.outcome === "failed" || task.outcome === "invalid";
 
-function runsView({ runs }) {
-  if (!runs.length) return h("p.empty", "No runs yet. Start one with ", h("code", "inherit-mas run example"), " and it appears here.");
-  const quality = ([name, value]) => [name && h("span.quiet", `${name} `), fixed(value)];
-  return [
-    h("header.title", h("h1", "Runs")),
-    h("section.panel.flush", table([
-      { title: "Run", cell: (run) => h("a.id", { href: link({ run: run.run_id }) }, run.run_id) },
-      { title: "Environment", cell: (run) => run.environment },
-      { title: "Method", cell: (run) => run.method },
-      { title: "Model", cell: (run) => run.model },
-      { title: "Status", cell: (run) => badge(run.status) },
-      { title: "Tasks", class: "number", cell: (run) => `${count(run.completed)} / ${count(run.tasks)}` },
-      { title: "Metric", class: "number", cell: (run) => quality(headline(run.metrics)) },
-      { title: "Spent", class: "number", cell: (run) => count(run.tokens.spent) },
-      { title: "Inherited", class: "number", cell: (run) => count(run.tokens.inherited) },
-      { title: "Cost", class: "number", cell: (run) => dollars(run.spent_usd) },
-      { title: "Started", class: "quiet number", cell: (run) => moment(run.started_at) },
-    ], runs)),
-  ];
-}
-
-function runView({ run, settings, audit, rounds, tasks }, place) {
-  const [metric, mean] = headline(run.metrics);
-  const { spent, inherited } = run.tokens;
-  const others = Object.entries(run.metrics).slice(1).map(([name, value]) => [name, fixed(value)]);
-  const saved = audit.total.saved_usd;
+function runView(page, place) {
+  const { run, ending, search } = page;
   return [
     h("header.title",
-      h("h1", run.environment, h("span.quiet", ` · ${run.method}`)), badge(run.status),
-      h("p.quiet", `${run.model} · started ${moment(run.started_at)}`)),
-    run.message && h("p.notice", run.message),
-    h("section.panel.flush",
-      h("dl.tiles",
-        tile(metric ?? "Metric", fixed(mean), metric ? "mean over finished tasks" : "nothing is scored"),
-        tile("Tasks completed", `${count(run.completed)} / ${count(run.tasks)}`, `${count(run.failed)} failed`),
-        tile("Tokens spent", count(spent), plural(audit.total.paid_calls, "call")),
-        tile("Tokens inherited", count(inherited), `${percent(inherited, spent + inherited)} of all tokens`),
-        tile("Cost", dollars(run.spent_usd), saved == null ? "savings unknown" : `${dollars(saved)} saved`)),
-      h("div.small-print",
-        others.length > 0 && facts(others),
-        audit.notes.map((note) => h("p.quiet", note)),
-        fold("Settings", structure(parseExactly(settings))))),
-    h("div.pair",
-      panel("Judge's score by round", rounds.some((row) => row.score != null) ? scoreByRound(rounds, metric) : h("p.empty", "Nothing has been judged.")),
-      panel("Tokens, spent against inherited", tokensBy("role", audit.by_role), tokensBy("round", audit.by_round))),
-    taskTable(tasks, metric, place),
+      h("h1", words(run.environment), h("span.quiet", ` · ${run.method}`)), badge(run.status),
+      h("p.quiet", [run.model, `started ${moment(run.started_at)}`, !ending && run.message].filter(Boolean).join(" · "))),
+    ending && endingNotice(ending),
+    search ? searchSections(page) : runSections(page),
+    taskTable(page, place),
   ];
 }
 
-function taskTable(tasks, metric, place) {
-  const { filter = "", sort = "position", order = "ascending", rows = PAGE_ROWS } = place;
-  const words = filter.toLowerCase().split(/\s+/);
-  const matching = tasks.filter((task) => {
-    const text = `${task.task_id} ${task.task} ${task.status} ${task.error ?? ""}`.toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-  const collator = new Intl.Collator("en", { numeric: true });
-  const rising = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
-  const sign = order === "ascending" ? 1 : -1;
-  // Tasks without a value come last either way.
-  matching.sort(({ [sort]: a }, { [sort]: b }) => (a == null) - (b == null) || (a == null ? 0 : sign * rising(a, b)));
+const endingNotice = ({ what, causes, advice, command: next }) =>
+  h("section.notice.ending",
+    h("p.text", h("b", what)),
+    causes.map(([error, times]) => h("p", `${plural(times, "task")}: `, words(shorten(error, 400)))),
+    h("p", advice, " ", next && command(next)));
 
-  const column = (key, title, kind, cell) => {
-    const onclick = () => amend({ sort: key, order: sort === key && sign > 0 ? "descending" : "ascending" });
-    return { title: h("button.sort", { onclick }, title), class: kind, sorted: sort === key && order, cell };
-  };
-  const columns = [
-    column("position", "#", "quiet number", (task) => task.position + 1),
-    column("task_id", "Task", "wide", (task) =>
-      h("a.task", { href: link({ run: place.run, task: task.task_id }) }, h("span.id", task.task_id), h("span", shorten(task.task, 240)))),
-    column("status", "Status", null, (task) => badge(task.status)),
-    column("rounds", "Rounds", null, sparks),
-    column("score", "Score", "number", (task) => score(task.score)),
-    metric && column("metric", metric, "number", (task) => fixed(task.metric)),
-    column("spent", "Spent", "number", (task) => count(task.spent)),
-    column("inherited", "Inherited", "number", (task) => count(task.inherited)),
+function runSections(page) {
+  const { run, audit, rounds, tasks } = page;
+  const [[metric, mean] = [], ...others] = metricsOf(run.metrics);
+  const failed = tasks.filter((task) => task.outcome === "failed").length;
+  const pending = tasks.filter((task) => task.outcome === "pending").length;
+  return [
+    overview(page,
+      [
+        tile(metric ? `Metric: ${metric}` : "Metric", fixed(mean), metric ? "mean over finished tasks" : pending ? "none so far" : "there are no gold answers"),
+        tile("Tasks answered", `${count(tasks.length - failed - pending)} / ${count(tasks.length)}`, `${count(failed)} failed, ${count(pending)} pending`),
+        costTiles(audit),
+      ],
+      others.length > 0 && facts(others.map(([name, value]) => [name, fixed(value)]))),
+    h("div.pair",
+      rounds.some((row) => row.score != null) && panel("Judge's score by round", scoreByRound(rounds, metric)),
+      tokenPanel(audit, "role", "round")),
   ];
-  const oninput = (event) => amend({ filter: event.target.value, rows: null });
-  return h("section.panel.flush.tasks",
-    h("div.toolbar",
-      h("h2", "Tasks"),
-      h("span.quiet", { role: "status" }, filter ? `${count(matching.length)} of ${count(tasks.length)}` : count(tasks.length)),
-      h("input", { type: "search", placeholder: "Filter by id, text or status", "aria-label": "Filter tasks", value: filter, oninput })),
-    table(columns.filter(Boolean), matching.slice(0, +rows)),
-    matching.length > rows &&
-      h("button.more", { onclick: () => amend({ rows: rows * 4 }) }, `Show more (${count(matching.length - rows)} left)`));
+}
+
+const overview = ({ audit, settings }, tiles, ...smallPrint) =>
+  h("section.panel.flush",
+    h("dl.tiles", tiles),
+    h("div.small-print", smallPrint, audit.notes.map((note) => h("p.quiet", note)), fold("Settings", structure(parseExactly(settings)))));
+
+function scoreByRound(rounds, metric) {
+  const series = { score: "this round", best: "best so far" };
+  const every = Math.ceil(rounds.length / 12);
+  const across = { name: "round", marks: rounds.map((row) => row.round).filter((_, at) => at % every === 0), range: [rounds[0].round - 0.5, rounds.at(-1).round + 0.5] };
+  const chart = plot(across, { name: "mean judge's score", marks: [0, 50, 100] }, { width: 560, height: 170 }, (x, y) =>
+    Object.keys(series).map((name) => {
+      const points = rounds.flatMap((row) => (row[name] == null ? [] : [[x(row.round), y(row[name])]]));
+      return svg("g.series", { class: name },
+        svg("polyline", { points: points.join(" ") }), points.map(([cx, cy]) => svg("circle", { cx, cy, r: 3.5 })));
+    }));
+  return [chart, table([
+    { title: "Round", cell: (row) => row.round },
+    numberColumn("tasks", "Tasks", count),
+    ...Object.entries(series).map(([name, title]) => numberColumn(name, h("span.key", { class: name }, title), (n) => fixed(n, 1))),
+    metric && numberColumn("metric", `Metric: ${metric}`, fixed),
+  ], rounds)];
+}
+
+function taskTable({ run, tasks, search }, place) {
+  const [metric, ...others] = metricsOf(run.metrics).map(([name]) => name);
+  const isJudged = tasks.some((task) => task.score != null);
+  const note = [
+    isJudged && "The judge scores from 0 to 100 without knowing the answer.",
+    metric && `The metric knows it: a task is right when its ${metric} is 1.`,
+  ];
+  return filterable({
+    title: search ? `The best team's ${search.rows.test ? "test" : "validation"} rows` : "Tasks",
+    note: note.filter(Boolean).join(" "),
+    rows: tasks,
+    kinds: {
+      ...(metric && { missed: ["Wrong or failed", (task) => isWrong(task) || hasFailed(task)], wrong: ["Wrong", isWrong] }),
+      failed: ["Failed", hasFailed],
+    },
+    columns: [
+      !search && numberColumn("position", "#", (n) => n + 1, { kind: "quiet extra" }),
+      taskColumn("Task", (task) => link({ run: run.run_id, task: task.task_id, team: search?.best?.team_id })),
+      column("outcome", "Outcome", null, (task) => badge(task.outcome), { label: false }),
+      { ...textColumn("output", "Output"), cell: (task) => textColumn("output").cell(task.error ? { output: task.error } : task) },
+      tasks.some((task) => task.gold != null) && textColumn("gold", "Gold"),
+      metric && numberColumn("metric", `Metric: ${metric}`, fixed),
+      isJudged && numberColumn("score", "Judge's score", score),
+      isJudged && !search && column("rounds", "Rounds", "extra", sparks),
+      ...(search ? [] : costColumns(tasks)),
+      ...others.map((name) => numberColumn(`metric:${name}`, name, fixed, { kind: "extra", value: (task) => task.metrics[name] })),
+    ],
+  }, place);
 }
 
 /** A bar for each candidate's score. The returned one is solid. */
 function sparks({ scores, returned }) {
-  const label = `Scores: ${scores.map(score).join(", ")}`;
+  const label = `Judge's scores: ${scores.map(score).join(", ")}`;
   return h("span.sparks", { role: "img", "aria-label": label, title: label },
     scores.map((value, round) => h("span", { class: round === returned && "solid", style: `height: ${2 + (value ?? 0) * 0.14}px` })));
 }

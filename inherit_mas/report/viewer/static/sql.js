@@ -1,49 +1,62 @@
 // The SQL box. It exists only in `ui`.
 
 const LONG_CELL = 36;
-const consoleState = { query: null, result: null, error: null, busy: false };
+const KEPT_QUERIES = 10;
+const consoleState = { result: null, error: null, busy: false };
+
+/** What was typed outlives a reload: the text in the box, and the reader's `own` queries, the latest first. */
+const typed = {
+  read: () => JSON.parse(sessionStorage.getItem("typed")) ?? { query: null, own: [] },
+  write: (value) => sessionStorage.setItem("typed", JSON.stringify(value)),
+};
 
 function sqlView({ starters }) {
   const state = consoleState;
-  state.query ??= starters[0].query;
+  const current = () => typed.read().query ?? starters[0].query;
 
-  const perform = async (name, use) => {
+  const perform = async (subject) => {
+    if (state.busy) return;
     Object.assign(state, { busy: true, error: null });
     draw();
     try {
-      await use(await ask(name, {}, state.query));
+      const { csv, ...result } = await (await ask("sql", subject, current())).json();
+      state.result = result;
+      if (csv != null) save("query.csv", csv);
     } catch (error) {
       Object.assign(state, { result: null, error: error.message });
     }
     state.busy = false;
     draw();
   };
-  const run = () => perform("sql", async (response) => (state.result = await response.json()));
-  const download = () => perform("csv", async (response) => {
-    const href = URL.createObjectURL(await response.blob());
-    h("a", { href, download: "query.csv" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  });
-  const start = (query) => {
-    document.querySelector("textarea").value = state.query = query;
-    run();
+  const pick = (query) => {
+    typed.write({ ...typed.read(), query });
+    document.querySelector("textarea").value = query;
+    perform({});
   };
+  // Typing goes on with the query in the box if that is the reader's own, and else begins a new one.
+  const oninput = ({ target: { value } }) => {
+    const others = typed.read().own.filter((query) => query !== current() && query !== value);
+    typed.write({ query: value, own: [...(value.trim() ? [value] : []), ...others].slice(0, KEPT_QUERIES) });
+    draw();
+  };
+  const entry = (title, query, kind) =>
+    h("button", { class: kind, onclick: () => state.busy || pick(query), "aria-current": query === current() && "true" }, title);
   const disabled = state.busy && "true";
-  const unlessBusy = (act) => () => state.busy || act();
   return [
     h("header.title", h("h1", "SQL"), h("p.quiet", "One read-only SELECT over the store's views. ", h("code", "SHOW TABLES"), " lists them.")),
     h("div.console",
-      h("nav.starters", { "aria-label": "Starter queries" }, starters.map(({ title, query }) =>
-        h("button", { onclick: unlessBusy(() => start(query)), "aria-current": query === state.query && "true" }, title))),
+      h("div.queries",
+        h("nav.starters", { "aria-label": "Your queries" }, typed.read().own.map((query) => entry(shorten(query.trim(), 60), query, "own"))),
+        h("nav.starters", { "aria-label": "Starter queries" }, starters.map(({ title, query }) => entry(title, query)))),
       h("section.panel.flush",
         h("textarea", {
-          rows: 8, spellcheck: "false", "aria-label": "Query",
-          oninput: (event) => void (state.query = event.target.value),
-          onkeydown: (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && unlessBusy(run)()),
-        }, state.query),
+          rows: 8, spellcheck: "false", "aria-label": "Query", oninput,
+          onkeydown: (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && perform({})),
+        }, current()),
         h("div.toolbar",
-          h("button.button.primary", { onclick: unlessBusy(run), "aria-disabled": disabled, title: "Ctrl+Enter" }, "Run"),
-          h("button.button", { onclick: unlessBusy(download), "aria-disabled": disabled }, "Download CSV"),
+          h("button.button.primary", { onclick: () => perform({}), "aria-disabled": disabled, title: "Ctrl+Enter" }, "Run"),
+          // One run of the query fills both the file and the table, so the two cannot differ.
+          h("button.button", { onclick: () => perform({ csv: 1 }), "aria-disabled": disabled }, "Download CSV"),
           h("span.quiet", { role: "status" }, state.busy ? "Running…" : state.result && rowCount(state.result))),
         state.error && h("p.notice.error", { role: "alert" }, state.error),
         state.result && resultTable(state.result))),
@@ -56,6 +69,6 @@ const rowCount = ({ rows, total }) =>
 const resultTable = ({ columns, numeric, rows }) =>
   table(columns.map((title, index) => ({
     title,
-    class: numeric[index] ? "number" : rows.some((row) => row[index]?.length > LONG_CELL) && "long",
+    class: numeric[index] ? "number" : rows.some((row) => row[index]?.length > LONG_CELL) ? "long text" : "short",
     cell: (row) => row[index] ?? h("span.quiet", "NULL"),
   })), rows);

@@ -1,94 +1,123 @@
-// One task: its candidates in order, each with the critique and the edit that made it.
+// One task: its output beside the gold answer, then its candidates, each with the critique and the edit that made it.
 
-const ORIGINS = { synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow",
-  designer: "Designed workflow", review: "Revised in review" };
-const tokensOf = (calls) => sum(calls, (call) => call.prompt_tokens + call.completion_tokens);
-const costOf = ({ calls }) => ({
-  spent: tokensOf(calls.filter((call) => !call.inherited)),
-  inherited: tokensOf(calls.filter((call) => call.inherited)),
-});
-
-/** A node's calls, or those of the meta-model or the judge. */
-const callsOf = (candidate, { node, role }) =>
-  candidate.calls.filter((call) => (node == null ? call.node_id == null && call.role === role : call.node_id === node));
+const ORIGINS = {
+  synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow",
+  designer: "Designed workflow", review: "Revised in review", refinement: "No edit", stop: "Stopped", react: "One agent",
+};
 
 function taskView(task, place) {
-  const open = task.candidates.find((candidate) => candidate.candidate_id === place.candidate);
-  const step = (id, text) => id != null && h("a.button", { href: link({ run: task.run_id, task: id }) }, text);
-  const total = (kind) => count(sum(task.candidates, (candidate) => costOf(candidate)[kind]));
-  const metrics = Object.entries(task.metrics ?? {}).filter(([name]) => !name.endsWith(":weight")).slice(0, 4).map(([name, value]) => [name, fixed(value)]);
-  return h("div.lineage", { class: open && "inspecting" },
-    h("div",
-      h("header.title",
-        h("h1.text", { tabindex: 0, class: task.task.length > 200 && "long" }, task.task),
-        h("nav.steps", { "aria-label": "Tasks" }, step(task.previous, "Previous"), step(task.next, "Next")),
-        h("div.under", badge(task.status), facts([...metrics, ["tokens spent", total("spent")], ["inherited", total("inherited")]]))),
-      task.error && h("p.notice", task.error),
-      task.candidates.length
-        ? h("ol.candidates", task.candidates.map((candidate) => candidateCard(task, candidate, place)))
-        : h("p.empty", "No candidate has been judged yet.")),
-    open && inspector(task, open, place));
+  // Calls that led to no candidate are shown as one that has nothing else.
+  const unsaved = task.unsaved.map((own) => ({ ...own, nodes: [] }));
+  const everything = [...task.candidates, ...unsaved];
+  const open = everything.find((candidate) => candidate.candidate_id === place.candidate);
+  // On a row of a search, one team is looked at beside its parent.
+  const focus = place.team && task.candidates.find((candidate) => candidate.team_id === place.team);
+  const listed = task.candidates.filter((c) => !focus || c === focus || c === open || c.candidate_id === focus.parent_id);
+  const chosen = focus || task.candidates.find((candidate) => candidate.selected);
+  const step = (id, text) => id != null && h("a.button", { href: link({ run: task.run_id, team: place.team, task: id }) }, text);
+  const metrics = metricsOf(focus ? focus.metrics : task.metrics).map(([name, value]) => [name, fixed(value)]);
+
+  return withInspector(open && inspector(task, open, place, roundName(open)),
+    h("header.title",
+      h("h1.text", { tabindex: 0, class: task.task.length > 200 && "long" }, task.task),
+      h("nav.steps", { "aria-label": "Tasks" }, step(task.previous, "Previous"), step(task.next, "Next")),
+      h("div.under",
+        task.status in SPLITS ? h("span.quiet", `A ${SPLITS[task.status]} row`) : (!focus || focus.selected) && badge(task.outcome),
+        facts(costFacts(costOf(everything.flatMap((candidate) => candidate.calls), task.run_id))))),
+    task.error && h("p.notice.error.text", task.error),
+    (chosen || task.gold != null) && h("section.panel.answer", { "aria-label": "Answer" },
+      chosen && findings(chosen),
+      h("div.columns",
+        chosen && labelled(`Output of ${roundName(chosen)}`, chosen.output == null ? h("p.quiet", "There is none.") : answer(chosen.output)),
+        task.gold != null && labelled("Gold answer", answer(task.gold))),
+      h("div.columns.measures",
+        metrics.length > 0 && labelled("Metrics, which know the answer", facts(metrics)),
+        chosen?.score != null && labelled("The judge, which does not", facts([["score", `${score(chosen.score)} of 100`]])))),
+    listed.length < task.candidates.length && h("p.quiet", "The tokens above are those of every team on this row. ",
+      h("a", { href: link({ run: task.run_id, task: task.task_id }) }, `Show all ${plural(task.candidates.length, "team")}`)),
+    everything.length
+      ? h("ol.candidates",
+        listed.map((candidate) => candidateCard(task, candidate, place, listed.length === 1 && candidate === chosen)),
+        unsaved.map((own) => unsavedCard(task, own, place)))
+      : h("p.empty", task.running ? "No call has been made yet." : "No call was made."));
 }
 
-function candidateCard(task, candidate, place) {
-  const parent = task.candidates.find((other) => other.candidate_id === candidate.parent_id);
-  const change = candidate.workflow && changeOf(candidate, parent);
-  const target = (owner, part) => ({
-    href: link({ run: task.run_id, task: task.task_id, candidate: owner.candidate_id, ...part }),
-    current: owner === candidate && place.candidate === owner.candidate_id && place.node === part.node && place.role === part.role,
-    tokens: tokensOf(callsOf(owner, part)),
-  });
-  const callLink = (part, text) => {
-    const { href, current } = target(candidate, part);
-    return callsOf(candidate, part).length > 0 && h("a", { href, "aria-current": current && "true" }, text);
-  };
-  // An environment may run agents of its own before the team.
-  const outsiders = new Set(candidate.calls.map((call) => call.node_id).filter((id) => id && !candidate.nodes.some((run) => run.node_id === id)));
-  const hasChild = task.candidates.some((other) => other.parent_id === candidate.candidate_id);
-  const gain = candidate.score != null && parent?.score != null ? candidate.score - parent.score : 0;
-  const [metric, truth] = headline(candidate.metrics);
-  const { spent, inherited } = costOf(candidate);
-  const most = Math.max(...task.candidates.map((other) => tokensOf(other.calls)));
+const roundName = ({ round, origin }) => (round == null ? "no round" : `${origin === "team" ? "team" : "round"} ${round}`);
 
+function card(task, candidate, label, { title, figures }, ...content) {
+  const cost = costOf(candidate.calls, task.run_id);
+  const most = Math.max(...[...task.candidates, ...task.unsaved].map((other) => tokensOf(other.calls)));
+  const tokens = Object.entries(TOKEN_KINDS).filter(([kind]) => kind === "spent" || cost[kind]).map(([kind, name]) => `${count(cost[kind])} ${name}`);
   return h("li.candidate", { class: candidate.selected && "chosen" },
-    h("span.round", { "aria-hidden": "true" }, candidate.round),
-    h("article.panel.flush", { "aria-label": `Round ${candidate.round}` },
-      h("header",
-        h("h2", candidate.steps || (ORIGINS[candidate.origin] ?? candidate.origin)),
-        parent && h("span.quiet", `from round ${parent.round}`),
-        candidate.selected && badge("returned"),
-        candidate.status !== "completed" ? badge(candidate.status) : !candidate.valid && badge("invalid"),
-        h("span.figures",
-          h("span.cost.quiet", tokenBar(spent, inherited, most), `${count(spent)} spent · ${count(inherited)} inherited`),
-          h("span.score", candidate.score == null ? h("span.quiet", "unscored") : [h("span.quiet", "score"), h("b", score(candidate.score))],
-            gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, `${gain > 0 ? "+" : "−"}${score(Math.abs(gain))}`)))),
-      parent && h("div.cause",
-        parent.status !== "draft" && critique(parent, `Critique of round ${parent.round}`),
-        labelled("Edit", candidate.rationale && h("p.text.prose", h("b", "Reason "), candidate.rationale), change ? diff(change) : h("p.quiet", "None was made."))),
-      h("div.effect",
-        // A dropped node last ran in the parent, so that is where it opens.
-        change && graph(change, (item) => target(item.state === "dropped" ? parent : candidate, { node: item.node.id })),
-        h("div.outcome",
-          outcome(candidate, !hasChild),
-          h("footer",
-            [...outsiders].map((node) => callLink({ node }, node)),
-            callLink({ role: "meta" }, "Meta-model's call"), callLink({ role: "judge" }, "Judge's call"),
-            metric && h("span.quiet", `${metric} ${fixed(truth)}`),
-            h("span.id.quiet", candidate.candidate_id.slice(0, 8)))))));
+    h("span.round", { "aria-hidden": "true" }, candidate.round ?? "…"),
+    h("article.panel.flush.card", { "aria-label": label },
+      h("header", title,
+        h("span.figures", h("span.cost.quiet", tokenBar(cost, most), [...tokens, cost.usd > 0 && dollars(cost.usd)].filter(Boolean).join(" · ")), figures)),
+      content));
 }
 
-/** A critique stands beside the edit that it led to, so here only if it led to none. */
-function outcome(candidate, withCritique) {
-  const findings = [...candidate.findings, ...(candidate.error ? [{ severity: "error", message: candidate.error }] : [])];
-  return h("div.columns",
-    candidate.output != null && labelled("Output", h("div.prose", structure(parseExactly(candidate.output)))),
-    candidate.changes && labelled("Would change", h("p.text.prose", candidate.changes)),
-    findings.length > 0 && labelled("Findings", h("div.prose",
-      findings.map(({ severity, message }) => h("p.finding.text", { class: severity }, h("b", severity), " ", message)))),
-    withCritique && candidate.critique && critique(candidate, "Critique"));
+/** With `isShownAbove`, its output and findings are already at the top of the page. */
+function candidateCard(task, candidate, place, isShownAbove) {
+  const parent = task.candidates.find((other) => other.candidate_id === candidate.parent_id);
+  const hasEnded = candidate.origin === "stop";
+  const change = candidate.workflow && !hasEnded && changeOf(candidate, parent);
+  const hasChild = !candidate.team_id && task.candidates.some((other) => other.parent_id === candidate.candidate_id);
+  const gain = candidate.score != null && parent?.score != null ? candidate.score - parent.score : 0;
+  const [metric, truth] = mainMetric(candidate.metrics);
+  const name = words(candidate.steps || (ORIGINS[candidate.origin] ?? candidate.origin));
+  const title = [
+    h("h2", candidate.team_id ? h("a", { href: teamLink(task, candidate) }, name) : name),
+    parent && h("span.quiet", `from ${roundName(parent)}`),
+    candidate.selected && badge("returned"),
+    candidate.status !== "completed" ? !hasEnded && badge(candidate.status) : !candidate.valid && badge("invalid"),
+  ];
+  const figures = [
+    candidate.score != null && h("span.score", h("span.quiet", "judge"), h("b", score(candidate.score)),
+      gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, signed(score)(gain))),
+    metric && h("span.score", h("span.quiet", `metric ${metric}`), h("b", fixed(truth))),
+  ];
+  return card(task, candidate, `Round ${candidate.round}`, { title, figures },
+    candidate.explanation && h("p.explanation", candidate.explanation),
+    parent && h("div.cause",
+      parent.critique && !candidate.team_id && critique(parent, `The judge on round ${parent.round}`),
+      (change || candidate.rationale) && labelled(change ? "Edit" : "Decision", candidate.rationale && said("Reason", candidate.rationale), change && diff(change))),
+    h("div.effect",
+      // A dropped node last ran in the parent, so that is where it opens.
+      change && graph(change, (item) => target(item.state === "dropped" ? parent : candidate, { node: item.node.id }, place)),
+      h("div.outcome",
+        !isShownAbove && findings(candidate),
+        badToolCalls(candidate, place),
+        h("div.columns",
+          !isShownAbove && candidate.output != null && labelled("Output", answer(candidate.output)),
+          candidate.changes && labelled("Would change", h("p.text", candidate.changes)),
+          // A critique stands beside the edit that it led to, so here only if it led to none.
+          !hasChild && candidate.critique ? critique(candidate, "The judge") : candidate.feedback && labelled("Feedback", prose(candidate.feedback))),
+        h("footer", callLinks(candidate, place), h("span.id.quiet", candidate.candidate_id.slice(0, 8))))));
 }
 
-const critique = (candidate, title) =>
-  labelled(title,
-    h("p.text.prose", candidate.critique || h("span.quiet", "The judge gave none.")),
-    candidate.defect && h("p.text.prose", h("b", "Defect "), candidate.defect));
+function unsavedCard(task, own, place) {
+  const why = task.outcome === "failed" ? "The task failed before these calls led to a candidate."
+    : task.status === "completed" ? "These calls led to no candidate, as when the meta-model chooses to stop."
+    : task.running ? "These calls are for a candidate that is still at work."
+    : "The run ended before these calls led to a candidate. They are inherited when it goes on.";
+  return card(task, own, "Calls without a candidate", { title: h("h2", "Calls without a candidate") },
+    h("p.explanation", why),
+    h("div.outcome", badToolCalls(own, place), h("footer", callLinks(own, place))));
+}
+
+/** Errors first. */
+function findings({ findings: found, error }) {
+  const all = [...(error ? [{ severity: "error", message: error }] : []), ...found];
+  const ordered = all.toSorted((a, b) => (b.severity === "error") - (a.severity === "error"));
+  return all.length > 0 && labelled("Findings", ordered.map(({ severity, message }) => finding(severity, message)));
+}
+
+/** Those that failed, and those that were not run. */
+function badToolCalls(candidate, place) {
+  const bad = [...candidate.calls.filter((call) => call.role === "tool" && call.error), ...candidate.refused];
+  return bad.length > 0 && labelled("Bad tool calls", bad.toSorted((a, b) => a.step - b.step).map(({ node_id: node, name, error }) =>
+    h("p.finding.warning", h("a", { href: target(candidate, { node }, place).href }, words(node)), " called ", h("code", words(name ?? "no tool")), ": ",
+      words(error.replace(/^Error: /, "")))));
+}
+
+const critique = (candidate, title) => labelled(title, prose(candidate.critique), candidate.defect && said("Defect", candidate.defect));

@@ -1,0 +1,73 @@
+"""The SQL box: its starter queries, and a query's result."""
+
+import json
+import math
+import re
+from importlib.resources import files
+from typing import Any
+
+from inherit_mas.core.errors import InputError
+from inherit_mas.report.plain import plain
+from inherit_mas.report.spreadsheet import as_csv
+from inherit_mas.report.viewer.scope import Row
+from inherit_store import QueryError, Store, Table
+
+QUERY_SECONDS = 10
+SHOWN_ROWS = 500
+CELL_CHARS = 1000
+
+_MONEY = re.compile(r"(?<![a-z])(usd|dollars)(?![a-z])", re.IGNORECASE)
+_ADVICE = {
+    "narrow it or raise --timeout": "narrow it with WHERE or LIMIT",
+    "add a LIMIT or raise --max-rows": "add a LIMIT, or sum the rows up with GROUP BY",
+    "use `inherit-mas export store`": "select fewer rows or columns",
+}
+"""The store's advice is for the command line. This is the page's in its place."""
+
+
+def starters() -> Row:
+    blocks = files("inherit_mas.report").joinpath("queries.sql").read_text("utf-8").strip().split("\n\n")
+    titled = (block.split("\n", 1) for block in blocks)
+    return {"starters": [{"title": title.removeprefix("-- "), "query": query} for title, query in titled]}
+
+
+def result(store: Store, query: str, *, with_csv: bool = False) -> Row:
+    """The first rows as text, since JavaScript would round large integers. The `csv` has all, with the same values."""
+    table = _run(store, query)
+    money = [bool(_MONEY.search(name)) for name in table.columns]
+    rows = [list(map(_rounded, row, money)) for row in table.rows[: None if with_csv else SHOWN_ROWS]]
+    shown = rows[:SHOWN_ROWS]
+    return {
+        "columns": table.columns,
+        "numeric": [any(type(row[at]) in (int, float) for row in shown) for at in range(len(table.columns))],
+        "rows": [list(map(_cell, row, money)) for row in shown],
+        "total": len(table),
+        "csv": as_csv(Table(table.columns, rows)) if with_csv else None,
+    }
+
+
+def _run(store: Store, query: str) -> Table:
+    try:
+        return store.sql(query, timeout=QUERY_SECONDS)
+    except QueryError as error:
+        message = str(error)
+        for theirs, ours in _ADVICE.items():
+            message = message.replace(theirs, ours)
+        raise InputError(message) from error
+
+
+def _rounded(value: Any, is_money: bool) -> Any:
+    """Without the noise that adding floats leaves. Money keeps four decimals, or else four significant digits."""
+    if not isinstance(value, float):
+        return value
+    return float(format(value, ".15g" if not is_money else ".4g" if abs(value) < 1 else ".4f"))
+
+
+def _cell(value: Any, is_money: bool) -> str | None:
+    if value is None:
+        return None
+    if is_money and isinstance(value, float) and math.isfinite(value):
+        whole, _, cents = f"{abs(value):,.{12 if abs(value) < 1 else 4}f}".partition(".")
+        return f"{'-' * (value < 0)}${whole}.{cents.rstrip('0').ljust(2, '0')}"
+    text = plain(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return text if len(text) <= CELL_CHARS else f"{text[:CELL_CHARS]}…"
