@@ -330,6 +330,7 @@ def parts_of(report):
     return {name: json.loads(gzip.decompress(base64.b64decode(packed))) for name, packed in found}
 
 
+@pytest.mark.slow
 def test_a_report_holds_the_chosen_runs_each_value_once_and_no_folder(story, store, tmp_path):
     chosen = [story[name] for name in ("unfinished", "twin", "search")]
     command("report", chosen[0][:6], *chosen, "--store", story.path, "--out", out := tmp_path / "report.html")

@@ -408,10 +408,21 @@ def test_a_node_opens_and_closes_by_keyboard(page, visit):
     expect(page.locator(".node").nth(1)).to_be_focused()
 
 
-def test_in_any_graph_no_node_overlaps_another_or_an_edge(browser):
+@pytest.fixture(scope="module")
+def functions(browser):
+    """A blank page with the scripts that only compute."""
     page = browser.new_page()
     static = files("inherit_mas.report.viewer") / "static"
     page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in ("format", "layout")))
+    return page
+
+
+def test_only_nothing_is_0_percent_and_only_everything_100(functions):
+    shares = functions.evaluate("[0, 1, 50, 9999, 10000].map((part) => percent(part, 10000))")
+    assert shares == ["0%", "<0.1%", "0.5%", ">99.9%", "100%"]
+
+
+def test_in_any_graph_no_node_overlaps_another_or_an_edge(functions):
     size = {"along": 100, "across": 50, "gap": 40, "space": 10}
     lay_out = "given => { const laid = layOut(...given); return [[...laid.corners.values()], laid.routes] }"
 
@@ -419,7 +430,7 @@ def test_in_any_graph_no_node_overlaps_another_or_an_edge(browser):
     @given(st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9)).filter(lambda e: e[0] < e[1]), max_size=20))
     def check(pairs):
         edges = [{"from": a, "to": b} for a, b in pairs]
-        corners, routes = page.evaluate(lay_out, [list(range(10)), edges, size])
+        corners, routes = functions.evaluate(lay_out, [list(range(10)), edges, size])
         for index, (x, y) in enumerate(corners):
             assert all(x != u or abs(y - v) >= size["across"] for u, v in corners[:index])
         for (source, reader), route in zip(pairs, routes, strict=True):

@@ -1,8 +1,9 @@
 """The list of runs, and one run with its tasks."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from inherit_mas.core.errors import InputError
 from inherit_mas.report.audit import audit
-from inherit_mas.report.optimization import METHOD
 from inherit_mas.report.summary import summarize, summarize_runs
 from inherit_mas.report.viewer.answers import exact, main_metric, outcome, preview
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS
@@ -56,18 +57,21 @@ def runs(scope: Scope) -> Row:
 
 def run(scope: Scope, run_id: str) -> Row:
     """One run. If it is of `optimize`, it has a `search` in place of `rounds`."""
-    is_search = scope.run(run_id)["method"] == METHOD
-    if not (tasks := list(map(_task, scope.rows(_TASKS, run_id, is_search)))):
-        raise InputError(f"Run {run_id} has no tasks yet.")
-    summary, settings = summarize(scope.store, run_id), scope.settings(run_id)
+    is_search = scope.is_search(run_id)
+    with ThreadPoolExecutor() as pool:  # the audit is much of the work, and DuckDB can do it alongside
+        audited = pool.submit(audit, scope.store, run_id)
+        if not (tasks := list(map(_task, scope.rows(_TASKS, run_id, is_search)))):
+            raise InputError(f"Run {run_id} has no tasks yet.")
+        summary, settings = summarize(scope.store, run_id), scope.settings(run_id)
+        found = search(scope, summary) if is_search else None
     return {
         "run": summary,
         "running": summary["status"] == "running",
         "ending": ending(scope, summary, settings, tasks),
         "settings": exact(shown(settings)),
-        "audit": audit(scope.store, run_id),
+        "audit": audited.result(),
         "rounds": [] if is_search else scope.rows(_ROUNDS, run_id),
-        "search": search(scope, summary) if is_search else None,
+        "search": found,
         "tasks": tasks,
     }
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from inherit_mas.core.errors import InputError
+from inherit_mas.report.optimization import METHOD, teams_of
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
@@ -36,6 +37,8 @@ class Scope:
     """What a suggested command needs in order to find the store."""
     only: Sequence[str] | None = None
     values: Values = field(default_factory=Values)
+    _settings: dict[str, Row] = field(default_factory=dict, init=False)
+    _teams: dict[str, dict[str, Row]] = field(default_factory=dict, init=False)
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
         return list(self.store.sql(query, parameters, max_rows=EVERY_ROW))
@@ -60,7 +63,19 @@ class Scope:
         return None if self.only is None or run_id in self.only else "left_out"
 
     def settings(self, run_id: str) -> Row:
-        return dict(self.rows("SELECT settings FROM runs WHERE run_id = ?", run_id)[0]["settings"])
+        if run_id not in self._settings:
+            self._settings[run_id] = self.rows("SELECT settings FROM runs WHERE run_id = ?", run_id)[0]["settings"]
+        return self._settings[run_id]
+
+    def teams(self, run_id: str) -> dict[str, Row]:
+        """A search's teams by id, read once for all the pages of a report. Any other run has none."""
+        if run_id not in self._teams:
+            found = teams_of(self.store, run_id) if self.is_search(run_id) else []
+            self._teams[run_id] = {team["team_id"]: team for team in found}
+        return self._teams[run_id]
+
+    def is_search(self, run_id: str) -> bool:
+        return bool(self.run(run_id)["method"] == METHOD)
 
     @cached_property
     def _runs(self) -> dict[str, Row]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.team_file import TeamFile
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.report.optimization import METHOD, cost_column, optimization, teams_of
+from inherit_mas.report.optimization import cost_column, optimization
 from inherit_mas.report.requests import stored_calls
 from inherit_mas.report.viewer.answers import preview
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS, shown_call
@@ -65,7 +65,7 @@ def search(scope: Scope, summary: Row) -> Row:
 
 def team(scope: Scope, run_id: str, team_id: str) -> Row:
     """A team with its parent, the meta-model's calls for it, and every row that it ran on."""
-    teams, calls = _teams(scope, run_id), stored_calls(scope.store, team_id, None)
+    teams, calls = scope.teams(run_id), stored_calls(scope.store, team_id, None)
     if team_id not in teams and not (calls and (calls[0]["run_id"], calls[0]["task_id"]) == (run_id, "")):
         raise InputError(f"The store has no team {team_id} in run {run_id}.")
     own = teams.get(team_id) or _UNSAVED | {"run_id": run_id, "team_id": team_id}
@@ -82,7 +82,7 @@ def team(scope: Scope, run_id: str, team_id: str) -> Row:
 
 def team_file(scope: Scope, run_id: str, team_id: str) -> Row:
     """The `name` and `text` of a team's file or, where that cannot be had, of its workflow alone."""
-    teams = _teams(scope, run_id)
+    teams = scope.teams(run_id)
     own, written = teams.get(team_id, {}), _written(scope, run_id, list(teams.values()))
     if not (kind := _download(own, written)):
         raise InputError(f"Run {run_id} has no team {team_id} with a workflow.")
@@ -93,11 +93,6 @@ def team_file(scope: Scope, run_id: str, team_id: str) -> Row:
         content = written.model_copy(update={"workflow": workflow, "models": models, "examples": examples})
     name = f"{kind}.json" if own["selected"] else f"{kind}-round-{own['round']}.json"
     return {"name": name, "text": content.model_dump_json(indent=2) + "\n"}
-
-
-def _teams(scope: Scope, run_id: str) -> dict[str, Row]:
-    is_search = scope.run(run_id)["method"] == METHOD
-    return {team["team_id"]: team for team in teams_of(scope.store, run_id)} if is_search else {}
 
 
 def _row(row: Row) -> Row:

@@ -9,7 +9,6 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.workflow.edits import Edit, change_text
 from inherit_mas.report.batch import TaskBatch
 from inherit_mas.report.lineage import explain_round
-from inherit_mas.report.optimization import METHOD, teams_of
 from inherit_mas.report.viewer.answers import exact, outcome
 from inherit_mas.report.viewer.calls import refused_calls, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
@@ -42,13 +41,12 @@ def task(scope: Scope, run_id: str, task_id: str) -> Row:
 def task_pages(scope: Scope, run_id: str, task_id: str | None = None) -> Iterator[Row]:
     """Every task of the run, or the one named. `unsaved` holds the calls that belong to no candidate."""
     run, tasks = scope.run(run_id), scope.rows(_TASKS, run_id, task_id)
-    teams = {team["team_id"]: team for team in teams_of(scope.store, run_id)} if run["method"] == METHOD else None
-    if teams is not None:
+    if scope.is_search(run_id):
         wanted = [row["task_id"] for row in scope.rows(_ROWS_RUN, run_id)] if task_id is None else [task_id]
         tasks += _learning_rows(scope, run_id, wanted)
     for start in range(0, len(tasks), _BATCH):
         batch = tasks[start : start + _BATCH]
-        candidates, unsaved = _candidates(scope, run_id, [own["task_id"] for own in batch], teams)
+        candidates, unsaved = _candidates(scope, run_id, [own["task_id"] for own in batch])
         for own in batch:
             tried = candidates[own["task_id"]]
             yield only(own, "run_id", "task_id", "task", "status", "metrics", "error", "previous", "next") | {
@@ -73,11 +71,12 @@ def _learning_rows(scope: Scope, run_id: str, task_ids: Sequence[str]) -> list[R
 
 
 def _candidates(
-    scope: Scope, run_id: str, task_ids: Sequence[str], teams: dict[str, Row] | None
+    scope: Scope, run_id: str, task_ids: Sequence[str]
 ) -> tuple[dict[str, list[Row]], dict[str, list[Row]]]:
     """By task: its candidates, and its calls for candidates that were never saved."""
     # Candidates first: in a live run, those read later might lack the calls read before them.
     candidates = scope.rows(_CANDIDATES, run_id, among := json.dumps(task_ids))
+    teams = scope.teams(run_id)
     evaluations = {row["candidate_id"]: row for row in scope.rows(_EVALUATIONS, run_id, among)} if teams else {}
     batch = TaskBatch(scope.store, run_id, task_ids)
     calls: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
@@ -101,7 +100,7 @@ def _candidates(
             "explanation": explain_round(stored),
             "nodes": [_node(node, why[node["node_id"]]) for node in json.loads(stored.nodes)],
         }
-        if teams and (evaluation := evaluations.get(name)) and (team := teams.get(evaluation["team_id"])):
+        if (evaluation := evaluations.get(name)) and (team := teams.get(evaluation["team_id"])):
             candidate |= evaluation | {"steps": team["change"], "dropped": team["dropped"]}
         saved[task_id].append(candidate)
     unsaved: defaultdict[str, list[Row]] = defaultdict(list)

@@ -1,8 +1,11 @@
 // Numbers and text as the pages spell them, and the address of a view.
 
-const count = (n) => n.toLocaleString("en-US");
+// A formatter is dear to make, and a table has thousands of numbers.
+const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
+const count = formatter();
+const [cents, fine] = [2, 4].map((digits) => formatter({ style: "currency", currency: "USD", minimumFractionDigits: digits }));
 const whole = (n) => (n == null ? "–" : count(Math.round(n)));
-const brief = (n) => n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+const brief = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 const fixed = (n, digits = 3) => (n == null ? "–" : n.toFixed(digits));
 const score = (n) => (n == null ? "–" : String(+n.toFixed(1)));
 const signed = (format) => (n) => `${n > 0 ? "+" : n < 0 ? "−" : ""}${format(Math.abs(n))}`;
@@ -21,7 +24,7 @@ function percent(part, all) {
 function dollars(usd) {
   if (usd == null) return "unknown";
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return usd.toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits: usd > 0 && usd < 1 ? 4 : 2 });
+  return usd > 0 && usd < 1 ? fine(usd) : cents(usd);
 }
 
 /** Names and values, the main metric first. A weight is no metric. */

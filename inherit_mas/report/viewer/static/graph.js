@@ -3,7 +3,6 @@
 const NARROW = matchMedia("(max-width: 720px)");
 const BOX = { width: 150, padding: 10, line: 16, margin: 12 };
 const NAME_FONT = "600 13px Inter, system-ui, sans-serif";
-const RULER = document.createElement("canvas").getContext("2d");
 const ARROW = 6;
 const SMALLEST_SCALE = 0.72;
 
@@ -38,8 +37,8 @@ function graph(change, opener) {
 
 /** A name as lines that fit a box, broken after a space, dash or underscore where it has one. */
 function wrapped(name) {
-  RULER.font = NAME_FONT;
-  const fits = (text) => RULER.measureText(text).width <= BOX.width - 2 * BOX.padding;
+  const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: NAME_FONT });
+  const fits = (text) => ruler.measureText(text).width <= BOX.width - 2 * BOX.padding;
   const lines = [""];
   for (const piece of name.split(/(?<=[\s_-])/).flatMap((word) => (fits(word) ? [word] : [...word]))) {
     if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;

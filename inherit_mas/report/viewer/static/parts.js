@@ -11,6 +11,7 @@ const ICONS = {
   completed: "M2 6.5 5 9.5l5-7",
   stopped: "M4 2.5v7M8 2.5v7",
   pending: "M2.5 6h.1M6 6h.1M9.5 6h.1",
+  frontier: "M1.5 10H5V6h3V2h2.5",
   partly: "M2 7.5c1.3-3 2.7-3 4-1.5s2.7 1.5 4-1.5",
   returned: "m6 1.5 1.4 3 3.1.4-2.3 2.2.6 3.2L6 8.7l-2.8 1.6.6-3.2L1.5 4.9l3.1-.4z",
 };
@@ -18,7 +19,7 @@ const ICONS = {
 const LIKE = {
   running: "ran", killed: "failed", invalid: "failed", removed: "dropped", draft: "pending", kept: "pending",
   right: "completed", wrong: "dropped", "partly right": "partly", won: "completed", lost: "dropped", refused: "failed",
-  validated: "completed", raced_out: "pending", rejected: "dropped", unfinished: "stopped", best: "returned", frontier: "returned",
+  validated: "completed", raced_out: "pending", rejected: "dropped", unfinished: "stopped", best: "returned",
 };
 const toneOf = (state) => LIKE[state] ?? (state in ICONS ? state : "pending");
 

@@ -11,7 +11,8 @@ function runView(page, place) {
       h("p.quiet", [run.model, `started ${moment(run.started_at)}`, !ending && run.message].filter(Boolean).join(" · "))),
     ending && endingNotice(ending),
     search ? searchSections(page) : runSections(page),
-    taskTable(page, place),
+    // A search has results only once it has ended.
+    (!search || page.tasks.some((task) => task.outcome !== "pending")) && taskTable(page, place),
   ];
 }
 
@@ -36,7 +37,7 @@ function runSections(page) {
       others.length > 0 && facts(others.map(([name, value]) => [name, fixed(value)]))),
     h("div.pair",
       rounds.some((row) => row.score != null) && panel("Judge's score by round", scoreByRound(rounds, metric)),
-      tokenPanel(audit, "role", "round")),
+      tokenPanel(audit, "round")),
   ];
 }
 
@@ -82,7 +83,7 @@ function taskTable({ run, tasks, search }, place) {
       !search && numberColumn("position", "#", (n) => n + 1, { kind: "quiet extra" }),
       taskColumn("Task", (task) => link({ run: run.run_id, task: task.task_id, team: search?.best?.team_id })),
       column("outcome", "Outcome", null, (task) => badge(task.outcome), { label: false }),
-      { ...textColumn("output", "Output"), cell: (task) => textColumn("output").cell(task.error ? { output: task.error } : task) },
+      column("output", "Output", "preview", (task) => preview(task.output ?? task.error)),
       tasks.some((task) => task.gold != null) && textColumn("gold", "Gold"),
       metric && numberColumn("metric", `Metric: ${metric}`, fixed),
       isJudged && numberColumn("score", "Judge's score", score),

@@ -29,7 +29,7 @@ function searchSections(page) {
       panel("The best so far against tokens spent", progress(search, validated, audit.total.spent_tokens),
         h("p.quiet.small", "A team stands at what the run had spent when its validation ended."))),
     teamTree(search),
-    tokenPanel(audit, "role", "model"),
+    tokenPanel(audit, "model"),
   ];
 }
 
@@ -50,7 +50,7 @@ const qualityAxis = ({ metric }, teams) => ({ name: `validation ${measureOf(metr
 function qualityAgainstCost(search, teams) {
   const inDollars = search.cost === "usd_per_task";
   const cost = (team) => team[search.cost] * (inDollars ? 1000 : 1);
-  const across = { marks: ticks([0, ...teams.map(cost)]), ...(inDollars ? { name: "dollars for 1,000 tasks", format: (n) => `$${Number.isInteger(n) || n < 0.1 ? brief(n) : n.toFixed(2)}` } : { name: "tokens a task" }) };
+  const across = { marks: ticks(teams.map(cost)), ...(inDollars ? { name: "dollars for 1,000 tasks", format: (n) => `$${Number.isInteger(n) || n < 0.1 ? brief(n) : n.toFixed(2)}` } : { name: "tokens a task" }) };
   const frontier = search.frontier.map((id) => teams.find((team) => team.team_id === id)).toReversed();
   return plot(across, qualityAxis(search, teams), SEARCH_PLOT, (x, y, fits) => {
     const at = (team) => [x(cost(team)), y(team.val_metric)];

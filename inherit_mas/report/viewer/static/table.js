@@ -1,6 +1,6 @@
 // Tables: plain, sortable, and with filters. The order and the filters are in the address.
 
-const PAGE_ROWS = 100;
+const PAGE_ROWS = 50;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 /**
@@ -21,8 +21,8 @@ const column = (key, title, kind, cell, more) => ({ key, title, class: kind, cel
 const numberColumn = (key, title, format, { kind = "", value = (row) => row[key] } = {}) =>
   column(key, title, `number ${kind}`, (row) => format(value(row)), { value });
 /** Two lines of a text, which is whole on the row's own page. */
-const textColumn = (key, title, none = "–") =>
-  column(key, title, "preview", ({ [key]: text }) => (text == null ? h("span.quiet", none) : h("div.clamp.text", { dir: "auto" }, text)));
+const preview = (text, none = "–") => (text == null ? h("span.quiet", none) : h("div.clamp.text", { dir: "auto" }, text));
+const textColumn = (key, title, none) => column(key, title, "preview", (row) => preview(row[key], none));
 const taskColumn = (title, hrefOf) =>
   column("task_id", title, "lead", (row) =>
     h("a.task", { href: hrefOf(row) }, h("span.id", row.task_id), h("span.clamp.text", { dir: "auto" }, shorten(row.task, 240))), { label: false });

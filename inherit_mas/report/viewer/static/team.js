@@ -17,7 +17,7 @@ function teamView(team, place) {
   const own = { ...team, candidate_id: team.team_id, nodes: [], refused: [] };
   const before = parent && { ...parent, candidate_id: parent.team_id, nodes: [], calls: [], refused: [] };
   const open = [own, before].find((owner) => owner && owner.candidate_id === place.candidate);
-  const change = team.workflow && changeOf(own, before, "kept");
+  const change = team.workflow && changeOf(own, before, parent ? "kept" : "added");
   return withInspector(open && inspector(team, open, place, teamName(open).toLowerCase()),
     h("header.title",
       h("h1", `${teamName(team)}: `, words(team.change)),

@@ -45,8 +45,9 @@ function costTiles({ total }) {
   ];
 }
 
-/** The audit's rows by each of `keys`. */
-function tokenPanel(audit, ...keys) {
+/** The audit's rows by role, and by `other` if they differ in that. */
+function tokenPanel(audit, other) {
+  const keys = audit[`by_${other}`].length > 1 ? ["role", other] : ["role"];
   const grouped = (key) => {
     const rows = audit[`by_${key}`].map((row) => ({ name: row[key], ...auditedCost(row) }));
     const most = Math.max(...rows.map(allTokens));
