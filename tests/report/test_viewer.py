@@ -18,7 +18,7 @@ import pytest
 
 from inherit_mas.core.team_file import TeamFile
 from inherit_mas.report.requests import stored_calls
-from inherit_mas.report.viewer import compare, page, runs, search, sql, tasks
+from inherit_mas.report.viewer import compare, runs, search, sql, tasks
 from inherit_mas.report.viewer.scope import Scope
 from inherit_mas.report.viewer.settings import labels
 from inherit_mas.report.why import explain_node
@@ -156,11 +156,11 @@ def test_an_unfinished_run_is_compared_only_if_it_is_chosen(scope, story):
 
 
 def test_labels_name_what_differs_and_no_folder():
-    one = {"drop": True, "concurrency": 1, "prompt_texts": {"judge": "Be strict. " * 20}, "models": []}
+    one = {"drop": True, "concurrency": 1, "prompts": {"judge": "Be strict. " * 20}, "models": []}
     other = {"drop": False, "concurrency": 8, "origin": {"source": {"data": "/home/someone/rows.csv"}}}
     first, second = labels([one, other])
-    assert re.fullmatch(r"drop on, prompt_texts #\w{6}, data unset", ", ".join(first))
-    assert second == ["drop off", "prompt_texts unset", "data rows.csv"]
+    assert re.fullmatch(r"drop on, prompts #\w{6}, data unset", ", ".join(first))
+    assert second == ["drop off", "prompts unset", "data rows.csv"]
 
 
 def test_a_search_adds_up_and_each_row_opens_beside_its_parent(scope, story):
@@ -195,14 +195,15 @@ def test_served_requests_are_shown(scope, story):
     assert only_task(scope, story["served"])["candidates"][0]["calls"]
 
 
-def test_a_read_only_store_of_format_1_has_every_view(old_store, monkeypatch):  # noqa: F811
+def test_a_read_only_store_of_format_1_opens(old_store, monkeypatch):  # noqa: F811
     monkeypatch.setattr(os, "access", lambda *_: False)
     with Store(old_store) as store:
         assert "gold" not in store.sql("FROM results").columns
-        run_ids = [run["run_id"] for run in runs.runs(Scope(store))["runs"]]
-        parts = parts_of(page.report(store, run_ids))
-    assert len(run_ids) == 3 and all(parts[run_id][0]["candidates"] for run_id in run_ids)
-    assert [bool(run["ending"]) for run in parts["index"]["run"]].count(True) == 1
+        scope = Scope(store)
+        [stopped] = (run["run_id"] for run in runs.runs(scope)["runs"] if run["status"] == "stopped")
+        found, task = runs.run(scope, stopped), tasks.task(scope, stopped, "example-1")
+    assert found["ending"]["command"].startswith(f"inherit-mas resume {stopped}")
+    assert task["candidates"][0]["calls"] and task["gold"] is found["tasks"][0]["gold"] is None
 
 
 def test_every_starter_query_runs(store):
@@ -279,6 +280,12 @@ def test_the_address_given_to_a_browser_works_once(story):
         assert viewer.token not in address
         assert client.get(address, follow_redirects=True).url == viewer.url
         assert client.get(address).status_code == 403
+
+
+def test_a_fault_of_a_view_is_shown_as_one(client, monkeypatch):
+    monkeypatch.setattr(runs, "runs", lambda scope: 1 / 0)
+    reply = client.get("runs")
+    assert reply.status_code == 500 and "ZeroDivisionError" in reply.text
 
 
 def test_what_is_not_there_is_named(client, story):

@@ -358,6 +358,7 @@ def test_a_search_leads_from_its_teams_to_a_lost_row_and_gives_the_team_file(pag
     expect(page.locator(".candidate .score b")).to_have_text(["1.000", "0.000"])
     click(page.locator(".node").last)
     expect(page.locator(".inspector")).to_contain_text(re.compile("differed from planner in round 1.*Model call", re.S))
+    expect(page.locator(".inspector .same").first).to_contain_text("# Examples")
 
 
 def test_from_runs_to_a_task_to_a_node(page, visit, either, story):

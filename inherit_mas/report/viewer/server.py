@@ -119,6 +119,9 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.answer(self.command, name, dict(parse_qsl(parameters)), query)
         except (InputError, StoreError) as error:
             return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+        except Exception as error:  # a bug: say so, or the page would take it for a viewer that has stopped
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, f"This view failed with {error!r}. The terminal has more.")
+            raise
         if reply is None:
             return self._refuse(HTTPStatus.NOT_FOUND, "There is no such view.")
         return self._send(HTTPStatus.OK, *reply)

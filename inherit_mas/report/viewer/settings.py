@@ -5,12 +5,13 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from inherit_mas.core.hashing import digest
+from inherit_mas.core.settings import LOGISTICS
 from inherit_mas.core.text import as_text
 from inherit_mas.report.viewer.scope import Row
 
 _UNSHOWN = {"origin", "roles", "team"}
-_NO_DIFFERENCE = {"method", "endpoints", "prices", "trace", "concurrency", "timeout", "retries", "workers", "scheduler"}
-"""These are named elsewhere, or cannot change a result."""
+_NO_DIFFERENCE = {"method", "endpoints", *LOGISTICS}
+"""These are named elsewhere, or change no request."""
 _LABEL_CHARS = 60
 
 

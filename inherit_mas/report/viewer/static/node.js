@@ -60,10 +60,16 @@ const why = ({ summary, differences, earlier_error: error }) => [
   h("p.text", summary),
   error && finding("error", error, "before"),
   differences.map(({ part, before, after }) => {
-    const [removed, inserted] = markWords(before, after);
+    const [removed, inserted] = markWords(before, after).map((side) => [side].flat().map(foldedIfLong));
     return h("div.diff.whole", h("div.hunk", h("b", part)), diffLine("del", "before", before ? removed : "(nothing)"), diffLine("ins", "now", after ? inserted : "(nothing)"));
   }),
 ];
+
+/** A long stretch that is the same on both sides would hide what differs, so its middle opens on a click. */
+function foldedIfLong(piece) {
+  const [, start, middle, end] = (typeof piece === "string" && piece.match(/^(.{80}\S{0,40})(.{250,}\s)(\S{0,40}.{80})$/su)) || [];
+  return middle ? [start, h("details.same", h("summary", { "data-note": `${count(middle.length)} unchanged characters` }), middle), end] : piece;
+}
 
 /** Each place that paid for one of these calls: a link to it, or why there can be none. */
 function payers(page, calls) {

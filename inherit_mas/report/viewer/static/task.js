@@ -31,8 +31,8 @@ function taskView(task, place) {
         chosen && labelled(`Output of ${roundName(chosen)}`, chosen.output == null ? h("p.quiet", "There is none.") : answer(chosen.output)),
         task.gold != null && labelled("Gold answer", answer(task.gold))),
       h("div.columns.measures",
-        metrics.length > 0 && labelled("Metrics, which know the answer", facts(metrics)),
-        chosen?.score != null && labelled("The judge, which does not", facts([["score", `${score(chosen.score)} of 100`]])))),
+        metrics.length > 0 && labelled("Metrics, knowing the answer", facts(metrics)),
+        chosen?.score != null && labelled("The judge, blind to the answer", facts([["score", `${score(chosen.score)} of 100`]])))),
     listed.length < task.candidates.length && h("p.quiet", "The tokens above are those of every team on this row. ",
       h("a", { href: link({ run: task.run_id, task: task.task_id }) }, `Show all ${plural(task.candidates.length, "team")}`)),
     everything.length
@@ -42,7 +42,7 @@ function taskView(task, place) {
       : h("p.empty", task.running ? "No call has been made yet." : "No call was made."));
 }
 
-const roundName = ({ round, origin }) => (round == null ? "no round" : `${origin === "team" ? "team" : "round"} ${round}`);
+const roundName = ({ round, origin }) => (round == null ? "unfinished" : `${origin === "team" ? "team" : "round"} ${round}`);
 
 function card(task, candidate, label, { title, figures }, ...content) {
   const cost = costOf(candidate.calls, task.run_id);
@@ -99,7 +99,7 @@ function unsavedCard(task, own, place) {
   const why = task.outcome === "failed" ? "The task failed before these calls led to a candidate."
     : task.status === "completed" ? "These calls led to no candidate, as when the meta-model chooses to stop."
     : task.running ? "These calls are for a candidate that is still at work."
-    : "The run ended before these calls led to a candidate. They are inherited when it goes on.";
+    : "The run ended before these calls led to a candidate. They are not paid for again when it goes on.";
   return card(task, own, "Calls without a candidate", { title: h("h2", "Calls without a candidate") },
     h("p.explanation", why),
     h("div.outcome", badToolCalls(own, place), h("footer", callLinks(own, place))));
