@@ -161,6 +161,9 @@ def test_labels_name_what_differs_and_no_folder():
     first, second = labels([one, other])
     assert re.fullmatch(r"drop on, prompts #\w{6}, data unset", ", ".join(first))
     assert second == ["drop off", "prompts unset", "data rows.csv"]
+    react, inherit = {"method": "react", "code": "a" * 32}, {"method": "inherit", "code": "b" * 32}
+    assert labels([react, inherit]) == [[], []]
+    assert labels([react, react | {"code": "c" * 32}]) == [["code aaaaaa"], ["code cccccc"]]
 
 
 def test_a_search_adds_up_and_each_row_opens_beside_its_parent(scope, story):

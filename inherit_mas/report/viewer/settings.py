@@ -24,7 +24,10 @@ def shown(settings: Row) -> Row:
 def labels(runs: Sequence[Row]) -> list[list[str]]:
     """From the settings of some runs: for each, its value of every setting in which they differ."""
     known = [_comparable(settings) for settings in runs]
-    names = dict.fromkeys(name for own in known for name in own if name not in _NO_DIFFERENCE)
+    # The code's hash covers the method, so it is news only where one method has two.
+    has_new_code = len({(own.get("method"), own.get("code")) for own in known}) > len({o.get("method") for o in known})
+    skipped = _NO_DIFFERENCE if has_new_code else {*_NO_DIFFERENCE, "code"}
+    names = dict.fromkeys(name for own in known for name in own if name not in skipped)
     differing = [name for name in names if any(own.get(name) != known[0].get(name) for own in known)]
     return [[f"{name} {_spelled(own.get(name))}" for name in differing] for own in known]
 
@@ -33,7 +36,7 @@ def _comparable(settings: Row) -> Row:
     """With the environment's options, such as its corpus. A command for a server may name anything, so it is hashed."""
     source = (settings.get("origin") or {}).get("source", {})
     options = {name: digest(value)[:6] if name == "mcp" else value for name, value in source.items() if value}
-    return shown(options | settings)
+    return shown(options | settings | {"code": (settings.get("code") or "")[:6] or None})
 
 
 def _spelled(value: Any) -> str:
