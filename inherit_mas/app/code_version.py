@@ -3,7 +3,6 @@
 from functools import cache
 from pathlib import Path
 
-import inherit_mas
 from inherit_mas.core.hashing import digest, hash_text
 from inherit_mas.tools.version import own_files, value_hash
 
@@ -20,6 +19,6 @@ def code_version(*own: object) -> str:
 
 @cache
 def _engine() -> str:
-    root = Path(inherit_mas.__file__).parent
+    root = Path(__file__).parents[1]
     files = (file for file in sorted(root.rglob("*.py")) if file.relative_to(root).parts[0] not in _ONLY_SHOW)
     return hash_text("".join(file.read_text("utf-8") for file in files))

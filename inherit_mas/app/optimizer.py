@@ -94,6 +94,8 @@ class Optimizer(Run):
             self.problem = error
         except Exception as error:
             self.problem = InheritError(f"{type(error).__name__}: {explain(error)}")
+        if team := self.team:
+            search.save_file(team.model_dump_json())
         rows = enumerate(self.data.split.rows)
         self._journal.add(*(self._row(position, row, search) for position, row in rows if self._is_result(row)))
 

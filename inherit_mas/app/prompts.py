@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import inherit_mas
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.prompts import DECLARED, checked
 from inherit_mas.data import read_toml
@@ -39,7 +38,7 @@ def prompts_file(changed: Mapping[str, str]) -> str:
 
 def _declare_all() -> None:
     """A prompt sits beside the step that uses it, so it is known once that module is imported."""
-    root = Path(inherit_mas.__file__).parent
+    root = Path(__file__).parents[1]
     for file in root.rglob("*.py"):
         if re.search(rb"^\w+ = Prompt\(", file.read_bytes(), re.MULTILINE):
             importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))

@@ -23,6 +23,7 @@ def parts_of(call: dict[str, Any]) -> dict[str, Any]:
     setup, context = dict(call["setup"]), dict(call["context"])
     parts = {"reuse": context.pop("scope", "shared by all runs")}
     if call["role"] == "tool":
+        setup.pop("arguments")  # they follow from the task or from a reply, and are counted with the prompt
         return parts | {"data": setup.pop("data"), "tools": setup | context}
     setup.pop("seed", None)  # it follows from the context's seed and sample
     setup.pop("tool_choice", None)  # it follows from the tools and the evidence
@@ -41,6 +42,8 @@ def prompt_of(call: dict[str, Any]) -> dict[str, Any]:
     for message in call["messages"]:
         rest = {name: value for name, value in message.items() if name not in ("role", "content")}
         lines += [f"[{message['role']}]", *(_text(part) for part in (message.get("content"), rest) if part)]
+    if call["role"] == "tool":
+        lines += ["[arguments]", _text(call["setup"]["arguments"])]
     if form := call["setup"].get("response_format"):
         lines += ["[reply schema]", _text(form)]
     return {"prompt": "\n".join(lines)}

@@ -73,6 +73,12 @@ class Records:
         """For each merged run that has replies of its own, the oldest first: its settings, and its calls by request."""
         return [(settings, calls) for settings, calls in self._store.sql(_PREFERENCES, max_rows=EVERY_ROW).rows]
 
+    def team_file(self, run_id: str) -> str | None:
+        """That of a search's best team, once the search has ended."""
+        sql = "SELECT any_value(file) FROM _private.team WHERE run_id = ? AND selected"
+        found: str | None = self._store.sql(sql, [run_id]).rows[0][0]
+        return found
+
     def calls_of_tasks(self, run_id: str, task_ids: Sequence[str]) -> list[Call]:
         """Each node's calls are in order."""
         sql = f"FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} {_CALL_ORDER}"

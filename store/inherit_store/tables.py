@@ -211,6 +211,8 @@ class Team(Row, table=True):
     tokens_per_task: float | None = Field(sa_type=Double)
     usd_per_task: float | None = Field(sa_type=Double)
     selected: bool
+    file: str | None = None
+    """The team file, for the best team of a search that has ended."""
 
 
 class Evaluation(Row, table=True):

@@ -26,6 +26,7 @@ from inherit_mas.runtime.ledger import FREE, CallSite, Cost
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_store import tables
+from inherit_store.batches import MAX_BYTES
 
 T = TypeVar("T")
 
@@ -90,6 +91,11 @@ class Search:
         await self._ledger.journal.commit(*(self._row(t) for t in self.trials if t is trial or t.status == "validated"))
         metric = trial.metric(self.split.val) if trial.status == "validated" else None
         self._ledger.emit(TeamEvent(self._id(trial.round), trial.round, trial.change, trial.status, metric))
+
+    def save_file(self, text: str) -> None:
+        """Keep the leader's team file with it, unless its examples make it too large for a row."""
+        if len(text.encode()) < MAX_BYTES // 2:
+            self._ledger.journal.add(tables.Team.model_validate(self._row(self.leader), update={"file": text}))
 
     async def evaluate(self, trial: Trial, rows: Sequence[Row]) -> None:
         """Run the team on those of the rows that it has not run on. Raises OverBudget if that would cost the test."""

@@ -1,8 +1,6 @@
 """A run of `optimize`: its teams, one team's rows, and a team's file."""
 
 import math
-from contextlib import suppress
-from pathlib import Path
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.team_file import TeamFile
@@ -49,7 +47,7 @@ def search(scope: Scope, summary: Row) -> Row:
     report = optimization(scope.store, run_id := summary["run_id"], summary)
     costs = {row["team_id"]: row for row in scope.rows(_COSTS, run_id)}
     against = {row["team_id"]: row for row in scope.rows(_AGAINST_PARENTS, run_id)}
-    of_no_team, written = costs.pop(None, None), _written(scope, run_id, report["teams"])
+    of_no_team, written = costs.pop(None, None), _written(scope, run_id)
     teams = {name: _UNSAVED | {"team_id": name} for name in costs} | {t["team_id"]: t for t in report["teams"]}
     listed = [
         team | costs.get(name, NO_COSTS) | against.get(name, {}) | {"download": _download(team, written)}
@@ -74,7 +72,7 @@ def team(scope: Scope, run_id: str, team_id: str) -> Row:
         "running": scope.run(run_id)["status"] == "running",
         "metric": scope.settings(run_id)["metric"],
         "parent": teams.get(own.get("parent_id", "")),
-        "download": _download(own, _written(scope, run_id, list(teams.values()))),
+        "download": _download(own, _written(scope, run_id)),
         "calls": [shown_call(scope, call, sources) for call in calls],
         "rows": list(map(_row, scope.rows(_ROWS, run_id, team_id, own.get("parent_id")))),
     }
@@ -83,7 +81,7 @@ def team(scope: Scope, run_id: str, team_id: str) -> Row:
 def team_file(scope: Scope, run_id: str, team_id: str) -> Row:
     """The `name` and `text` of a team's file or, where that cannot be had, of its workflow alone."""
     teams = scope.teams(run_id)
-    own, written = teams.get(team_id, {}), _written(scope, run_id, list(teams.values()))
+    own, written = teams.get(team_id, {}), _written(scope, run_id)
     if not (kind := _download(own, written)):
         raise InputError(f"Run {run_id} has no team {team_id} with a workflow.")
     content: Workflow | TeamFile = (workflow := Workflow.model_validate(own["workflow"]))
@@ -100,14 +98,9 @@ def _row(row: Row) -> Row:
     return only(row, "task_id", "split", "metric", "parent_metric") | texts
 
 
-def _written(scope: Scope, run_id: str, teams: list[Row]) -> TeamFile | None:
-    """The file that the search wrote, if it still holds the best team. The store lacks its schemas and examples."""
-    best = next((team for team in teams if team["selected"]), None)
-    with suppress(OSError, ValueError):
-        if best and (out := Path(scope.settings(run_id).get("out", ""))).is_file():
-            written = TeamFile.model_validate_json(out.read_bytes())
-            return written if written.workflow == Workflow.model_validate(best["workflow"]) else None
-    return None
+def _written(scope: Scope, run_id: str) -> TeamFile | None:
+    text = Records(scope.store).team_file(run_id)
+    return TeamFile.model_validate_json(text) if text else None
 
 
 def _download(team: Row, written: TeamFile | None) -> str | None:

@@ -17,7 +17,8 @@ CREATE TABLE _private.team (
     val_metric DOUBLE,
     tokens_per_task DOUBLE,
     usd_per_task DOUBLE,
-    selected BOOLEAN NOT NULL
+    selected BOOLEAN NOT NULL,
+    file VARCHAR
 );
 
 CREATE TABLE _private.evaluation (

@@ -37,7 +37,7 @@ const teamLink = ({ run_id: run }, { team_id: team }) => link({ run, team });
 
 function downloadButton({ run_id: run, team_id: team, download }) {
   const onclick = () => load("team-file", { run, team }).then(({ name, text }) => save(name, text), complain);
-  const title = download === "workflow" && "The store has only the workflow. The file that the search wrote has the rest, and it is not at hand or lacks this team's examples.";
+  const title = download === "workflow" && "A team file is kept once the search has ended, and with only the best team's examples.";
   return download && h("button.button.primary", { onclick, title }, download === "team" ? "Download the team file" : "Download the workflow");
 }
 
