@@ -51,7 +51,7 @@ def nodes(row, field):
 
 
 def test_an_unknown_method_is_refused_with_the_list_of_methods():
-    with pytest.raises(InputError, match=r"from inherit, best-of-n, evoagent, evomas, react, tacomas$"):
+    with pytest.raises(InputError, match=r"from inherit, best-of-n, evoagent, evomas, react, tacomas, or write"):
         find_method("-teams")
 
 

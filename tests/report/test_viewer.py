@@ -187,8 +187,7 @@ def test_any_team_s_file_is_made_from_the_one_that_the_search_wrote(scope, story
     first, cheaper = (TeamFile.model_validate_json(file["text"]) for file in (first, cheaper))
     assert not first.examples and cheaper.examples and not cheaper.workflow.output.reasoning
 
-    overwritten = first.model_dump_json().encode()
-    monkeypatch.setattr(Path, "read_bytes", lambda path: overwritten)
+    monkeypatch.setattr("inherit_store.records.Records.team_file", lambda *_: None)  # as while the search goes on
     assert search.team_file(scope, story["search"], ids[1])["name"] == "workflow.json"
 
 

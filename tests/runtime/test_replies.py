@@ -109,7 +109,7 @@ def test_at_a_cap_the_tools_stay_and_a_conclusion_is_asked_for(cli, server):
 def test_a_worker_that_only_repeats_itself_is_asked_to_conclude(server):
     server.script = lambda asked: Say(calls=[("atlas_lookup", {"query": "a"})]) if asked.may_call else None
     run(server, workflow=PAIR)
-    assert server.requests[2].results == ["facts on a", f"{REPEATED}\n\n{CONCLUDE}"]
+    assert server.requests[2].results == ["facts on a", f"{REPEATED}\n\n{CONCLUDE()}"]
     assert not server.requests[2].may_call
 
 
