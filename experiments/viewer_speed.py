@@ -123,7 +123,7 @@ def large_search(val: int) -> Iterator[tables.Row]:
     hardness, teams = [made.random.random() for _ in range(val)], list[dict[str, Any]]()
     for number in range(TEAMS):
         name, leaders = f"team{number}", sorted(teams, key=lambda team: team["val_metric"])[-3:]
-        parent = made.random.choice(leaders) if leaders else {"id": None, "val_metric": 0.5}
+        parent: dict[str, Any] = made.random.choice(leaders) if leaders else {"id": None, "val_metric": 0.5}
         skill = parent["val_metric"] + made.random.gauss(0, 0.03)
         right = [hard + made.random.gauss(0, 0.03) < skill for hard in hardness]
         yield from made.call("", name, "meta", number)

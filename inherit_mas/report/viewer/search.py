@@ -49,7 +49,7 @@ def search(scope: Scope, summary: Row) -> Row:
     against = {row["team_id"]: row for row in scope.rows(_AGAINST_PARENTS, run_id)}
     of_no_team, written = costs.pop(None, None), _written(scope, run_id)
     teams = {name: _UNSAVED | {"team_id": name} for name in costs} | {t["team_id"]: t for t in report["teams"]}
-    listed = [
+    listed: list[Row] = [
         team | costs.get(name, NO_COSTS) | against.get(name, {}) | {"download": _download(team, written)}
         for name, team in teams.items()
     ]
