@@ -9,6 +9,7 @@ STUDIES := $(basename $(notdir $(wildcard inherit_mas/app/studies/*.toml)))
 .PHONY: run test test-slow lint docs speed wheel pins $(STUDIES)
 
 run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a second run inherits it all
+	@test "$(MODEL)" != local || echo "The first run downloads 6.2 GB, and then takes about ten minutes on two cores."
 	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 2
 	$(BIN)/inherit-mas show
 	$(BIN)/inherit-mas audit

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
+from unittest.mock import patch
 
 import typer
 from pydantic import BaseModel
@@ -28,6 +29,7 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.models import client
 from inherit_store import Store
+from inherit_store.database import Database
 
 MODEL = "openai/scripted"
 FILLER = "Some words that stand for the facts of a task and make its request a realistic size. " * 12
@@ -182,6 +184,18 @@ def scripted_server() -> Iterator[tuple[str, Callable[[float], None]]]:
         process.kill()
 
 
+def on_a_slow_disk(work: Callable[[], Timing]) -> Timing:
+    """Each commit takes 50 ms longer."""
+    put = Database.put
+
+    def slow_put(database: Database, rows: Any) -> None:
+        time.sleep(0.05)
+        put(database, rows)
+
+    with patch.object(Database, "put", slow_put):
+        return work()
+
+
 def main(tasks: int = 300, repeats: int = 3) -> None:
     frozen: dict[str, Any] = {"workflow": DIAMOND, "candidates": 1}
     with scripted_server() as (url, set_latency), tempfile.TemporaryDirectory() as scratch:
@@ -210,10 +224,14 @@ def main(tasks: int = 300, repeats: int = 3) -> None:
             own = median[name].cpu_ms - floor
             say(f"{name} adds {own:.2f} ms a call, {own / floor:.0%} of bare litellm")
 
+        def paced() -> Timing:
+            return engine(url, fresh() / "s.duckdb", tasks * 2 // 3, concurrency=16, **frozen)
+
         set_latency(0.5)
         for name, timing in {
             "bare litellm": timed(lambda: bare(url, tasks * 2 // 3, 16)),
-            "engine": engine(url, fresh() / "s.duckdb", tasks * 2 // 3, concurrency=16, **frozen),
+            "engine": paced(),
+            "engine on a slow disk": on_a_slow_disk(paced),
         }.items():
             over = timing.wall / (timing.calls * 0.5 / 16) - 1
             say(f"{name}, 500 ms and 16 at once: {timing.wall:.1f} s, {over:.1%} over the ideal")

@@ -2,7 +2,7 @@
 
     python -m experiments.repairs --data FILE [--limit 20] [--candidates 2] [--model NAME] [--store FILE]
 
-It takes about an hour on the embedded 3B model. Run it again to go on: what was paid for is inherited.
+It takes an hour or two on the embedded 3B model. Run it again to go on: what was paid for is inherited.
 """
 
 import argparse
