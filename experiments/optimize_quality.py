@@ -20,6 +20,7 @@ from experiments.peers import PEERS, Labelled, Problem, classify_all
 from experiments.plan_checks import print_table
 from inherit_mas import Store, optimize
 from inherit_mas.data import read_table
+from inherit_mas.models import client
 from inherit_mas.report.bootstrap import interval
 
 INTENTS = [
@@ -97,6 +98,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("optimize_quality.json"))
     given = parser.parse_args()
     (train, val), (test,) = sample(given.data / "train.csv", TRAIN, VAL), sample(given.data / "test.csv", TEST)
+    client.litellm()  # before a peer imports it, which would fetch a price list
     arms: dict[str, Arm] = json.loads(given.results.read_text()) if given.results.exists() else {}
     for name in (name for name in given.only or (OURS, *PEERS) if name not in arms):
         with counted(given.model) as proxy, TemporaryDirectory() as folder:
