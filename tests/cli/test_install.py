@@ -10,6 +10,7 @@ import pytest
 
 from tests.scripted import MODEL
 from tests.support import EMBEDDED, SMALL_MODEL
+from tests.test_docs import blocks
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +36,7 @@ def test_make_run_evolves_on_the_embedded_model_and_a_second_run_inherits_it_all
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_base_install_runs_the_example_outside_the_checkout(source, server, tmp_path):
+def test_the_base_install_runs_the_example_and_a_users_method_outside_the_checkout(source, server, tmp_path):
     if source == "wheel":
         sh(*UV, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
     package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
@@ -45,6 +46,10 @@ def test_the_base_install_runs_the_example_outside_the_checkout(source, server, 
     flags = ["--model", MODEL, "--api-base", server.url, "--limit", 1, "--json"]
     assert json.loads(sh(program, "run", "example", *flags, cwd=tmp_path))["tokens"]["spent"] == server.tokens
     sh(program, "report", "--out", "report.html", cwd=tmp_path)
+    [_, (_, own_method)] = blocks(ROOT / "docs/extending.md")
+    user = {"PATH": f"{program.parent}{os.pathsep}{os.defpath}", "INHERIT_MAS_MODEL": MODEL}
+    compared = sh("bash", "-ec", own_method, cwd=tmp_path, OPENAI_BASE_URL=server.url, **user).rpartition("Next:")[2]
+    assert "two_opinions:solve" in compared
     empty_cache = os.environ | {"INHERIT_MAS_CACHE": str(tmp_path / "cache")}
     refused = subprocess.run([program, "run", "example"], cwd=tmp_path, env=empty_cache, capture_output=True, text=True)
     assert (refused.returncode, "`local` extra" in refused.stderr) == (2, True)

@@ -1,6 +1,10 @@
 import itertools
 import lzma
+import os
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -66,6 +70,36 @@ def test_a_merge_that_dies_at_any_write_leaves_a_sound_store_and_the_next_finish
             cli("check")
             assert deaths < 20
     assert deaths > 5 and content() == both
+
+
+KILLED_AT_A_WRITE = """
+import itertools, os, signal, sys
+from inherit_mas.cli import main
+from inherit_store.link import Link
+
+put, writes = Link.put, itertools.count(1)
+
+def put_or_die(link, rows):
+    put(link, rows)
+    if next(writes) == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Link.put = put_or_die
+main(["merge", "theirs.duckdb"])
+"""
+
+
+@pytest.mark.slow
+def test_a_merge_whose_process_is_killed_loses_nothing(cli, tmp_path):
+    cli.run("--method", "react")
+    cli.run("--store", "theirs.duckdb")
+    ours, both, kills = content(), union(content(), content("theirs.duckdb")), 0
+    env = os.environ | {"TMPDIR": str(tmp_path)}  # a killed merge leaves its copy of the source there
+    while status := subprocess.run([sys.executable, "-c", KILLED_AT_A_WRITE], env=env).returncode:
+        assert status == -signal.SIGKILL and (kills := kills + 1) < 10
+        assert all(set(ours[view]) <= set(rows) for view, rows in content().items())
+        cli("check")
+    assert kills > 1 and content() == both
 
 
 def test_a_released_store_is_merged_whole_and_keeps_its_format(cli):
