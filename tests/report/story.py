@@ -7,10 +7,12 @@ import threading
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from experiments import planted_model
 from inherit_mas import Team
 from inherit_mas.cli import main
+from inherit_mas.methods.optimize import propose
 from inherit_mas.report.viewer.server import Viewer
 from inherit_mas.testing import Fail, Say, ScriptedModel
 from inherit_mas.testing.prompts import agent, usual, verdict
@@ -184,7 +186,8 @@ def tell(folder):
         run("removed", None, *hebrew, "stop.json")
         run("killed", None, *hebrew, "stop.json")
         run("hebrew", lambda asked: asked.schema and {"answer": "ליון (Lyon)!"}, *hebrew, "conclude.json")
-        run("search", sorting, "optimize", "tasks", "--data", "rows.csv", "--val", 0.4, *price)
+        with patch.object(propose, "FREE_EDITS", ("nearest {last}", "direct")):  # a winner, and a cheaper child
+            run("search", sorting, "optimize", "tasks", "--data", "rows.csv", "--val", 0.4, *price)
         with Team.load("team.json", store=store) as team:
             team.run("Parcel 99 needs thought.")
         [(story.runs["served"],)] = store.sql("SELECT run_id FROM runs WHERE method = 'serve'").rows

@@ -12,6 +12,8 @@ from inherit_mas.methods.optimize.search import Search
 from inherit_mas.methods.optimize.split import Row
 from inherit_mas.methods.optimize.trial import Trial
 
+FREE_EDITS = ("direct", "nearest {last}")
+"""Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""
 FIRST_EXAMPLES = 6
 RETRY_EVERY = 10
 """Rounds, after which an edit that needs no model is tried again on the leader of the day."""
@@ -63,7 +65,7 @@ def _free_edits(search: Search) -> Iterator[Edit]:
         return then < now if now and then is not None else bool(edit.model)
 
     moves = [edit for edit in entries.values() if edit and edit.op == "move_model" and is_saving(edit)]
-    for edit in (entries.get(f"nearest {workflow.output.id}"), entries.get("direct"), *moves):
+    for edit in (*(entries.get(label.format(last=workflow.output.id)) for label in FREE_EDITS), *moves):
         if edit and (edit.op, edit.node, edit.model) not in tried:
             yield edit
 
