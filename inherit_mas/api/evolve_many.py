@@ -9,7 +9,7 @@ from inherit_mas.api.batch import Batch
 from inherit_mas.api.blocking import wait_for
 from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
 from inherit_mas.api.rows import environment_of
-from inherit_mas.api.running import Evolution, Where, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.api.running import Evolution, Where, ledger_of, opened, run_to_a_clean_stop, settings_with
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.progress import following
@@ -69,8 +69,8 @@ async def evolve_many_async(
             rows, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools, check=check,
             sandbox=sandbox, brief=brief, roles=roles, docs=docs,
         )
-        # On a thread, since it may fetch weights.
         tasks = select_tasks(environment, None)
+        # On a thread, since it may fetch weights.
         job = await asyncio.to_thread(Job.of, environment, tasks, chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
             evolution = Evolution(held, job)
@@ -90,7 +90,7 @@ def _batch(evolution: Evolution) -> Batch[Any]:
     batch = Batch(
         run_id=runner.run_id,
         metrics=summary["metrics"],
-        ledger={f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]},
+        ledger=ledger_of(summary),
         _results=evolution.results(),
         _rows=[given.get(task.id) or {"task": task.text} for task in job.tasks],
     )

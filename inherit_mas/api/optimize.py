@@ -11,7 +11,7 @@ from typing import Any
 from inherit_mas.api.blocking import wait_for
 from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
 from inherit_mas.api.rows import environment_of
-from inherit_mas.api.running import Where, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.api.running import Where, ledger_of, opened, run_to_a_clean_stop, settings_with
 from inherit_mas.api.team import Team, serving_job
 from inherit_mas.app.data_set import prepare
 from inherit_mas.app.loader import select_tasks
@@ -121,6 +121,6 @@ def _optimized(optimizer: Optimizer) -> Optimized:
     settings = job.settings.model_dump(include=_FOR_SERVING)
     return Optimized(
         team=Team(file, serving_job(file, job.environment, job.tasks[0], settings)),
-        ledger={f"{kind}_tokens": n for kind, n in found["tokens"].items()} | {"spent_usd": found["spent_usd"]},
+        ledger=ledger_of(found),
         **{name: found[name] for name in ("run_id", "first", "best", "gain", "verdict", "teams", "frontier")},
     )

@@ -42,6 +42,11 @@ def settings_with(judge: object, settings: dict[str, Any]) -> Settings:
     return Settings.of(**settings, judge=None if judge is None else getattr(judge, "__name__", "a function"))
 
 
+def ledger_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """A run's totals, under the names that a task's `ledger` has."""
+    return {f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]}
+
+
 @contextmanager
 def opened(store: Where) -> Iterator[Store]:
     """The store that a `store=` argument names. A file that was opened here is let go at the end."""

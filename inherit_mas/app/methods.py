@@ -8,6 +8,7 @@ from types import ModuleType
 from inherit_mas import methods
 from inherit_mas.app.own_code import find
 from inherit_mas.core.errors import InputError, Misuse
+from inherit_mas.core.grades import require_callable
 from inherit_mas.core.settings import Settings
 from inherit_mas.evolution import loop
 from inherit_mas.evolution.candidate import Candidate
@@ -25,8 +26,10 @@ def is_own(name: str) -> bool:
 
 def own_method(solve: Method, name: str) -> Method:
     """The user's function, held to what a method must do."""
-    if not inspect.iscoroutinefunction(solve) or not _takes_one_argument(solve):
-        raise InputError(f"the method {name} must be an `async def` of one argument, the task's context")
+    why = f"the method {name} must be an `async def` of one argument, the task's context"
+    if not inspect.iscoroutinefunction(solve):
+        raise InputError(why)
+    require_callable(solve, why, None)
 
     async def method(context: TaskContext) -> Candidate:
         winner = await solve(context)
@@ -65,10 +68,3 @@ def _module(name: str) -> ModuleType:
     if name not in (modules := built_in_methods()):
         raise InputError(f"there is no method {name!r}: choose from {', '.join(modules)}, or write MODULE:NAME")
     return importlib.import_module(modules[name])
-
-
-def _takes_one_argument(function: Method) -> bool:
-    try:
-        return bool(inspect.signature(function).bind(None))
-    except TypeError:
-        return False

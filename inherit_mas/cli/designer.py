@@ -1,6 +1,5 @@
 """`designer train`."""
 
-import os
 import shlex
 import sys
 from collections import Counter
@@ -13,7 +12,7 @@ from typer import Argument, Option, Typer
 
 from inherit_mas.cli import flags
 from inherit_mas.cli.help import Sections
-from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out, store_flag
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, require_writable, store_flag
 from inherit_mas.cli.terminal import complain, print_json, print_table, say
 from inherit_mas.core.errors import InputError
 from inherit_mas.extensions.designer import needing_extra
@@ -57,8 +56,9 @@ def train(
         raise InputError("--collect and the flags that choose tasks need an environment, as in: designer train gsm8k")
     if given.keys() - {"seed"} and not collect:
         raise InputError("training calls no model: the model and budget flags go with --collect")
-    _check_target(out)
-    refuse_store_as_out(out, store)
+    require_writable(out, store, by_renaming=True)
+    if out.exists() and out.suffix.lower() != ".safetensors":  # so that a slip replaces no other file
+        raise InputError(f"{out} exists, and only a .safetensors file is replaced: name another")
     with needing_extra():
         from inherit_mas.extensions.designer import file
         from inherit_mas.extensions.designer.encoder import Encoder
@@ -102,14 +102,6 @@ def train(
     say(f"\nWrote {out}. Next, on other tasks than these:")
     name = environment or successes[0].environment
     return say(f"  inherit-mas run {shlex.quote(name)} --designer {shlex.quote(str(out))}{store_flag(store)}")
-
-
-def _check_target(out: Path) -> None:
-    """Refuse a bad `--out` before anything is paid for. The suffix keeps a slip from replacing another file."""
-    if out.is_dir() or not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise InputError(f"cannot write {out}: name a file in a folder that exists and is writable")
-    if out.exists() and out.suffix.lower() != ".safetensors":
-        raise InputError(f"{out} exists, and only a .safetensors file is replaced: name another")
 
 
 def _summary(successes: Sequence["Success"], stages: dict[str, list["Success"]]) -> dict[str, Any]:

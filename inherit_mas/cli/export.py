@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store, refuse_store_as_out
+from inherit_mas.cli.options import DEFAULT_STORE, Out, RunName, StoreFile, open_store, require_writable
 from inherit_mas.cli.terminal import complain, write_out
 from inherit_mas.core.errors import InputError
 
@@ -32,7 +32,7 @@ def predictions(
 
     if format and format.lower() not in ("jsonl", "csv"):
         raise InputError(f"--format is jsonl or csv, not {format!r}")
-    refuse_store_as_out(out, store)
+    require_writable(out, store)
     with open_store(store) as opened:
         run_id = find_run(opened, run)
         if format or (text := _in_benchmarks_format(opened, run_id)) is None:
@@ -74,7 +74,7 @@ def workflow(
 
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")
-    refuse_store_as_out(out, store)
+    require_writable(out, store)
     # An environment lists its headline metric first.
     sql = """SELECT task_id, workflow, score, json_keys(metrics)[1], (metrics -> '$.*')[1]::DOUBLE AS metric
              FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
@@ -105,7 +105,7 @@ def prompts(
     from inherit_mas.app.prompts import prompts_file
     from inherit_mas.report.lookup import find_run
 
-    refuse_store_as_out(out, store)
+    require_writable(out, store)
     if method:
         find_method(method)
     changed = None

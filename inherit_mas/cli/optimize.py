@@ -10,7 +10,7 @@ from typer import Argument, Option
 from inherit_mas import benchmarks
 from inherit_mas.cli import flags
 from inherit_mas.cli.files import Config
-from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out, store_flag
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, require_writable, store_flag
 from inherit_mas.cli.teams import print_search
 from inherit_mas.cli.terminal import complain, print_json, say
 from inherit_mas.core.errors import InputError
@@ -46,8 +46,10 @@ def optimize(
 
     source = flags.take_source(given, data, tasks, environment)
     origin = Origin.here(environment, source, settings := Settings.of(**given))
-    refuse_store_as_out(out, store)
-    out = _writable(out, [source.data, settings.val, settings.test])
+    require_writable(out, store, by_renaming=True)
+    out = out.expanduser().absolute()
+    if any(isinstance(p, Path) and p.resolve() == out.resolve() for p in (source.data, settings.val, settings.test)):
+        raise InputError(f"{out} holds your rows: give --out another file")
     with _prepared(origin, settings, tasks, limit) as (job, rows), open_store(store, create=True) as opened:
         _carry_out(Optimizer(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
 
@@ -58,7 +60,7 @@ def resume_search(store: "Store", path: Path, run_id: str, changes: dict[str, An
 
     origin, (settings, then) = Origin.of_run(store, run_id), settings_of_run(store, run_id, changes)
     chosen = {name: then[name] for name in ("out", "tasks", "limit")}
-    out = _writable(Path(then["out"]), [])
+    require_writable(out := Path(then["out"]), path, by_renaming=True)
     with _prepared(origin, settings, then["tasks"], then["limit"]) as (job, rows):
         job.require_endpoints(run_id, then["endpoints"])
         _carry_out(Optimizer(store, job, rows, run_id, **chosen), path, out, json=json)
@@ -83,18 +85,6 @@ def _prepared(
             for part in (settings.val, settings.test)
         )
         yield asyncio.run(prepare(environment, tasks, val, test, settings, origin))
-
-
-def _writable(out: Path, inputs: list[Any]) -> Path:
-    """Found out now, and not once the search is paid for."""
-    import os
-
-    out = out.expanduser().absolute()
-    if out.is_dir() or not os.access(out.parent, os.W_OK) or not out.parent.is_dir():
-        raise InputError(f"cannot write {out}: give --out a file in a folder that exists")
-    if any(isinstance(path, Path) and path.resolve() == out.resolve() for path in inputs):
-        raise InputError(f"{out} holds your rows: give --out another file")
-    return out
 
 
 def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) -> None:

@@ -1,5 +1,7 @@
 """Arguments that several commands share."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,8 +31,8 @@ def open_store(path: Path, *, create: bool = False) -> "Store":
     return Store(path, create=create)
 
 
-def refuse_store_as_out(out: Path | None, store: Path) -> None:
-    """One slip of tab completion must not replace all that was paid for."""
+def require_writable(out: Path | None, store: Path, *, by_renaming: bool = False) -> None:
+    """Refuse a bad `--out` before the work is paid for. One slip of tab completion must not replace the store."""
     from inherit_store.store import locate
 
     if out is None:
@@ -39,16 +41,17 @@ def refuse_store_as_out(out: Path | None, store: Path) -> None:
     try:
         out = out.expanduser()
         same = out.samefile(store) if out.exists() and store.exists() else out.resolve() == store
+        written = out if out.exists() and not by_renaming else out.parent
+        is_writable = out.parent.is_dir() and not out.is_dir() and os.access(written, os.W_OK)
     except (OSError, RuntimeError) as error:
         raise InputError(f"cannot write {out}: {getattr(error, 'strerror', None) or error}") from error
     if same:
         raise InputError(f"{out} is the store: give --out another file")
+    if not is_writable:
+        raise InputError(f"cannot write {out}: give --out a file in a folder that exists and is writable")
 
 
 def store_flag(path: Path) -> str:
     """What a suggested command needs in order to find this store."""
-    import os
-    import shlex
-
     usual = Path(os.environ.get("INHERIT_MAS_STORE") or DEFAULT_STORE)
     return "" if path == usual else f" --store {shlex.quote(str(path))}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from inherit_mas.cli import flags
-from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store, refuse_store_as_out, store_flag
+from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store, require_writable, store_flag
 from inherit_mas.cli.terminal import one_line, print_json, print_table, say, write_out
 from inherit_mas.core.errors import InheritError, InputError
 
@@ -47,9 +47,7 @@ def review(
 
     if not revise and (out or not reference):
         raise InputError("--no-revise only scores the plan: it needs --reference, and has nothing for --out")
-    if out and ((out := out.expanduser()).is_dir() or not out.parent.is_dir()):
-        raise InputError(f"cannot write {out}: name a file in a folder that exists")
-    refuse_store_as_out(out, store)
+    require_writable(out := out and out.expanduser(), store)
     read = PlanFile.read(file.expanduser())
     work = PlanReview(read, read.read_reference(reference.expanduser()) if reference else None, revise=revise)
     job = review_job(work, Settings.of(**given))

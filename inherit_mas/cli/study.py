@@ -9,7 +9,7 @@ import typer
 
 from inherit_mas.cli import flags
 from inherit_mas.cli.compare import Format, FormatFlag, Metric, as_markdown, escaped, grids, print_grids
-from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, refuse_store_as_out
+from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, StoreFile, open_store, require_writable
 from inherit_mas.cli.terminal import complain, console, dollars, print_json, say, table, write_out
 from inherit_mas.core.errors import InheritError, InputError, Stopped
 
@@ -42,7 +42,7 @@ def study(
     from inherit_mas.core.hashing import digest
     from inherit_store.records import Records
 
-    refuse_store_as_out(out, store)
+    require_writable(out, store)
     study, corpus = read_study(name), given.pop("corpus", None)
     for bench in study.environments:
         bench.limit, bench.metric = limit or bench.limit, metric or bench.metric

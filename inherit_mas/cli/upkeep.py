@@ -110,5 +110,6 @@ def export_store(
 
 
 def _counted(counts: dict[str, int]) -> str:
-    parts = [f"{count:,} {name}{'' if count == 1 else 's'}" for name, count in counts.items() if count]
-    return ", ".join(parts) or "nothing"
+    from inherit_mas.core.text import counted
+
+    return ", ".join(counted(count, name) for name, count in counts.items() if count) or "nothing"

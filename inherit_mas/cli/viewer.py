@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store, refuse_store_as_out, store_flag
+from inherit_mas.cli.options import DEFAULT_STORE, StoreFile, open_store, require_writable, store_flag
 from inherit_mas.cli.terminal import complain, say, write_out
 
 
@@ -47,7 +47,7 @@ def report(
     from inherit_mas.report.lookup import find_run
     from inherit_mas.report.viewer import page
 
-    refuse_store_as_out(out, store)
+    require_writable(out, store)
     with open_store(store) as opened:
         run_ids = dict.fromkeys(find_run(opened, prefix) for prefix in runs or [""])
         # Only the file's name: the folders of its owner's machine do not belong in a report.

@@ -144,6 +144,11 @@ def test_a_fault_anywhere_in_the_file_is_named_before_anything_is_spent(study, s
     assert server.served == 0 and not Path("inherit.duckdb").exists()
 
 
+def test_a_file_that_cannot_be_written_is_refused_before_anything_is_spent(study, server):
+    assert "cannot write" in study("--yes", "--out", "absent/tables.md", status=2).err
+    assert not server.served
+
+
 def test_a_price_for_a_model_that_no_arm_uses_is_refused(study):
     assert "no arm uses" in study("--yes", "--price", "misspelt=1,1", status=2).err
 
