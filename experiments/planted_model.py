@@ -58,7 +58,8 @@ def _edit(asked: ModelRequest, rng: random.Random) -> dict[str, Any]:
     heading, _, told = asked.section("Team").splitlines()[-1].partition(": ")
     last, draw = heading.split()[0], rng.random()
     failed = re.findall(r"needs ([\w-]+)\.\n(?:.+\n)*?Metric: 0", asked.section("Cases"))
-    cures = [need for need in failed if (need == "report" and "reads" not in heading) or need.startswith("rule")]
+    may_feed = "reads" not in heading and f"feed {last}" in str(asked.schema)
+    cures = [need for need in failed if (need == "report" and may_feed) or need.startswith("rule")]
     edit = {"reason": "Some rows fail.", "edit": f"rewrite {last}", "role": "critic", "useless": []}
     kept = " ".join(word for word in told.split() if not word.startswith("#"))
     if draw < GOOD_EDITS and cures:

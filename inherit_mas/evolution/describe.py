@@ -2,6 +2,7 @@
 
 import re
 
+from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate
@@ -9,11 +10,17 @@ from inherit_mas.runtime.spec import TaskSpec, signature
 from inherit_mas.runtime.worker import NodeRun
 from inherit_mas.tools.groups import GroupedTool, groups_of
 
+NO_TOOLS = Prompt(
+    "meta_without_tools",
+    "Stands for the list of tools in the meta-model's {setting}, where there are none.",
+    "There are no tools and no other sources: agents can only read the task and think.",
+)
+
 
 def setting(spec: TaskSpec) -> str:
     """What a team can be made of."""
     roles = "; ".join(f"{role.name} {role.description}" for role in spec.grammar.roles)
-    tools = spec.schemas.catalogue and f"Read tools:\n{spec.schemas.catalogue}"
+    tools = f"Read tools:\n{spec.schemas.catalogue}" if spec.readers else NO_TOOLS()
     first = ", ".join(dict.fromkeys(name for name, _ in spec.environment.first_reads(spec.task)))
     first = first and f"Every agent starts with what {first} finds for the task as it is worded."
     return "\n".join(filter(None, [spec.environment.brief, f"Roles: {roles}.", tools, first, _writes(spec)]))

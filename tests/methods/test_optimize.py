@@ -111,6 +111,25 @@ def test_no_model_is_told_a_held_out_answer_or_a_worker_its_own(model):
     assert any("It should be secret-" in asked.prompt for asked in model.requests if asked.kind == "edit")
 
 
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_without_tools_the_meta_model_is_told_so_and_first_rewrites_a_team(model, has_tools):
+    def weigh(parcel: str) -> int:
+        """Weigh a parcel."""
+        return 1
+
+    def unhelpful(asked):
+        return {"answer": "north"} if asked.kind == "worker" else planted_model.script(asked)
+
+    model.script = unhelpful
+    optimize(ROWS[:15], tools=[weigh] * has_tools, model=model.name, rounds=6)
+    synthesis, first, second, *_ = (a for a in model.requests if a.kind != "worker" and not a.is_repair)
+    assert all(("There are no tools" in asked.system) != has_tools for asked in (synthesis, first))
+    assert all("new tasks of this kind" in asked.section("Note") for asked in (synthesis, first))
+    offered = [{label.split()[0] for label in a.schema["properties"]["edit"]["enum"]} for a in (first, second)]
+    assert (offered[0] == {"rewrite"}) != has_tools
+    assert "feed" in offered[1]
+
+
 def test_an_instruction_that_quotes_a_row_is_refused(model):
     def quoting(asked):
         if asked.kind != "edit":

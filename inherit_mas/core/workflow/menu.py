@@ -24,13 +24,14 @@ class Menu:
     already_run: Collection[Hashable]
     more: Sequence[tuple[str, Edit]] = ()
     """Labels and edits beside the usual ones."""
+    only_rewrites: bool = False
 
     @cached_property
     def entries(self) -> dict[str, Edit | None]:
         # The workflow is new only if a drop has just changed it; then no further edit is needed.
         entries: dict[str, Edit | None] = {} if self.workflow.shape() in self.already_run else {KEEP: None}
         for label, edit in (*self._possible(), *self.more):
-            if label not in entries and not self._problem(edit):
+            if label not in entries and (edit.op == "rewrite" or not self.only_rewrites) and not self._problem(edit):
                 entries[label] = edit
         return entries
 

@@ -20,8 +20,15 @@ from inherit_mas.runtime.worked_examples import same_input
 
 GENERAL = Prompt(
     "optimize_general",
-    "Follows `synthesize` in `optimize`, and fills {general} in `optimize_edit`.",
-    "The team will work on new tasks of this kind. So an instruction gives general rules, and quotes no task.",
+    "Closes each request to the meta-model in `optimize`. Said earlier, it is lost on a small model.",
+    "The team will get new tasks of this kind, not the ones above. So an instruction must suit every such task: it "
+    "gives general rules for reaching the right result, and quotes no task.",
+)
+SMALL = Prompt(
+    "optimize_small",
+    "Follows `optimize_general` in a synthesis.",
+    'It gets one task at a time, and each agent is paid for on each. So reply with {"team": {"single": agent}}, '
+    "unless one task is too much for one agent.",
 )
 PROMPT = Prompt(
     "optimize_edit",
@@ -30,10 +37,16 @@ PROMPT = Prompt(
 Improve a team of agents with the one edit most likely to fix its failures. {refine.EDITS}
 nearest A, fixed A: show A solved tasks, those most like its own or a fixed few. move A M: run A on the model M.
 remove A. direct: the last agent answers without reasoning first.
-With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. {{general}} \
-Keep what works in the old one, and add the rule that would have given the right answers. Give `reason` first: what \
-the failures have in common. `useless` lists agents without whom the outputs would be the same.
+With any edit, `instruction` becomes that of the agent it changes; leave it empty to keep the old one. `useless` \
+lists agents without whom the outputs would be the same.
 {{setting}}""",
+)
+DIAGNOSE = Prompt(
+    "optimize_diagnose",
+    "Comes before `optimize_general` in a request for an edit.",
+    "In `reason`, say what the team mistook or overlooked where its output was wrong. Usually the cure is to `rewrite` "
+    "an instruction: keep what works, and add the rules that would have given the right outputs. Add an agent only "
+    "for work that nobody does, since each is paid for on every task.",
 )
 
 ROWS_FOR_SYNTHESIS = 4
@@ -46,7 +59,7 @@ async def synthesize(search: Search) -> Trial:
     """A team written from nothing. Its last node takes over the leader's examples and its choice to reason or not."""
     grammar, last = search.spec.grammar, search.leader.workflow.output
     rows = search.split.train[:ROWS_FOR_SYNTHESIS]
-    case = sections(some_tasks="\n\n".join(map(_solved, rows)), result=_result(search))
+    case = sections(some_tasks="\n\n".join(map(_solved, rows)), result=_result(search), note=f"{GENERAL()} {SMALL()}")
 
     def read(reply: dict[str, Any]) -> Workflow:
         workflow = _general(synthesis.read_team(grammar, reply), search)
@@ -54,7 +67,7 @@ async def synthesize(search: Search) -> Trial:
         return workflow.replacing(output.id, output)
 
     try:
-        brief = f"{synthesis.brief_for(search.spec)}\n{GENERAL()}"
+        brief = synthesis.brief_for(search.spec)
         return Trial("synthesis", await search.ask_meta(brief, case, synthesis.single_or_team(grammar), read))
     except ModelFailure as failure:
         return Trial("synthesis", None, error=str(failure))
@@ -68,6 +81,7 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
         team=describe.team(parent.workflow, spec),
         tried_on_this_team=_history(search, parent),
         cases="\n\n".join(parent.evaluations[row].diagnosis for row in rows),
+        note=f"{DIAGNOSE()} {GENERAL()}",
     )
     fields = refine.decision_schema(menu)["properties"] | {"reason": string(120), "instruction": string(300)}
     schema = record(**fields, **({"useless": some_of(helpers)} if helpers and search.settings.drop else {}))
@@ -85,7 +99,7 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
         return Trial("refinement", _general(workflow, search, parent), parent, chosen, dropped, reason, diagnosed=rows)
 
     try:
-        return await search.ask_meta(PROMPT(general=GENERAL(), setting=describe.setting(spec)), case, schema, read)
+        return await search.ask_meta(PROMPT(setting=describe.setting(spec)), case, schema, read)
     except ModelFailure as failure:
         return Trial("refinement", None, parent, error=str(failure), diagnosed=rows)
 

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from inherit_mas.core.workflow.edits import Edit
 from inherit_mas.core.workflow.graph import MAX_EXAMPLES, Examples, Workflow
@@ -34,7 +35,10 @@ async def propose(search: Search) -> Trial | None:
     if not search.settings.workflow and all(trial.origin != "synthesis" for trial in trials):
         return await editor.synthesize(search)
     parent = _pick_parent(search)
-    return await editor.edit(search, parent, menu_of(search, parent.workflow), await _rows_to_diagnose(search, parent))
+    # A weak editor adds agents whatever it is told. Without tools they have nothing to find, so words come first.
+    edited_before = any(trial.parent is parent and trial.origin == "refinement" for trial in trials)
+    menu = replace(menu_of(search, parent.workflow), only_rewrites=not (edited_before or search.spec.tools))
+    return await editor.edit(search, parent, menu, await _rows_to_diagnose(search, parent))
 
 
 def menu_of(search: Search, workflow: Workflow) -> Menu:
