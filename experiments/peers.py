@@ -1,5 +1,6 @@
 """Other ways to learn a classifier from labelled rows, each set up as its own docs do. They need the `peers` extra."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -47,22 +48,23 @@ def vote(problem: Problem) -> Classify:
     return classify
 
 
+def plain_instruction(problem: Problem) -> Classify:
+    """GEPA's starting point."""
+    return _prompted(problem, _instruction(problem))
+
+
 def gepa(problem: Problem) -> Classify:
-    """Its default adapter, with the model as its own reflector. Replies are held to the labels, as ours are."""
+    """Its default adapter, with the model as its own reflector."""
     import gepa
     from gepa.adapters.default_adapter.default_adapter import DefaultAdapter
 
-    only_labels = {
-        "max_tokens": 32,
-        "extra_body": {"grammar": "root ::= " + " | ".join(f'"{x}"' for x in problem.labels)},
-    }
-    adapter = DefaultAdapter("openai/local", None, local.slots(), problem.route | only_labels)
+    adapter = DefaultAdapter("openai/local", None, local.slots(), problem.route | _only_labels(problem))
     train, val = (
         [{"input": t, "answer": a, "additional_context": {}} for t, a in rows] for rows in (problem.train, problem.val)
     )
     limit = problem.proxy.tokens + problem.budget
     result = gepa.optimize(
-        {"system_prompt": f"{problem.brief} Reply with one of: {', '.join(problem.labels)}."},
+        {"system_prompt": _instruction(problem)},
         train,
         val,
         adapter=adapter,
@@ -71,16 +73,7 @@ def gepa(problem: Problem) -> Classify:
         stop_callbacks=lambda _: problem.proxy.tokens >= limit,
         cache_evaluation=True,
     )
-
-    def classify(text: str) -> str:
-        messages = [
-            {"role": "system", "content": result.best_candidate["system_prompt"]},
-            {"role": "user", "content": text},
-        ]
-        reply = client.litellm().completion("openai/local", messages, **problem.route, **only_labels)
-        return str(reply.choices[0].message.content)
-
-    return classify
+    return _prompted(problem, result.best_candidate["system_prompt"])
 
 
 def bootstrap_few_shot(problem: Problem) -> Classify:
@@ -105,27 +98,49 @@ def classify_all(classify: Classify, texts: Sequence[str]) -> list[str]:
         return list(threads.map(classify, texts))
 
 
+def _instruction(problem: Problem) -> str:
+    return f'{problem.brief} Reply with a JSON object whose "answer" is one of: {", ".join(problem.labels)}.'
+
+
+def _only_labels(problem: Problem) -> dict[str, Any]:
+    """Replies are held to the form that ours have. Held to a bare label, the model gets fewer right."""
+    replies = (json.dumps(json.dumps({"answer": label})) for label in problem.labels)
+    return {"max_tokens": 64, "extra_body": {"grammar": f"root ::= {' | '.join(replies)}"}}
+
+
+def _prompted(problem: Problem, instruction: str) -> Classify:
+    def classify(text: str) -> str:
+        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": text}]
+        reply = client.litellm().completion("openai/local", messages, **problem.route, **_only_labels(problem))
+        return str(json.loads(reply.choices[0].message.content)["answer"])
+
+    return classify
+
+
 def _dspy(problem: Problem) -> tuple[Any, Any, list[Any]]:
     import dspy
 
-    dspy.configure(lm=dspy.LM("openai/local", cache=False, max_tokens=256, **problem.route))
+    dspy.configure(lm=dspy.LM("openai/local", "chat", cache=False, max_tokens=256, **problem.route))
     fields = {"message": (str, dspy.InputField()), "label": (Literal[tuple(problem.labels)], dspy.OutputField())}
     rows = [dspy.Example(message=t, label=a).with_inputs("message") for t, a in (*problem.train, *problem.val)]
     return dspy, dspy.Predict(dspy.Signature(fields, problem.brief)), rows
 
 
 def _classifier(program: Any) -> Classify:
+    from dspy.utils.exceptions import AdapterParseError
+
     def classify(text: str) -> str:
         try:
             return str(program(message=text).label)
-        except Exception as error:  # DSPy has tried two formats by now
-            return f"unreadable: {type(error).__name__}"
+        except AdapterParseError:  # DSPy has tried two formats by now
+            return "unreadable"
 
     return classify
 
 
 PEERS: dict[str, Callable[[Problem], Classify]] = {
     "vote of the nearest rows": vote,
+    "a plain instruction": plain_instruction,
     "GEPA": gepa,
     "DSPy BootstrapFewShot": bootstrap_few_shot,
     "DSPy KNNFewShot": knn_few_shot,
