@@ -93,10 +93,16 @@ def test_no_model_is_told_a_held_out_answer_or_a_worker_its_own(model):
     # Each answer is its own, so that finding one in a request is proof.
     secret = [{"task": row["task"], "answer": f"secret-{number}-"} for number, row in enumerate(ROWS)]
     secret.append({"task": secret[0]["task"].upper(), "answer": secret[0]["answer"]})
-    model.script = lambda asked: {"answer": "unsure"} if asked.kind == "worker" and asked.schema else None
+
+    def helped_by_examples(asked):  # so that a team with examples leads, and runs on training rows too
+        if asked.kind == "worker" and asked.schema:
+            return {"answer": "helped" if asked.section("Examples") else "unsure"}
+        return None
 
     def metric(output, row):
-        return False, f"It should be {row['answer']}"
+        return (output == "helped") / 2, f"It should be {row['answer']}"
+
+    model.script = helped_by_examples
 
     optimize(secret, metric=metric, model=model.name, rounds=6)
     with Store() as store:
