@@ -3,7 +3,8 @@
     python -m experiments.optimize_quality --data FOLDER [--budget 60000] [--only NAME]...
 
 FOLDER holds train.csv and test.csv. It takes hours on the embedded 3B model. Each arm's predictions are added to
---results when it ends, and an arm that is there already is not run again.
+--results when it ends, and an arm that is there already is not run again. optimize_quality.json, beside this file,
+holds those of docs/results.md.
 """
 
 import argparse
@@ -39,6 +40,7 @@ BRIEF = "Classify a bank customer's message by its intent."
 TRAIN, VAL, TEST = 10, 5, 10
 """Rows of each intent."""
 FIRST, OURS = "our first team", "our best team"
+TEAM_COLUMNS = ("change", "status", "val_rows", "val_metric", "tokens_per_task")
 
 Arm = dict[str, Any]
 
@@ -62,7 +64,8 @@ def ours(problem: Problem, test: Sequence[Labelled], model: str, store: Store) -
         if problem.proxy.tokens - before != found.ledger["spent_tokens"]:
             raise RuntimeError("the server and the books disagree")
         [[cold]] = store.sql("SELECT sum(cold_tokens) FROM savings WHERE run_id = ?", [found.run_id]).rows
-        arms[name] = found.team, cold if name == OURS else 0, [t | {"run_id": None} for t in found.teams]
+        teams = [{key: team[key] for key in TEAM_COLUMNS} for team in found.teams]
+        arms[name] = found.team, cold if name == OURS else 0, teams
     return {
         name: tested(problem, team.run, test, tokens) | {"teams": teams} for name, (team, tokens, teams) in arms.items()
     }
