@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 
-from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InheritError
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Tool, call
@@ -17,7 +16,7 @@ from inherit_mas.runtime.spec import TaskSpec
 async def admitted(context: TaskContext, method: Method) -> Candidate:
     """The result of `method`, which starts only if the environment authenticates the task."""
     spec, environment = context.spec, context.spec.environment
-    authentication = _authenticated(environment, spec.task)
+    authentication = call(environment.authenticate, spec.task)
     if isinstance(environment, Staged):  # it prepares its tasks itself
         if await authentication is True:
             return await environment.stage(context, method)
@@ -25,11 +24,6 @@ async def admitted(context: TaskContext, method: Method) -> Candidate:
         context.spec = TaskSpec(environment, *admission)
         return await method(context)
     raise InheritError("authentication did not pass, so no agent was started")
-
-
-async def _authenticated(environment: Environment, task: Task) -> bool:
-    is_open = getattr(environment.authenticate, "__func__", None) is Environment.authenticate  # so it needs no thread
-    return is_open or await call(environment.authenticate, task)
 
 
 async def admit(
