@@ -57,8 +57,8 @@ def test_the_command_finds_a_better_team_and_its_file_gives_the_same_outputs(sea
     assert found["status"] == "completed"
     assert found["tokens"]["spent"] == server.tokens
     assert found["best"]["val"] > found["first"]["val"]
-    direct, examples = (json.dumps(team["edit"]) for team in found["teams"][1:3])
-    assert "skip_reasoning" in direct and "nearest" in examples
+    assert found["teams"][1]["change"] == "let planner answer without reasoning"
+    assert found["teams"][2]["change"] == "give planner 6 nearest examples"
     [selected] = cli.sql("FROM teams WHERE selected")
     sql = "SELECT avg(metric) AS mean FROM evaluations WHERE team_id = ? AND split = 'test'"
     assert cli.sql(sql, selected["team_id"]) == [{"mean": found["best"]["test"]}]
