@@ -26,8 +26,8 @@ from inherit_mas.core.environment import Environment
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Tool
-from inherit_mas.search import Corpus, read_paragraphs, search_tool
-from inherit_mas.search.citations import Answer
+from inherit_mas.retrieval import Corpus, read_paragraphs, search_tool
+from inherit_mas.retrieval.citations import Answer
 from inherit_store import Store
 from tests.scripted import MODEL, Scripted
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from inherit_mas.search import Corpus, read_paragraphs
-from tests.search import samples
+from inherit_mas.retrieval import Corpus, read_paragraphs
+from tests.retrieval import samples
 
 COUNTS = (100, 1_000)
 PAGES = 3

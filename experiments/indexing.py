@@ -21,7 +21,7 @@ import orjson
 from inherit_mas.benchmarks.hotpotqa.files import find_questions
 from inherit_mas.benchmarks.hotpotqa.questions import read_questions
 from inherit_mas.core.errors import InputError
-from inherit_mas.search import Corpus, build_index, open_index, read_paragraphs
+from inherit_mas.retrieval import Corpus, build_index, open_index, read_paragraphs
 
 SIZES = (250_000, 500_000, 1_000_000)
 VOCABULARY = 2_000_000

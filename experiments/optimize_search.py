@@ -12,9 +12,9 @@ from unittest.mock import patch
 from experiments import planted_model
 from experiments.plan_checks import print_table
 from inherit_mas import optimize
-from inherit_mas.methods.optimize import loop
-from inherit_mas.methods.optimize.search import Search
-from inherit_mas.methods.optimize.trial import Status, Trial
+from inherit_mas.optimizer import loop
+from inherit_mas.optimizer.search import Search
+from inherit_mas.optimizer.trial import Status, Trial
 from inherit_mas.testing import ScriptedModel
 
 

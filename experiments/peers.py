@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from experiments.counting_proxy import CountingProxy
 from inherit_mas.models import client, local
-from inherit_mas.search import Corpus
-from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.retrieval import Corpus
+from inherit_mas.retrieval.paragraph import Paragraph
 
 Labelled = tuple[str, str]
 Classify = Callable[[str], str]

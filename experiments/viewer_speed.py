@@ -20,7 +20,7 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from inherit_mas.core.hashing import canonical, digest, hash_text
-from inherit_mas.methods.optimize.split import USUAL_VAL
+from inherit_mas.optimizer.split import USUAL_VAL
 from inherit_mas.report.viewer.page import report
 from inherit_mas.report.viewer.server import Viewer
 from inherit_mas.runtime.keys import Key, key_of

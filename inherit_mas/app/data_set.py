@@ -20,7 +20,7 @@ from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import cut
 from inherit_mas.evolution.function_judge import JudgeFunction
 from inherit_mas.evolution.staged import Staged
-from inherit_mas.methods.optimize.split import Row, Split, labels_of, rows_of, split_rows
+from inherit_mas.optimizer.split import Row, Split, labels_of, rows_of, split_rows
 
 
 @dataclass(frozen=True)

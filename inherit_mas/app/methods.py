@@ -58,7 +58,7 @@ def built_in_methods() -> dict[str, str]:
     return {"inherit": loop.__name__} | {
         file.name.replace("_", "-"): f"{methods.__name__}.{file.name}"
         for file in pkgutil.iter_modules(methods.__path__)
-        if not file.name.startswith("_") and not file.ispkg
+        if not file.name.startswith("_")
     }
 
 

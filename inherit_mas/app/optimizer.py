@@ -14,10 +14,10 @@ from inherit_mas.core.events import NoteEvent
 from inherit_mas.core.team_file import TeamFile
 from inherit_mas.evolution.context import PROMPT_VERSION
 from inherit_mas.extensions.procedures import admitted
-from inherit_mas.methods.optimize.evaluate import Evaluator
-from inherit_mas.methods.optimize.loop import optimize
-from inherit_mas.methods.optimize.search import Search, examples_of, rounds_of
-from inherit_mas.methods.optimize.split import Row
+from inherit_mas.optimizer.evaluate import Evaluator
+from inherit_mas.optimizer.loop import optimize
+from inherit_mas.optimizer.search import Search, examples_of, rounds_of
+from inherit_mas.optimizer.split import Row
 from inherit_mas.report.optimization import METHOD
 from inherit_store import Store, StoreError, tables
 from inherit_store.store import EVERY_ROW

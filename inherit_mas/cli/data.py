@@ -32,8 +32,8 @@ def index(
     """Build a search index for --corpus."""
     from rich.progress import SpinnerColumn, TimeElapsedColumn
 
-    from inherit_mas.search import build_index
-    from inherit_mas.search.folders import Skipped, warn
+    from inherit_mas.retrieval import build_index
+    from inherit_mas.retrieval.folders import Skipped, warn
 
     skipped: list[Skipped] = []
     out = out or Path(f"{path.resolve().name.lstrip('.').partition('.')[0]}.index")

@@ -11,8 +11,8 @@ from inherit_mas.core.text import cut
 from inherit_mas.core.workflow.edits import Edit, change_text
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution import describe
+from inherit_mas.retrieval import Corpus, Paragraph
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.search import Corpus, Paragraph
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from inherit_mas.core.team_file import WorkedExample
 from inherit_mas.core.text import cut
 from inherit_mas.core.workflow.graph import Examples, Workflow
-from inherit_mas.search import Corpus
-from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.retrieval import Corpus
+from inherit_mas.retrieval.paragraph import Paragraph
 
 MAX_CHARS = 2_000
 """Of one example's task, of its answer, and of the task that is searched for."""

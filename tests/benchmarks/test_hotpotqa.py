@@ -12,8 +12,8 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import mean_metrics
 from inherit_mas.core.schemas import is_closed, strict
 from inherit_mas.core.tool import Observation
-from inherit_mas.search import build_index
-from inherit_mas.search.tool import retrieved
+from inherit_mas.retrieval import build_index
+from inherit_mas.retrieval.tool import retrieved
 
 RIVER = {
     "_id": "river",

@@ -12,7 +12,7 @@ from inherit_mas.benchmarks import hotpotqa
 from inherit_mas.cli import data as commands
 from inherit_mas.core.errors import InheritError, InputError
 from inherit_mas.data.download import Download, fetch
-from inherit_mas.search import open_index
+from inherit_mas.retrieval import open_index
 
 BODY = b"paragraphs " * 1000
 SHA256 = hashlib.sha256(BODY).hexdigest()

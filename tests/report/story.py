@@ -12,7 +12,7 @@ from unittest.mock import patch
 from experiments import planted_model
 from inherit_mas import Team
 from inherit_mas.cli import main
-from inherit_mas.methods.optimize import propose
+from inherit_mas.optimizer import propose
 from inherit_mas.report.viewer.server import Viewer
 from inherit_mas.testing import Fail, Say, ScriptedModel
 from inherit_mas.testing.prompts import agent, usual, verdict

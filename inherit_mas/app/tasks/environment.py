@@ -19,8 +19,8 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
 from inherit_mas.data.table import column_key
-from inherit_mas.search import Corpus, citations, read_paragraphs, search_tool
-from inherit_mas.search.citations import CitingEnvironment
+from inherit_mas.retrieval import Corpus, citations, read_paragraphs, search_tool
+from inherit_mas.retrieval.citations import CitingEnvironment
 
 _ANSWER = "the work that was asked for, whole; to a question with a short answer, that answer alone"
 

@@ -13,7 +13,7 @@ CORPUS = Path(__file__).with_name("corpus.jsonl")
 def load(source: Source) -> Benchmark:
     from inherit_mas.benchmarks.example.environment import Example
     from inherit_mas.benchmarks.hotpotqa.questions import read_questions
-    from inherit_mas.search import Corpus, read_paragraphs
+    from inherit_mas.retrieval import Corpus, read_paragraphs
 
     if source.data or source.read(Options).corpus not in (None, "pooled"):
         raise InputError("example brings its own data; for --data or --corpus use hotpotqa")

@@ -26,7 +26,7 @@ class Options(Declared, frozen=True):
 def load(source: Source) -> Benchmark:
     from inherit_mas.benchmarks.hotpotqa.environment import HotpotQA
     from inherit_mas.benchmarks.hotpotqa.questions import Question, read_questions
-    from inherit_mas.search import Corpus, open_index
+    from inherit_mas.retrieval import Corpus, open_index
 
     named, corpus = source.read(Options).corpus, None
     if named is not None and named not in _BUILT_IN:

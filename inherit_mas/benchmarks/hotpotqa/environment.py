@@ -18,9 +18,9 @@ from inherit_mas.core.metrics import Metrics, mean_metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.data import read_json
-from inherit_mas.search import Corpus, search_tool
-from inherit_mas.search.citations import Answer, Citation, CitingEnvironment, Fact
-from inherit_mas.search.tool import retrieved
+from inherit_mas.retrieval import Corpus, search_tool
+from inherit_mas.retrieval.citations import Answer, Citation, CitingEnvironment, Fact
+from inherit_mas.retrieval.tool import retrieved
 
 ONE_SOURCE = "only one paragraph is cited, so one of the two facts has no source"
 NOT_QUOTED = "the answer is neither yes, no nor a phrase from a cited sentence"

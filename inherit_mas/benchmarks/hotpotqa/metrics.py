@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from inherit_mas.core.metrics import Metrics
-from inherit_mas.search.citations import Citation
+from inherit_mas.retrieval.citations import Citation
 
 Item = TypeVar("Item")
 

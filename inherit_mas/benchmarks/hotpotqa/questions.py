@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, ValidationInfo, field_validator
 
 from inherit_mas.data import read_records
-from inherit_mas.search import Paragraph
+from inherit_mas.retrieval import Paragraph
 
 _COLUMNS = {"supporting_facts": ("title", "sent_id"), "context": ("title", "sentences")}
 

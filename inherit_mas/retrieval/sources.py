@@ -11,9 +11,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import well_formed
 from inherit_mas.data.files import MAX_LINE_CHARS, parse_json, reading
 from inherit_mas.data.records import Record, read_records
-from inherit_mas.search.folders import OTHER_DOCUMENTS, SUFFIXES, Skipped, read_file, read_folder, reasons, warn
-from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.sentences import split_sentences
+from inherit_mas.retrieval.folders import OTHER_DOCUMENTS, SUFFIXES, Skipped, read_file, read_folder, reasons, warn
+from inherit_mas.retrieval.paragraph import Paragraph
+from inherit_mas.retrieval.sentences import split_sentences
 
 
 class _Entry(BaseModel, coerce_numbers_to_str=True):

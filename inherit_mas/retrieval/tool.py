@@ -15,8 +15,8 @@ from inherit_mas.core.errors import Refusal
 from inherit_mas.core.schemas import record, string
 from inherit_mas.core.text import as_text
 from inherit_mas.core.tool import Observation, Tool
-from inherit_mas.search.corpus import Corpus
-from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.retrieval.corpus import Corpus
+from inherit_mas.retrieval.paragraph import Paragraph
 
 NAME = "search"
 MAX_QUERY_CHARS = 2_000

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.data.files import reading
-from inherit_mas.search.documents import limits
-from inherit_mas.search.documents.blocks import Block, Heading, paragraphs
-from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.retrieval.documents import limits
+from inherit_mas.retrieval.documents.blocks import Block, Heading, paragraphs
+from inherit_mas.retrieval.paragraph import Paragraph
 
 
 def read_document(path: Path, name: str, scans: list[int]) -> list[Paragraph]:
@@ -23,19 +23,19 @@ def read_document(path: Path, name: str, scans: list[int]) -> list[Paragraph]:
 
 
 def _pdf(data: bytes, scans: list[int]) -> Iterable[Block | Heading]:
-    from inherit_mas.search.documents import layout, pdf
+    from inherit_mas.retrieval.documents import layout, pdf
 
     return layout.blocks(pdf.read_pages(data, scans))
 
 
 def _word(data: bytes, _: list[int]) -> Iterable[Block | Heading]:
-    from inherit_mas.search.documents import html, word
+    from inherit_mas.retrieval.documents import html, word
 
     return html.blocks(word.as_html(data))
 
 
 def _html(data: bytes, _: list[int]) -> Iterable[Block | Heading]:
-    from inherit_mas.search.documents import html
+    from inherit_mas.retrieval.documents import html
 
     return html.blocks(html.decoded(data))
 

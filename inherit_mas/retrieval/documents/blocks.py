@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from inherit_mas.search.documents import limits
-from inherit_mas.search.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
-from inherit_mas.search.sentences import ends_sentence, pieces, split_sentences
+from inherit_mas.retrieval.documents import limits
+from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
+from inherit_mas.retrieval.sentences import ends_sentence, pieces, split_sentences
 
 BETWEEN_CELLS = " | "
 MARKER = re.compile(r"(?:[-*\u2013\u2022\u25a0-\u25ff]|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|\d{1,2}(?:\.\d{1,2})+\.?) ")

@@ -8,7 +8,7 @@ from typing import Literal
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.workflow.edits import Edit, team_change
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.methods.optimize.split import Row
+from inherit_mas.optimizer.split import Row
 from inherit_mas.runtime.ledger import FREE, Cost
 
 Status = Literal["unfinished", "validated", "raced_out", "rejected", "failed"]

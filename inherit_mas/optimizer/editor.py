@@ -11,11 +11,11 @@ from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
 from inherit_mas.evolution import describe, refine
 from inherit_mas.evolution import synthesize as synthesis
-from inherit_mas.methods.optimize.evaluate import MAX_PART_CHARS, MAX_TASK_CHARS
-from inherit_mas.methods.optimize.search import Search
-from inherit_mas.methods.optimize.split import Row
-from inherit_mas.methods.optimize.trial import Trial
 from inherit_mas.models.types import ModelFailure
+from inherit_mas.optimizer.evaluate import MAX_PART_CHARS, MAX_TASK_CHARS
+from inherit_mas.optimizer.search import Search
+from inherit_mas.optimizer.split import Row
+from inherit_mas.optimizer.trial import Trial
 from inherit_mas.runtime.worked_examples import same_input
 
 GENERAL = Prompt(

@@ -10,9 +10,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
 from inherit_mas.core.text import well_formed
 from inherit_mas.data.files import read_text
-from inherit_mas.search.documents import READERS, read_document
-from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.prose import split_document
+from inherit_mas.retrieval.documents import READERS, read_document
+from inherit_mas.retrieval.paragraph import Paragraph
+from inherit_mas.retrieval.prose import split_document
 
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 SUFFIXES = (*TEXT_SUFFIXES, *READERS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
-from inherit_mas.search.paragraph import MAX_PARAGRAPH_CHARS
+from inherit_mas.retrieval.paragraph import MAX_PARAGRAPH_CHARS
 
 MIN_THAI_SENTENCE_CHARS = 30
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from inherit_mas.core.workflow.edits import Edit
 from inherit_mas.core.workflow.graph import MAX_EXAMPLES, Examples, Workflow
 from inherit_mas.core.workflow.menu import Menu
-from inherit_mas.methods.optimize import editor
-from inherit_mas.methods.optimize.search import Search
-from inherit_mas.methods.optimize.split import Row
-from inherit_mas.methods.optimize.trial import Trial
+from inherit_mas.optimizer import editor
+from inherit_mas.optimizer.search import Search
+from inherit_mas.optimizer.split import Row
+from inherit_mas.optimizer.trial import Trial
 
 FREE_EDITS = ("direct", "nearest {last}")
 """Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""

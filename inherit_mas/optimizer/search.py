@@ -12,14 +12,14 @@ from inherit_mas.core.settings import Settings
 from inherit_mas.core.team_file import WorkedExample
 from inherit_mas.core.text import as_text
 from inherit_mas.evolution.context import PROMPT_VERSION
-from inherit_mas.methods.optimize.budget import Budget
-from inherit_mas.methods.optimize.evaluate import Evaluator
-from inherit_mas.methods.optimize.split import Row, Split
-from inherit_mas.methods.optimize.trial import Trial
 from inherit_mas.models import client
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import estimate
 from inherit_mas.models.types import Request, Usage, system, user
+from inherit_mas.optimizer.budget import Budget
+from inherit_mas.optimizer.evaluate import Evaluator
+from inherit_mas.optimizer.split import Row, Split
+from inherit_mas.optimizer.trial import Trial
 from inherit_mas.runtime.ask import ask
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import FREE, CallSite, Cost

@@ -9,10 +9,10 @@ from itertools import accumulate, count, islice
 import webencodings
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from inherit_mas.search.documents import limits
-from inherit_mas.search.documents.blocks import Block, Heading, could_be_heading, item_sentences, row_sentences
-from inherit_mas.search.paragraph import MAX_HEADING_CHARS
-from inherit_mas.search.sentences import split_sentences, unwrapped
+from inherit_mas.retrieval.documents import limits
+from inherit_mas.retrieval.documents.blocks import Block, Heading, could_be_heading, item_sentences, row_sentences
+from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS
+from inherit_mas.retrieval.sentences import split_sentences, unwrapped
 
 MAX_HEAD_BYTES = 65_536
 MAX_SPANNED_COLUMNS = 100

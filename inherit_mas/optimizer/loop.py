@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from inherit_mas.core.errors import OverBudget
-from inherit_mas.methods.optimize import race
-from inherit_mas.methods.optimize.propose import propose
-from inherit_mas.methods.optimize.search import Search
-from inherit_mas.methods.optimize.trial import Status, Trial
+from inherit_mas.optimizer import race
+from inherit_mas.optimizer.propose import propose
+from inherit_mas.optimizer.search import Search
+from inherit_mas.optimizer.trial import Status, Trial
 
 CLEARLY_CHEAPER = 0.9
 

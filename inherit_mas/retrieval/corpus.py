@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import xxhash
 
 from inherit_mas.core.hashing import canonical
-from inherit_mas.search.paragraph import Paragraph
+from inherit_mas.retrieval.paragraph import Paragraph
 
 if TYPE_CHECKING:
     import tantivy
@@ -49,7 +49,7 @@ class Corpus:
             content.add(paragraph)
 
         def make_index() -> "tantivy.Index":
-            from inherit_mas.search import bm25
+            from inherit_mas.retrieval import bm25
 
             return bm25.write(distinct)
 
@@ -57,7 +57,7 @@ class Corpus:
 
     def search(self, query: str, limit: int = 5) -> list[Paragraph]:
         """The best paragraphs for the words of `query`; of equally good ones, the earliest."""
-        from inherit_mas.search import bm25
+        from inherit_mas.retrieval import bm25
 
         with self._lock:
             index = self._index()

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from inherit_mas.core.environment import Environment, Finding, Passage
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
-from inherit_mas.search.tool import MAX_QUERY_CHARS, quoted, retrieved, show
-from inherit_mas.search.tool import NAME as SEARCH
+from inherit_mas.retrieval.tool import MAX_QUERY_CHARS, quoted, retrieved, show
+from inherit_mas.retrieval.tool import NAME as SEARCH
 
 Citation = tuple[str, int]
 

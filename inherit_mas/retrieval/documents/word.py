@@ -5,8 +5,8 @@ import zipfile
 
 import mammoth
 
-from inherit_mas.search.documents import limits
-from inherit_mas.search.documents.limits import Unreadable
+from inherit_mas.retrieval.documents import limits
+from inherit_mas.retrieval.documents.limits import Unreadable
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 # Word works out a list's numbers as it shows them. Counting the items would often give others, so they get none.

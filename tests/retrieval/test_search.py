@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.tool import Observation
-from inherit_mas.search import Corpus, Paragraph, build_index, open_index, read_paragraphs, search_tool
-from inherit_mas.search.paragraph import MAX_PARAGRAPH_CHARS
-from inherit_mas.search.prose import split_document
-from inherit_mas.search.sentences import split_sentences
-from inherit_mas.search.tool import numbered, retrieved, show
+from inherit_mas.retrieval import Corpus, Paragraph, build_index, open_index, read_paragraphs, search_tool
+from inherit_mas.retrieval.paragraph import MAX_PARAGRAPH_CHARS
+from inherit_mas.retrieval.prose import split_document
+from inherit_mas.retrieval.sentences import split_sentences
+from inherit_mas.retrieval.tool import numbered, retrieved, show
 
 DANUBE = Paragraph("Danube", ("The Danube rises in Germany.", " ", " It flows through Vienna."))
 ZURICH = Paragraph("Zürich", ("Zürich lies on a lake.",))
@@ -168,7 +168,7 @@ def test_a_source_that_is_cut_short_malformed_or_empty_gives_no_index(archive, s
 def test_a_killed_build_is_no_index_and_spares_the_earlier_one(source, tmp_path):
     out = tmp_path / "out"
     die = (
-        "import os, sys, pathlib, inherit_mas.search as search;"
+        "import os, sys, pathlib, inherit_mas.retrieval as search;"
         "search.build_index(*map(pathlib.Path, sys.argv[1:]), lambda count: os._exit(9))"
     )
     assert subprocess.run([sys.executable, "-c", die, source, out]).returncode == 9

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from tantivy import Tokenizer
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.search import Corpus, Paragraph, bm25, build_index, index, open_index, search_tool
-from inherit_mas.search.prose import split_document
-from inherit_mas.search.sentences import split_sentences
+from inherit_mas.retrieval import Corpus, Paragraph, bm25, build_index, index, open_index, search_tool
+from inherit_mas.retrieval.prose import split_document
+from inherit_mas.retrieval.sentences import split_sentences
 
 FOUND_BY = {
     "全职员工每年享有二十五天带薪年假。": ["年假", "员工有几天年假"],

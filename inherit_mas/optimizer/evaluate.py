@@ -14,8 +14,8 @@ from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import PROMPT_VERSION, Method, TaskContext, WorkflowSource
 from inherit_mas.evolution.function_judge import JudgeFunction
 from inherit_mas.evolution.records import candidate_row
-from inherit_mas.methods.optimize.split import Row
-from inherit_mas.methods.optimize.trial import Evaluation, Trial
+from inherit_mas.optimizer.split import Row
+from inherit_mas.optimizer.trial import Evaluation, Trial
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import FREE, Cost
 from inherit_mas.runtime.spec import TaskSpec

@@ -17,10 +17,10 @@ from pydantic import BaseModel, Field
 from inherit_mas.core.errors import InheritError, InputError, explain
 from inherit_mas.core.logs import log
 from inherit_mas.data.files import read_text
-from inherit_mas.search.corpus import FORMAT, ContentHash, Corpus
-from inherit_mas.search.folders import INDEX_LOCK, Skipped, warn
-from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.sources import read_paragraphs
+from inherit_mas.retrieval.corpus import FORMAT, ContentHash, Corpus
+from inherit_mas.retrieval.folders import INDEX_LOCK, Skipped, warn
+from inherit_mas.retrieval.paragraph import Paragraph
+from inherit_mas.retrieval.sources import read_paragraphs
 
 MANIFEST = "inherit-index.json"
 _BUILD = r"^build-[0-9a-f]{32}$"
@@ -67,7 +67,7 @@ def build_index(
 
 
 def open_index(folder: Path) -> Corpus:
-    from inherit_mas.search import bm25
+    from inherit_mas.retrieval import bm25
 
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a finished index; build one with: inherit-mas index PATH")
@@ -92,7 +92,7 @@ def open_index(folder: Path) -> Corpus:
 
 
 def _build(source: Iterable[Paragraph], out: Path, progress: Callable[[int], None]) -> IndexSummary:
-    from inherit_mas.search import bm25
+    from inherit_mas.retrieval import bm25
 
     content = ContentHash()
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from inherit_mas.search.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
-from inherit_mas.search.sentences import ends_unspaced, split_sentences, unwrapped
+from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
+from inherit_mas.retrieval.sentences import ends_unspaced, split_sentences, unwrapped
 
 MIN_WRAPPED_CHARS = 15
 

@@ -19,8 +19,8 @@ from tantivy import (
     Tokenizer,
 )
 
-from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.words import words
+from inherit_mas.retrieval.paragraph import Paragraph
+from inherit_mas.retrieval.words import words
 
 FIELDS = ("title", "text")
 WRITER_BYTES = 128_000_000

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from inherit_mas.search.documents import limits
-from inherit_mas.search.documents.blocks import MARKER
-from inherit_mas.search.documents.limits import Unreadable
-from inherit_mas.search.documents.lines import Line
-from inherit_mas.search.sentences import unwrapped
+from inherit_mas.retrieval.documents import limits
+from inherit_mas.retrieval.documents.blocks import MARKER
+from inherit_mas.retrieval.documents.limits import Unreadable
+from inherit_mas.retrieval.documents.lines import Line
+from inherit_mas.retrieval.sentences import unwrapped
 
 # Distances are in ems: multiples of the size of the type.
 CELL_GAP = 1.3

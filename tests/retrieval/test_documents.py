@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.search import documents, read_paragraphs
-from inherit_mas.search.documents import html, layout, limits
-from inherit_mas.search.documents.blocks import paragraphs
-from inherit_mas.search.documents.pdf import read_pages
-from tests.search.samples import PICTURE, docx, paragraph, pdf, run, table, text
+from inherit_mas.retrieval import documents, read_paragraphs
+from inherit_mas.retrieval.documents import html, layout, limits
+from inherit_mas.retrieval.documents.blocks import paragraphs
+from inherit_mas.retrieval.documents.pdf import read_pages
+from tests.retrieval.samples import PICTURE, docx, paragraph, pdf, run, table, text
 
 KEY = pdf(text("The spare key is at the front desk."))
 
@@ -290,7 +290,7 @@ def test_agents_search_a_pdf_and_a_folder_with_nothing_to_read_costs_nothing(cli
 
 def test_a_missing_extra_is_named_and_text_files_are_still_read(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
-    monkeypatch.delitem(sys.modules, "inherit_mas.search.documents.pdf")
+    monkeypatch.delitem(sys.modules, "inherit_mas.retrieval.documents.pdf")
     monkeypatch.delattr(documents, "pdf")
     (tmp_path / "key.pdf").write_bytes(KEY)
     advice = "'key.pdf' needs the `documents` extra. In a clone of the project, run: pip install \".[documents]\""

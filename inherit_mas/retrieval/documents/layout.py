@@ -6,10 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from inherit_mas.search.documents.blocks import MARKER, Block, Heading, could_be_heading, item_sentences, row_sentences
-from inherit_mas.search.documents.lines import Line, with_rows, without_margins
-from inherit_mas.search.paragraph import MAX_HEADING_CHARS
-from inherit_mas.search.sentences import ends_sentence, ends_unspaced, split_sentences, unwrapped
+from inherit_mas.retrieval.documents.blocks import (
+    MARKER,
+    Block,
+    Heading,
+    could_be_heading,
+    item_sentences,
+    row_sentences,
+)
+from inherit_mas.retrieval.documents.lines import Line, with_rows, without_margins
+from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS
+from inherit_mas.retrieval.sentences import ends_sentence, ends_unspaced, split_sentences, unwrapped
 
 MAX_FOOTNOTES = 10
 MIN_COLUMN_EMS = 12

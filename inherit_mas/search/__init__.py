@@ -1,9 +1,0 @@
-"""Keyword search over titled paragraphs, in memory or on disk."""
-
-from inherit_mas.search.corpus import Corpus
-from inherit_mas.search.index import IndexSummary, build_index, open_index
-from inherit_mas.search.paragraph import Paragraph
-from inherit_mas.search.sources import read_paragraphs
-from inherit_mas.search.tool import search_tool
-
-__all__ = ["Corpus", "IndexSummary", "Paragraph", "build_index", "open_index", "read_paragraphs", "search_tool"]
