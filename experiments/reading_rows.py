@@ -14,7 +14,7 @@ from pathlib import Path
 
 import duckdb
 
-from inherit_mas.app.tasks.columns import Naming
+from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.reader import read_tasks
 
 SIZES = (10_000, 100_000)
@@ -51,9 +51,9 @@ def cost_of(path: Path, warm_up: Path) -> tuple[float, float]:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return time.process_time(), peak / 1e6
 
-    read_tasks(warm_up, naming := Naming(["subject", "body"], "queue"))
+    read_tasks(warm_up, choice := ColumnChoice(["subject", "body"], "queue"))
     before = used()
-    read_tasks(path, naming)
+    read_tasks(path, choice)
     after = used()
     return after[0] - before[0], after[1] - before[1]
 

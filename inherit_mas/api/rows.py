@@ -5,7 +5,7 @@ from typing import Any
 
 from inherit_mas.api.environment import Check, Docs, Roles, Sandbox, Tools, python_tasks
 from inherit_mas.app.loader import require_usable
-from inherit_mas.app.tasks.columns import Naming
+from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.core.environment import Environment
@@ -32,4 +32,4 @@ def environment_of(
     inputs: list[Any] = [] if input is None else list(input) if isinstance(input, list | tuple) else [input]
     if not all(isinstance(name, str) for name in [*inputs, answer or "", id or ""]):
         raise InputError('input, answer and id are names of columns, as in input=["subject", "body"], answer="label"')
-    return python_tasks(read_tasks(rows, Naming(inputs, answer, id, spelling="{}=")), tools, **own)
+    return python_tasks(read_tasks(rows, ColumnChoice(inputs, answer, id, spelling="{}=")), tools, **own)

@@ -33,7 +33,7 @@ def index(
     from rich.progress import SpinnerColumn, TimeElapsedColumn
 
     from inherit_mas.retrieval import build_index
-    from inherit_mas.retrieval.folders import Skipped, warn
+    from inherit_mas.retrieval.sources import Skipped, warn
 
     skipped: list[Skipped] = []
     out = out or Path(f"{path.resolve().name.lstrip('.').partition('.')[0]}.index")

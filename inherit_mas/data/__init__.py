@@ -1,8 +1,7 @@
 """Reading the files that users bring, and fetching the public ones."""
 
-from inherit_mas.data.download import Download
+from inherit_mas.data.download import Download, data_folder
 from inherit_mas.data.files import read_json, read_lines, read_text, read_toml
-from inherit_mas.data.folder import data_folder
 from inherit_mas.data.records import Record, read_records
 from inherit_mas.data.table import read_table
 

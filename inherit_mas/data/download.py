@@ -1,14 +1,24 @@
-"""Fetching pinned files into the data folder, whole or not at all."""
+"""The data folder, and fetching pinned files into it, whole or not at all."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+from platformdirs import user_data_path
+
 from inherit_mas.core.errors import InheritError
 
 TIMEOUT_SECONDS = 30
+
+
+def data_folder() -> Path:
+    """Where benchmark data lives when no flag says. It holds one folder for each benchmark, and need not exist yet."""
+    if named := os.environ.get("INHERIT_MAS_DATA"):
+        return Path(named).expanduser()
+    return user_data_path("inherit-mas", appauthor=False) / "data"
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,8 @@ from inherit_mas.core.errors import InheritError, InputError, explain
 from inherit_mas.core.logs import log
 from inherit_mas.data.files import read_text
 from inherit_mas.retrieval.corpus import FORMAT, ContentHash, Corpus
-from inherit_mas.retrieval.folders import INDEX_LOCK, Skipped, warn
 from inherit_mas.retrieval.paragraph import Paragraph
-from inherit_mas.retrieval.sources import read_paragraphs
+from inherit_mas.retrieval.sources import INDEX_LOCK, Skipped, read_paragraphs, warn
 
 MANIFEST = "inherit-index.json"
 _BUILD = r"^build-[0-9a-f]{32}$"

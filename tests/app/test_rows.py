@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from inherit_mas import InputError
 from inherit_mas.app.loader import wanted_ids
-from inherit_mas.app.tasks.columns import Naming
+from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.app.tasks.rows import task_text
@@ -30,7 +30,7 @@ CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": 
 def read(tmp_path):
     def read(name, content, *inputs, **named):
         (path := tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
-        return read_tasks(path, Naming(inputs, **named))
+        return read_tasks(path, ColumnChoice(inputs, **named))
 
     return read
 
@@ -65,7 +65,7 @@ def test_the_usual_layouts_need_no_flag(read, name, content, text, answer):
 
 
 def test_banking77_is_read_as_it_is(data):
-    table = read_tasks(data / "banking77/test.csv", Naming(answer="category"))
+    table = read_tasks(data / "banking77/test.csv", ColumnChoice(answer="category"))
     assert (len({task.id for task in table.tasks}), len({*table.answers.values()})) == (3080, 77)
 
 
@@ -121,7 +121,7 @@ def test_ids_stay_when_rows_are_added_and_reordered(cells, random):
 
 def test_an_id_of_a_parquet_file_stays_as_stored_runs_know_it(tmp_path):
     duckdb.sql("SELECT 7::DECIMAL(3, 0) AS id, 'a' AS task").write_parquet(path := str(tmp_path / "a.parquet"))
-    assert [read_tasks(path, naming).tasks[0].id for naming in (Naming(), Naming(id="id"))] == ['"7"', "7"]
+    assert [read_tasks(path, choice).tasks[0].id for choice in (ColumnChoice(), ColumnChoice(id="id"))] == ['"7"', "7"]
 
 
 @pytest.mark.parametrize("library", ["polars", "pandas"])
@@ -129,7 +129,7 @@ def test_a_data_frame_reads_as_its_file_would(read, library):
     columns = {"id": [7, 8], "question": ["a", "b"], "due": [date(2024, 2, 1), None], "answer": [3, None]}
     frame = pytest.importorskip(library).DataFrame(columns)
     frame = frame.lazy() if library == "polars" else frame.astype({"due": "datetime64[s]"}).set_index("id")
-    table = read_tasks(frame, Naming(["question", "due"]))
+    table = read_tasks(frame, ColumnChoice(["question", "due"]))
     saved = read("a.csv", "id,question,due,answer\n7,a,2024-02-01,3\n8,b,,", "question", "due")
     assert (table.tasks, table.answers) == (saved.tasks, saved.answers) and len(table.answers) == 1
 

@@ -50,7 +50,7 @@ class Options(Declared, frozen=True):
 def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     """The environment, with the tools that its MCP servers have `served`."""
     # Late, because `--help` reads this file for its flags.
-    from inherit_mas.app.tasks.columns import Naming
+    from inherit_mas.app.tasks.columns import ColumnChoice
     from inherit_mas.app.tasks.environment import Tasks, TasksOverDocuments, search_over
     from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable, read_tasks
 
@@ -58,7 +58,7 @@ def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     if options.question:
         table = TaskTable([Task(ONLY_TASK, options.question)])
     elif source.data:
-        table = read_tasks(source.data, Naming(options.input, options.answer, options.id))
+        table = read_tasks(source.data, ColumnChoice(options.input, options.answer, options.id))
     else:
         raise InputError("tasks needs --data FILE: rows in CSV, TSV, JSON, JSON Lines, Excel or Parquet")
     tools = [*_named(options.tools), *served]

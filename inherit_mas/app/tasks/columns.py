@@ -28,7 +28,7 @@ def usual_inputs(keys: Collection[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Naming:
+class ColumnChoice:
     """The columns that the user named. For the rest, the usual names are taken."""
 
     inputs: Sequence[str] = ()

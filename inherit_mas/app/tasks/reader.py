@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from unicodedata import normalize
 
-from inherit_mas.app.tasks.columns import Columns, Naming, listed
+from inherit_mas.app.tasks.columns import ColumnChoice, Columns, listed
 from inherit_mas.app.tasks.personal import personal_reader
 from inherit_mas.app.tasks.rows import by_key, json_data, task_text, value_text
 from inherit_mas.core.errors import InputError
@@ -21,7 +21,7 @@ from inherit_mas.data.table import column_key
 ONLY_TASK = "1"
 """The id of a task that was given alone."""
 
-_USUAL_NAMES = Naming()
+_USUAL_NAMES = ColumnChoice()
 _LONGEST_LIST_CELL = 100_000
 
 
@@ -36,7 +36,7 @@ class TaskTable:
     """By id, as they were given."""
     columns: Columns = field(default_factory=Columns)
     """It names no input for plain texts."""
-    naming: Naming = _USUAL_NAMES
+    choice: ColumnChoice = _USUAL_NAMES
 
     def describe(self, *, has_metric: bool) -> str:
         """Which columns were taken, for the user to check. It is empty if there were none to choose from."""
@@ -51,15 +51,15 @@ class TaskTable:
         others = [
             name for name in self.rows[self.tasks[0].id] if name not in (*columns.inputs, columns.id, columns.answer)
         ]
-        remedy = f": {self.naming.spelling.format('answer')} can name one of {listed(others)}" if others else ""
+        remedy = f": {self.choice.spelling.format('answer')} can name one of {listed(others)}" if others else ""
         return said if has_metric else f"{said} No answers, so nothing is scored{remedy}."
 
 
-def read_tasks(source: Any, naming: Naming = _USUAL_NAMES) -> TaskTable:
+def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
     """The tasks in a file, a data frame or a list. Raises `InputError`, which names the row at fault."""
-    rows = read_rows(source, naming.fit)
+    rows = read_rows(source, choice.fit)
     names = dict.fromkeys(name for record in rows.records for name in record.fields)
-    columns = naming.choose(names, rows.path)
+    columns = choice.choose(names, rows.path)
     inputs, answer = dict.fromkeys(map(column_key, columns.inputs)), column_key(columns.answer or "")
     keys = {*map(column_key, names)}
     personal = personal_reader(rows.path, keys - {answer}) if list(inputs) == ["task"] else None
@@ -71,14 +71,14 @@ def read_tasks(source: Any, naming: Naming = _USUAL_NAMES) -> TaskTable:
             answers.append(_answer(cells.get(answer), is_list=answer == "golden_answers") if answer else None)
         except InputError as error:
             raise record.error(str(error)) from None
-    if not (ids := _given_ids(rows, columns, naming)):
+    if not (ids := _given_ids(rows, columns, choice)):
         ids, columns = _made_ids(tasks, answers), replace(columns, id=None)
     return TaskTable(
         [replace(task, id=id) for id, task in zip(ids, tasks, strict=True)],
         {id: answer for id, answer in zip(ids, answers, strict=True) if answer},
         {id: record.fields for id, record in zip(ids, rows.records, strict=True)},
         replace(columns, inputs=()) if rows.is_plain else columns,
-        naming,
+        choice,
     )
 
 
@@ -95,18 +95,18 @@ def _answer(cell: Any, *, is_list: bool) -> Any:
     return accepted[0] if len(accepted) == 1 and not isinstance(accepted[0], list) else accepted
 
 
-def _given_ids(rows: Rows, columns: Columns, naming: Naming) -> list[str]:
+def _given_ids(rows: Rows, columns: Columns, choice: ColumnChoice) -> list[str]:
     """The rows' own ids, or none if their column is absent or all empty."""
     if not columns.id:
         return []
     cells = [by_key(record.fields).get(column_key(columns.id)) for record in rows.records]
-    if rows.path.suffix.lower() == ".parquet" and not naming.id and columns.inputs[0].strip().lower() == "task":
+    if rows.path.suffix.lower() == ".parquet" and not choice.id and columns.inputs[0].strip().lower() == "task":
         # Stored runs know such an id, a decimal or a date, by its JSON.
         cells = [cell if isinstance(cell, str | float | list | dict | None) else as_text(cell) for cell in cells]
-    if not naming.id and all(cell in (None, "") for cell in cells):
+    if not choice.id and all(cell in (None, "") for cell in cells):
         return []
     places: dict[str, str] = {}
-    remedy = f"correct it, or name another column with {naming.spelling.format('id')}"
+    remedy = f"correct it, or name another column with {choice.spelling.format('id')}"
     for record, cell in zip(rows.records, cells, strict=True):
         if isinstance(cell, list | dict):
             raise record.error(f"the id must be text or a number; {remedy}")
