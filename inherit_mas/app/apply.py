@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from inherit_mas.app.methods import built_in_methods, is_own
 from inherit_mas.core.errors import InheritError, InputError, Stopped
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
@@ -58,6 +59,25 @@ class Consent:
             raise InputError("choose one of retry and skip")
 
 
+def may_be_applied(method: str) -> bool:
+    """Whether a run of this method solved its tasks for the user.
+
+    The kinds are named, so that any other run, such as a search or a served team, can never make a write.
+    """
+    return method in built_in_methods() or is_own(method)
+
+
+def require_applicable(store: Store, run_id: str) -> None:
+    run = Records(store).get(tables.Run, [run_id]).get(run_id)
+    if not run or run.status == "removed":
+        raise InheritError(f"run {run_id} has been removed, so its plan cannot be applied: solve the task again")
+    if not may_be_applied(run.method):
+        raise InputError(
+            f"run {run_id} is of the kind {run.method!r}, whose plans are never applied: "
+            "only those of `run`, `solve`, `evolve` and `evolve_many` are"
+        )
+
+
 def winning_plans(store: Store, run_id: str, task_ids: Collection[str]) -> list[WinningPlan]:
     """Of the tasks named, which must have write tools: in any other, a field `actions` is the user's own."""
     if not task_ids:
@@ -80,11 +100,10 @@ def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
     """How far the plan has got. Raises if it may not go ahead."""
     if not plan.valid:
         raise InheritError(f"task {plan.task_id} has no valid result, so its plan cannot be applied")
+    require_applicable(store, plan.run_id)
     records, own = Records(store), plan.candidate_id
     history = records.actions_for(plan.run_id, plan.task_id, plan.task)
     winners = records.get(tables.Candidate, [own, *(row.candidate_id for row in history)])
-    if own not in winners:
-        raise InheritError(f"run {plan.run_id} has been removed, so its plan cannot be applied: solve the task again")
     plans = {name: json.loads(winner.output or "{}").get("actions") for name, winner in winners.items()}
     series_of = {row.candidate_id: row.series or 0 for row in sorted(history, key=lambda row: row.series or 0)}
     latest = max(series_of.values(), default=0)

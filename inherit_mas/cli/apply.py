@@ -29,7 +29,7 @@ def apply(
     """Show the writes that a run's winners planned and, if you agree, make them. None is made twice."""
     import asyncio
 
-    from inherit_mas.app.apply import Consent, apply_plan, winning_plans
+    from inherit_mas.app.apply import Consent, apply_plan, require_applicable, winning_plans
     from inherit_mas.app.job import Origin
     from inherit_mas.benchmarks.base import Benchmark
     from inherit_mas.core.task import Task
@@ -39,6 +39,7 @@ def apply(
     consent = Consent(retry, skip, again)
     with open_store(store) as opened:
         run_id = find_run(opened, run)
+        require_applicable(opened, run_id)
         sql = """SELECT task_id, task FROM results
                  WHERE run_id = ? AND coalesce(task_id = ?, true) AND candidate_id IS NOT NULL"""
         task_id = find_task(opened, run_id, task) if task else None

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from inherit_mas.app.apply import WinningPlan, winning_plans
+from inherit_mas.app.apply import WinningPlan, may_be_applied, winning_plans
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
 from inherit_mas.app.run import Run
@@ -77,7 +77,7 @@ def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
 def _plans(runner: Runner) -> list[WinningPlan]:
     """Those that `apply` would take. A benchmark's plans are scored, never applied."""
     environment = runner.job.environment
-    if isinstance(environment, Benchmark):
+    if isinstance(environment, Benchmark) or not may_be_applied(runner.job.settings.method):
         return []
     writing = {task.id for task in runner.job.tasks if any(tool.writes for tool in environment.tools(task))}
     return [plan for plan in winning_plans(runner.store, runner.run_id, writing) if plan.valid and plan.actions]

@@ -38,7 +38,7 @@ class Row(SQLModel, registry=_REGISTRY):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         """A stored row, for reading. Times come as text from a query or from another process."""
-        times = {name: datetime.fromisoformat(str(record[name])) for name in _times(cls) if record[name]}
+        times = {name: datetime.fromisoformat(str(record[name])) for name in _times(cls) if record.get(name)}
         columns: dict[str, Any] = record | times
         return cast(Self, cls.model_construct(**columns))
 

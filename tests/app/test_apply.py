@@ -42,10 +42,10 @@ class Desk:
             raise asyncio.CancelledError
         return "paid"
 
-    def plan(self, *amounts, run_id=None, task_id="task"):
+    def plan(self, *amounts, run_id=None, task_id="task", method="inherit"):
         run_id, actions = run_id or secrets.token_hex(6), payments(*amounts)
         task = format_1.task(run_id, self.text, task_id)
-        self.store._link.put([format_1.run(run_id), task, format_1.winner(run_id, actions, task_id)])
+        self.store._link.put([format_1.run(run_id, method=method), task, format_1.winner(run_id, actions, task_id)])
         return WinningPlan(run_id, task_id, self.text, task[1]["id"], True, [Action(**a) for a in actions])
 
     def apply(self, plan, trouble=None, function=None, **consent):
@@ -232,3 +232,14 @@ class Applying(RuleBasedStateMachine):
 @pytest.mark.parametrize("examples", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_any_sequence_of_runs_failures_kills_gc_and_flags(store, examples):
     run_state_machine_as_test(lambda: Applying(store), settings=settings(max_examples=examples, stateful_step_count=12))
+
+
+@pytest.mark.parametrize("method", ["optimize", "serve", "collect", "review", "a-kind-of-tomorrow"])
+def test_only_a_run_that_solved_its_tasks_is_applied(store, method):
+    desk = Desk(store)
+    with pytest.raises(InheritError, match="never applied"):
+        desk.apply(desk.plan(1, method=method), again=True)
+    assert desk.paid == []
+    for cents, accepted in enumerate(["inherit", "best-of-n", "mine:solve"]):
+        desk.apply(desk.plan(cents, method=accepted), again=True)
+    assert desk.paid == [0, 1, 2]

@@ -155,6 +155,15 @@ def test_own_code_resumes_and_applies_from_another_folder(cli, server, monkeypat
     assert "nothing to apply" in cli("apply", "--yes", *store).out and log.read_text() == "hi\n"
 
 
+def test_the_writes_that_a_search_planned_for_its_rows_are_never_made(cli, server):
+    one_agent(server, {"answer": "9", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]}, ("hours", {}))
+    Path("rows.csv").write_text("task,answer\n" + "".join(f"Log {number}.,9\n" for number in range(15)))
+    model = ("--model", MODEL, "--api-base", server.url)
+    cli("optimize", "tasks", "--data", "rows.csv", "--tools", "desk:TOOLS", "--rounds", 1, *model)
+    assert cli.sql("FROM results WHERE json_array_length(output, 'actions') > 0")
+    assert "never applied" in cli("apply", "--yes", status=2).err and not Path("log.txt").exists()
+
+
 def test_apply_asks_first_and_a_failed_action_waits_for_retry(cli, server, solve, monkeypatch):
     def answering(reply, *flags, status):
         monkeypatch.setattr(sys, "stdin", terminal := io.StringIO(reply))

@@ -22,8 +22,8 @@ def make(path, *, tables=(), inbox=()):
     return path
 
 
-def run(name, status="completed"):
-    fixed = {"environment": "python", "method": "evolve", "settings": "{}", "kills": 0, "started_at": WHEN}
+def run(name, status="completed", method="inherit"):
+    fixed = {"environment": "python", "method": method, "settings": "{}", "kills": 0, "started_at": WHEN}
     return "run", {"id": name, "status": status} | fixed
 
 
