@@ -8,6 +8,7 @@ from datetime import date
 from functools import partial
 from typing import Annotated
 
+import duckdb
 import pytest
 from pydantic import Field
 
@@ -168,10 +169,23 @@ def test_a_path_stands_for_its_content(tmp_path, size):
         fingerprint_of(tmp_path / "missing")
 
 
-def test_a_change_that_is_still_in_sqlites_log_changes_the_fingerprint(tmp_path):
-    with closing(sqlite3.connect(path := tmp_path / "shop.db", isolation_level=None)) as database:
-        database.executescript("PRAGMA journal_mode = wal; CREATE TABLE t (x); INSERT INTO t VALUES (1)")
-        before, stat = (fingerprint := fingerprint_of(path))(), path.stat()
-        assert fingerprint() == before
+@pytest.mark.parametrize("library", [sqlite3, duckdb])
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_database_s_fingerprint_sees_its_log_and_keeps_the_users_lock(tmp_path, library, linked):
+    path = named = tmp_path / "shop [1].db"
+    with closing(library.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = wal" if library is sqlite3 else "SELECT 1")
+        database.execute("CREATE TABLE t AS SELECT 1 AS x")
+        if linked:
+            (named := tmp_path / "link").symlink_to(path)
+        for file in tmp_path.iterdir():
+            os.utime(file, (1, 1))
+        before = (fingerprint := fingerprint_of(named))()
+        assert before and fingerprint() == before
         database.execute("UPDATE t SET x = 2")
-        assert path.stat().st_mtime_ns == stat.st_mtime_ns and fingerprint() != before
+        database.commit()
+        assert path.stat().st_mtime == 1 and fingerprint() not in (before, None)
+        take = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+        assert (
+            b"BlockingIOError" in subprocess.run([sys.executable, "-S", "-c", take, path], capture_output=True).stderr
+        )
