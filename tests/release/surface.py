@@ -1,4 +1,4 @@
-"""Describes what users can rely on, as lists of facts. It runs unchanged on the release and on today's code."""
+"""Describes what users can rely on, as lists of facts. It runs unchanged on the last release and on today's code."""
 
 import dataclasses
 import hashlib
@@ -13,12 +13,16 @@ from pathlib import Path
 import httpx
 
 import inherit_mas
+import inherit_mas.methods
+import inherit_mas.testing
 import inherit_store
 from inherit_mas.cli import main
 from inherit_mas.report.viewer.server import Viewer
 
 ROUTES = [("GET", name) for name in ("", "stamp", "starters", "runs", "run", "task", "compare")]
 ROUTES += [("POST", "sql"), ("POST", "csv")]
+SEARCH_ROUTES = [("GET", "team"), ("GET", "team-file")]
+ONLY_RETURNED = (inherit_mas.Batch, inherit_mas.Optimized, inherit_mas.Result, inherit_mas.methods.Candidate)
 
 
 def printed(*arguments):
@@ -31,7 +35,7 @@ def printed(*arguments):
 def public_objects():
     """Each exported name, and each member that our own code gives an exported class."""
     found = {}
-    for package in (inherit_mas, inherit_store):
+    for package in (inherit_mas, inherit_mas.methods, inherit_mas.testing, inherit_store):
         for name in package.__all__:
             found[path := f"{package.__name__}.{name}"] = value = getattr(package, name)
             for owner in getattr(value, "__mro__", ()):
@@ -48,7 +52,7 @@ def _is_public(member):
 
 def names():
     objects = public_objects()
-    classes = {path: value for path, value in objects.items() if inspect.isclass(value) and path.count(".") == 1}
+    classes = {path: value for path, value in objects.items() if inspect.isclass(value)}
     kinds = [f"{a} is a {b}" for a in classes for b in classes if a != b and issubclass(classes[a], classes[b])]
     return [*objects, *kinds, *(f"{path} is async" for path in objects if inspect.iscoroutinefunction(objects[path]))]
 
@@ -58,13 +62,15 @@ def callables():
     return {
         path: value
         for path, value in public_objects().items()
-        if (inspect.isfunction(value) or inspect.ismethod(value) or _has_fields(value) or value is inherit_store.Store)
-        and value is not inherit_mas.Result
+        if inspect.isfunction(value) or inspect.ismethod(value) or _is_constructed(value)
     }
 
 
-def _has_fields(value):
-    return inspect.isclass(value) and (dataclasses.is_dataclass(value) or hasattr(value, "model_fields"))
+def _is_constructed(value):
+    if not inspect.isclass(value) or value in ONLY_RETURNED:
+        return False
+    has_fields = dataclasses.is_dataclass(value) or hasattr(value, "model_fields")
+    return has_fields or value in (inherit_store.Store, inherit_mas.testing.ScriptedModel)
 
 
 def parameters():
@@ -109,7 +115,7 @@ def json_keys(runs, model):
                   WHERE run_id = ? AND n.inherited = ? ORDER BY round DESC, node_id DESC LIMIT 1"""
         (live,), (inherited,) = (store.sql(last, [runs["finished"], flag]) for flag in (False, True))
     once = [*model, "--candidates", 1]
-    for label, arguments in {
+    commands = {
         "runs": [],
         "sql": ["SELECT 1 AS one"],
         "show": [runs["finished"], "example-1"],
@@ -126,7 +132,11 @@ def json_keys(runs, model):
         "run": ["example", "--limit", 1, *once],
         "solve": ["Name a river.", *once],
         "review": ["plan.json", "--reference", "plan.json", "--no-revise", *model],
-    }.items():
+    }
+    if search := runs.get("search"):
+        commands = {"show, search": [search], "audit, search": [search]} | commands
+        commands["optimize"] = ["tasks", "--data", "rows.csv", "--rounds", 1, "--out", "found.json", *model]
+    for label, arguments in commands.items():
         reply = json.loads(printed(label.partition(",")[0], *arguments, "--json"))
         yield from (f"{label}: {path}" for path in _key_paths(reply))
 
@@ -142,11 +152,15 @@ def _key_paths(value, path=""):
 
 
 def routes(runs):
-    subject = {"run": runs["finished"], "task": "example-1"}
+    asked = [(route, {"run": runs["finished"], "task": "example-1"}) for route in ROUTES]
+    if search := runs.get("search"):
+        with inherit_store.Store() as store:
+            ((team,),) = store.sql("SELECT team_id FROM teams WHERE selected AND run_id = ?", [search]).rows
+        asked += [(route, {"run": search, "team": team}) for route in SEARCH_ROUTES]
     with Viewer(Path("inherit.duckdb")) as viewer, httpx.Client(base_url=viewer.url, trust_env=False) as client:
         threading.Thread(target=viewer.serve_forever, args=[0.01], daemon=True).start()
         try:
-            for method, name in ROUTES:
+            for (method, name), subject in asked:
                 reply = client.request(method, name, params=subject, content="FROM runs" if method == "POST" else None)
                 yield f"{method} /{name}: {reply.status_code} {reply.headers['Content-Type']}"
         finally:
@@ -166,3 +180,8 @@ def contents(store):
         for name in table.columns:
             values = sorted(json.dumps(row[name], sort_keys=True) for row in table)
             yield f"{view}.{name}: {len(values)} values, {hashlib.sha256(str(values).encode()).hexdigest()[:12]}"
+
+
+def bodies(requests):
+    """What a scripted model was sent, but for the ids of tool calls, which it draws at random."""
+    return json.loads(re.sub(r"call_[0-9a-f]{16}", "call", json.dumps([asked.body for asked in requests])))

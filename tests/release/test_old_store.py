@@ -1,13 +1,17 @@
-"""A store that the release wrote."""
+"""A store that a release wrote."""
 
 import pytest
 
 from inherit_mas import InheritError
 from inherit_store import Store
 from tests.release import program, surface
+from tests.release.conftest import FIRST, SINCE_TEAMS
 from tests.release.test_surface import lost
 
-pytestmark = pytest.mark.usefixtures("old_store")
+pytestmark = pytest.mark.usefixtures("old_folder")
+
+RUN_AS_RELEASED = []
+"""The flags that switch off whatever `run` has gained since the last release and would pay for."""
 
 
 def test_it_opens_with_every_value_of_every_view_and_passes_the_check(released, cli):
@@ -32,6 +36,7 @@ def test_a_run_that_it_stopped_resumes_and_keeps_its_finished_task(released, cli
     assert cli("check", "--json").json["damage"] == []
 
 
+@FIRST
 def test_its_unfinished_task_starts_again_with_the_old_candidates_set_aside(released, cli, model):
     run_id = released["runs"]["stopped"]
     query = (
@@ -56,3 +61,20 @@ def test_a_write_that_it_applied_is_not_made_again(released, cli, model):
     with pytest.raises(InheritError, match="has applied another plan"):
         program.refund_an_order(refunded, seed=1, **settings).apply()
     assert refunded == []
+
+
+@SINCE_TEAMS
+@pytest.mark.parametrize(("name", "command"), [("finished", program.FINISHED), ("own rows", program.OWN_ROWS)])
+def test_a_run_inherits_all_of_it_and_takes_the_same_path(released, cli, model, model_flags, name, command):
+    again = cli(*command, *model_flags, *RUN_AS_RELEASED, "--json").json
+    assert (again["status"], again["tokens"]["spent"], model.requests) == ("completed", 0, [])
+    query = "SELECT task_id, round, status, output, score, selected FROM candidates WHERE run_id = ? ORDER BY ALL"
+    assert cli.sql(query, again["run_id"]) == cli.sql(query, released["runs"][name]) != []
+
+
+@SINCE_TEAMS
+def test_a_search_inherits_all_of_it_and_finds_the_same_team(released, cli, model, model_flags):
+    again = cli(*program.SEARCH, *model_flags, "--out", "again.json", "--json").json
+    assert (again["status"], again["tokens"]["spent"], model.requests) == ("completed", 0, [])
+    query = "SELECT round, status, workflow, val_metric, selected FROM teams WHERE run_id = ? ORDER BY round"
+    assert cli.sql(query, again["run_id"]) == cli.sql(query, released["runs"]["search"]) != []

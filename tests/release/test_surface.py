@@ -1,4 +1,4 @@
-"""A program written against the release keeps working: each fact that held then holds now. More may be added."""
+"""A program written against a release keeps working: each fact that held then holds now. More may be added."""
 
 import inherit_mas
 from inherit_mas.core.settings import Settings
@@ -34,11 +34,11 @@ def test_commands_and_flags(released):
     assert lost(released["commands_and_flags"], surface.commands_and_flags()) == []
 
 
-def test_json_keys(released, old_store, model_flags):
+def test_json_keys(released, old_folder, model_flags):
     assert lost(released["json_keys"], surface.json_keys(released["runs"], model_flags)) == []
 
 
-def test_the_viewers_routes(released, old_store):
+def test_the_viewers_routes(released, old_folder):
     assert lost(released["routes"], surface.routes(released["runs"])) == []
 
 

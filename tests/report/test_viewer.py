@@ -24,7 +24,7 @@ from inherit_mas.report.viewer.settings import labels
 from inherit_mas.report.why import explain_node
 from inherit_mas.testing import ScriptedModel
 from inherit_store import Store
-from tests.release.conftest import old_store  # noqa: F401
+from tests.release.conftest import store_of
 from tests.report.story import HOSTILE, LONG_INSTRUCTION, MODEL, command, serving
 from tests.scripted import verdict
 
@@ -197,7 +197,8 @@ def test_served_requests_are_shown(scope, story):
     assert only_task(scope, story["served"])["candidates"][0]["calls"]
 
 
-def test_a_read_only_store_of_format_1_opens(old_store, monkeypatch):  # noqa: F811
+def test_a_read_only_store_of_format_1_opens(tmp_path, monkeypatch):
+    (old_store := tmp_path / "inherit.duckdb").write_bytes(store_of("522e746"))
     monkeypatch.setattr(os, "access", lambda *_: False)
     with Store(old_store) as store:
         assert "gold" not in store.sql("FROM results").columns

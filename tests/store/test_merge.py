@@ -1,5 +1,4 @@
 import itertools
-import lzma
 import os
 import shutil
 import signal
@@ -13,6 +12,7 @@ from inherit_mas.testing.prompts import usual
 from inherit_store import Store, tables
 from inherit_store.link import Link
 from inherit_store.records import Records
+from tests.release.conftest import RELEASES, store_of
 
 VIEWS = ("runs", "results", "candidates", "calls", "tool_calls", "node_runs", "actions", "teams", "evaluations")
 
@@ -102,8 +102,9 @@ def test_a_merge_whose_process_is_killed_loses_nothing(cli, tmp_path):
     assert kills > 1 and content() == both
 
 
-def test_a_released_store_is_merged_whole_and_keeps_its_format(cli):
-    released = lzma.decompress((Path(__file__).parents[1] / "release/store.duckdb.xz").read_bytes())
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_store_is_merged_whole_and_keeps_its_format(cli, release):
+    released = store_of(release)
     for name in ("old.duckdb", "opened.duckdb"):
         Path(name).write_bytes(released)
     cli("merge", "old.duckdb")
