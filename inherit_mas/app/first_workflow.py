@@ -6,8 +6,8 @@ from inherit_mas.app.job import Job
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.synthesize import synthesize
-from inherit_mas.extensions.examples import Examples
 from inherit_mas.extensions.review.workflows import reviewed
+from inherit_mas.extensions.similar_lineages import SimilarLineages
 from inherit_mas.report.lookup import find_run
 from inherit_store import Store
 
@@ -17,7 +17,7 @@ class FirstWorkflows:
 
     def __init__(self, store: Store, job: Job) -> None:
         self._designer, run = job.designer, job.settings.examples
-        self._examples = Examples(store, find_run(store, run), job.environment.name) if run else None
+        self._examples = SimilarLineages(store, find_run(store, run), job.environment.name) if run else None
 
     async def first(self, context: TaskContext) -> Proposal:
         settings, grammar = context.settings, context.spec.grammar

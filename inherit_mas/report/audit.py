@@ -2,54 +2,49 @@
 
 from typing import Any
 
+from inherit_mas.report import costs
 from inherit_mas.report.optimization import is_optimization
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
 
-_SUMS = """
-count(*) FILTER (NOT inherited) AS paid_calls,
-count(*) FILTER (inherited) AS inherited_calls,
-coalesce(sum(tokens) FILTER (NOT inherited), 0) AS spent_tokens,
-coalesce(sum(tokens) FILTER (source_run_id = run_id), 0) AS inherited_within_run,
-coalesce(sum(tokens) FILTER (source_run_id <> run_id), 0) AS inherited_from_earlier_runs,
-coalesce(inherited_within_run / nullif(sum(tokens), 0), 0) AS share_within_run,
-if(bool_or(NOT inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, 0, cost_usd)), 0)) AS spent_usd,
-if(bool_or(inherited AND cost_usd IS NULL), NULL, coalesce(sum(if(inherited, cost_usd, 0)), 0)) AS saved_usd
+_SUMS = f"""
+count(*) FILTER (NOT inherited) AS paid_calls, count(*) FILTER (inherited) AS inherited_calls,
+{costs.SPENT} AS spent_tokens, {costs.WITHIN_RUN} AS inherited_within_run,
+{costs.FROM_EARLIER_RUNS} AS inherited_from_earlier_runs,
+coalesce(inherited_within_run / nullif({costs.tokens()}, 0), 0) AS share_within_run,
+{costs.SPENT_USD} AS spent_usd, {costs.SAVED_USD} AS saved_usd
 """
 
 _BREAKDOWN = f"""
-WITH booked AS (SELECT *, prompt_tokens + completion_tokens AS tokens FROM calls WHERE run_id = $1),
 -- Calls of a candidate that has not been judged yet belong to the round after its task's last.
-rounds AS (SELECT candidate_id, task_id, round FROM candidates WHERE run_id = $1 {{teams}}),
+WITH rounds AS (SELECT candidate_id, task_id, round FROM candidates WHERE run_id = $1 {{teams}}),
 upcoming AS (SELECT task_id, max(round) + 1 AS round FROM rounds GROUP BY ALL)
 SELECT role, model, round, {_SUMS}
 FROM (
     SELECT b.*, coalesce(r.round, u.round, 0) AS round
-    FROM booked b LEFT JOIN rounds r USING (candidate_id) LEFT JOIN upcoming u ON u.task_id = b.task_id
+    FROM calls b LEFT JOIN rounds r USING (candidate_id) LEFT JOIN upcoming u ON u.task_id = b.task_id
+    WHERE b.run_id = $1
 )
 GROUP BY GROUPING SETS ((role), (model), (round), ()) ORDER BY role DESC, model, round
 """
 
 _TEAMS = "UNION ALL SELECT team_id, '', round FROM teams WHERE run_id = $1"
 
-_SOURCES = """
-SELECT source_run_id, count(*) AS calls, sum(prompt_tokens + completion_tokens) AS tokens
+_SOURCES = f"""
+SELECT source_run_id, count(*) AS calls, {costs.tokens()} AS tokens
 FROM calls WHERE run_id = ? AND inherited GROUP BY ALL ORDER BY tokens DESC, source_run_id
 """
 
-_DOUBTS = """
-SELECT count(*) FILTER (estimated) AS estimated_calls,
-       coalesce(sum(prompt_tokens + completion_tokens) FILTER (estimated), 0) AS estimated_tokens,
+_DOUBTS = f"""
+SELECT count(*) FILTER (estimated) AS estimated_calls, {costs.tokens("estimated")} AS estimated_tokens,
        count(error) AS failed_calls, coalesce(sum(cached_tokens) FILTER (NOT inherited), 0) AS cached_tokens,
        string_agg(DISTINCT model, ', ' ORDER BY model) FILTER (cost_usd IS NULL) AS unpriced_models
 FROM calls WHERE run_id = ?
 """
 
-_VERIFYING = """
-SELECT count(*) AS calls, coalesce(sum(prompt_tokens + completion_tokens), 0) AS tokens,
-       if(bool_or(cost_usd IS NULL), NULL, coalesce(sum(cost_usd), 0)) AS usd
-FROM calls WHERE run_id = ?
-"""
+_VERIFIED = (
+    f"SELECT count(*) AS calls, {costs.tokens()} AS tokens, {costs.dollars()} AS usd FROM calls WHERE run_id = ?"
+)
 
 # Everything that makes a figure less than exact, or easy to misread, by the fact that calls for it.
 _NOTES = {
@@ -75,7 +70,7 @@ def audit(store: Store, run_id: str) -> dict[str, Any]:
 
     (run,) = store.sql("SELECT run_id, status, status = 'running' AS going, kills FROM runs WHERE run_id = ?", [run_id])
     (doubts,) = store.sql(_DOUBTS, [run_id])
-    (verifying,) = store.sql(_VERIFYING, [VERIFICATION + run_id])
+    (verifying,) = store.sql(_VERIFIED, [VERIFICATION + run_id])
     facts = run | doubts | {"verifying": verifying["tokens"]}
     return {
         "run_id": run_id,

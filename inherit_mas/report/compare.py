@@ -12,6 +12,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import WEIGHT, mean_metrics
 from inherit_mas.report.bootstrap import intervals
 from inherit_store import Store
+from inherit_store.schema import TOKENS
 from inherit_store.store import EVERY_ROW
 
 FEW_TASKS = 20
@@ -20,10 +21,10 @@ Row = dict[str, Any]
 TaskKey = tuple[str, str]
 """A task's id and text."""
 
-_RESULTS = """
+_RESULTS = f"""
 WITH requests AS (
     -- A reply counts once, whoever paid for it. A failure is never inherited, so it counts each time.
-    SELECT task_id, role, max(prompt_tokens + completion_tokens) AS tokens, max(cost_usd) AS usd
+    SELECT task_id, role, max({TOKENS}) AS tokens, max(cost_usd) AS usd
     FROM calls WHERE run_id = $1 GROUP BY task_id, role, if(error IS NULL, request_hash, call_id)
 ),
 costs AS (
@@ -32,7 +33,7 @@ costs AS (
     FROM requests GROUP BY ALL
 ),
 attempts AS (
-    SELECT task_id, list({'score': score, 'metrics': metrics, 'output': output} ORDER BY round) AS candidates
+    SELECT task_id, list(struct_pack(score, metrics, output) ORDER BY round) AS candidates
     FROM candidates WHERE run_id = $1 AND status <> 'draft' GROUP BY ALL
 )
 SELECT task_id, task, status, output, metrics,

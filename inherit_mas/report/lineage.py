@@ -3,25 +3,22 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from inherit_mas.report.costs import SPENT_AND_INHERITED
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 from inherit_store.tables import Candidate
 
 _TASKS_AT_ONCE = 1000
 _RESULTS = "FROM results WHERE run_id = $1 AND task_id BETWEEN $2 AND $3"
-_CANDIDATES = """
+_CANDIDATES = f"""
 WITH cost AS (
-    SELECT candidate_id, {
-        'spent': sum(if(inherited, 0, prompt_tokens + completion_tokens)),
-        'inherited': sum(if(inherited, prompt_tokens + completion_tokens, 0))} AS tokens
+    SELECT candidate_id, {SPENT_AND_INHERITED} AS tokens
     FROM calls WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 GROUP BY ALL
 ), nodes AS (
-    SELECT candidate_id, list({
-        'node_id': node_id, 'role': role, 'inherited': inherited, 'verdict': verdict, 'error': error
-    } ORDER BY position) AS nodes
+    SELECT candidate_id, list(struct_pack(node_id, role, inherited, verdict, error) ORDER BY position) AS nodes
     FROM node_runs WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 GROUP BY ALL
 )
-SELECT c.*, coalesce(nodes, []) AS nodes, coalesce(tokens, {'spent': 0, 'inherited': 0}) AS tokens
+SELECT c.*, coalesce(nodes, []) AS nodes, coalesce(tokens, {{'spent': 0, 'inherited': 0}}) AS tokens
 FROM candidates c LEFT JOIN cost USING (candidate_id) LEFT JOIN nodes USING (candidate_id)
 WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 ORDER BY round
 """

@@ -2,19 +2,20 @@
 
 from typing import Any
 
+from inherit_mas.report.costs import SPENT_AND_INHERITED, SPENT_USD
 from inherit_store import Store
 
-_RUNS = """
-WITH chosen AS (FROM runs WHERE {where}),
+_RUNS = f"""
+WITH chosen AS (FROM runs WHERE {{where}}),
 progress AS (
     SELECT run_id, count(*) AS tasks, count(*) FILTER (status = 'completed') AS completed,
            count(*) FILTER (status = 'failed') AS failed
-    FROM results WHERE {where} GROUP BY ALL
+    FROM results WHERE {{where}} GROUP BY ALL
 ),
 scores AS (
     SELECT run_id, position, m.key AS name, m.id AS place, m.value::DOUBLE AS value,
            coalesce((metrics::JSON::MAP(TEXT, DOUBLE))[m.key || ':weight'], 1) AS weight
-    FROM (FROM results WHERE {where} AND metrics IS NOT NULL), json_each(metrics) m
+    FROM (FROM results WHERE {{where}} AND metrics IS NOT NULL), json_each(metrics) m
     WHERE NOT ends_with(m.key, ':weight')
 ),
 means AS (
@@ -25,16 +26,11 @@ means AS (
         FROM scores GROUP BY ALL
     ) GROUP BY ALL
 ),
-books AS (
-    SELECT run_id, sum(if(inherited, 0, prompt_tokens + completion_tokens)) AS spent,
-           sum(if(inherited, prompt_tokens + completion_tokens, 0)) AS inherited,
-           bool_or(NOT inherited AND cost_usd IS NULL) AS unpriced, sum(if(inherited, 0, cost_usd)) AS usd
-    FROM calls WHERE {where} GROUP BY run_id
-)
+books AS (SELECT run_id, {SPENT_AND_INHERITED} AS tokens, {SPENT_USD} AS usd FROM calls WHERE {{where}} GROUP BY run_id)
 SELECT run_id, environment, method, settings ->> 'model' AS model, status, message, started_at, tasks,
-       completed, failed, coalesce(metrics, '{{}}') AS metrics,
-       {{'spent': coalesce(spent, 0), 'inherited': coalesce(inherited, 0)}} AS tokens,
-       if(unpriced, NULL, coalesce(usd, 0)) AS spent_usd
+       completed, failed, coalesce(metrics, json_object()) AS metrics,
+       coalesce(tokens, struct_pack(spent := 0, inherited := 0)) AS tokens,
+       if(books.run_id IS NULL, 0, usd) AS spent_usd
 FROM chosen JOIN progress USING (run_id) LEFT JOIN means USING (run_id) LEFT JOIN books USING (run_id)
 ORDER BY started_at DESC
 """

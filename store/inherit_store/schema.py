@@ -12,6 +12,8 @@ _HERE = Path(__file__).parent
 MIGRATIONS = sorted((_HERE / "migrations").glob("*.sql"))
 MEMORY = Path(":memory:")
 """The path of a store that has no file. That of any other is absolute."""
+TOKENS = "prompt_tokens + completion_tokens"
+"""A call's tokens, in SQL. Cached and reasoning tokens are parts of these two."""
 _MEMORY_MB = 640
 
 # The guards bind the whole instance, so they also hold for SQL that users type.
@@ -126,6 +128,7 @@ def _version(connection: duckdb.DuckDBPyConnection) -> int:
 
 
 def _apply(connection: duckdb.DuckDBPyConnection, migrations: list[Path]) -> None:
-    scripts = [script.read_text("utf-8") for script in (*migrations, _HERE / "views.sql")]
+    scripts = [script.read_text("utf-8") for script in migrations]
+    views = (_HERE / "views.sql").read_text("utf-8").replace("{TOKENS}", TOKENS)
     stamp = f"UPDATE _private.format SET version = {len(MIGRATIONS)};"
-    connection.execute("\n".join(["BEGIN;", *scripts, stamp, "COMMIT;"]))
+    connection.execute("\n".join(["BEGIN;", *scripts, views, stamp, "COMMIT;"]))

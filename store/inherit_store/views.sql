@@ -70,7 +70,7 @@ WHERE c.role = 'tool';
 CREATE OR REPLACE VIEW savings AS
 WITH requests AS (
     SELECT run_id, role, request_hash, inherited, inherited AND source_run_id <> run_id AS earlier,
-           sum(prompt_tokens + completion_tokens) AS tokens, max(prompt_tokens + completion_tokens) AS once,
+           sum({TOKENS}) AS tokens, max({TOKENS}) AS once,
            sum(cost_usd) AS usd, bool_or(cost_usd IS NULL) AS unpriced
     FROM calls GROUP BY ALL
 )

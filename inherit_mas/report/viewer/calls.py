@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
+from inherit_mas.report import costs
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_store.tables import Call
 
-COSTS = """
-sum(if(inherited, 0, prompt_tokens + completion_tokens)) AS spent,
-sum(if(inherited, prompt_tokens + completion_tokens, 0)) AS inherited,
-sum(if(source_run_id = run_id, prompt_tokens + completion_tokens, 0)) AS within,
-sum(if(source_run_id <> run_id, prompt_tokens + completion_tokens, 0)) AS earlier,
-if(bool_or(NOT inherited AND cost_usd IS NULL), NULL, sum(if(inherited, 0, cost_usd))) AS usd
+COSTS = f"""
+{costs.SPENT} AS spent, {costs.INHERITED} AS inherited, {costs.WITHIN_RUN} AS within,
+{costs.FROM_EARLIER_RUNS} AS earlier, {costs.SPENT_USD} AS usd
 """
 """Sums over a group of `calls`. What was inherited was paid for `within` the run or by an `earlier` one."""
 NO_COSTS: Row = dict.fromkeys(["spent", "inherited", "within", "earlier", "usd"], 0)

@@ -11,6 +11,7 @@ from inherit_mas.report.viewer.answers import preview
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_store.records import Records
+from inherit_store.schema import TOKENS
 from inherit_store.tables import Call
 
 _AGAINST_PARENTS = """
@@ -23,7 +24,7 @@ WHERE t.run_id = $1 AND theirs.task_id = own.task_id GROUP BY ALL
 _COSTS = f"""
 WITH booked AS (
     SELECT c.*, if(c.task_id = '', c.candidate_id, e.team_id) AS team_id, e.split,
-           sum(if(inherited, 0, prompt_tokens + completion_tokens)) OVER (ORDER BY created_at) AS so_far
+           sum(if(inherited, 0, {TOKENS})) OVER (ORDER BY created_at) AS so_far
     FROM calls c LEFT JOIN (FROM evaluations WHERE run_id = $1) e USING (candidate_id) WHERE c.run_id = $1
 )
 SELECT team_id, {COSTS}, max(so_far) FILTER (split = 'val') AS spent_by_then FROM booked GROUP BY team_id

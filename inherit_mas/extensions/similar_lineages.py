@@ -34,7 +34,7 @@ ORDER BY position, round
 """
 
 
-class Examples:
+class SimilarLineages:
     """The good lineages of one run, searchable by their tasks' words."""
 
     def __init__(self, store: Store, run_id: str, environment: str) -> None:
