@@ -16,13 +16,11 @@ from inherit_mas.cli import (
     optimize,
     review,
     run,
-    score,
     show,
     sql,
     study,
     upkeep,
     viewer,
-    why,
 )
 from inherit_mas.cli.help import CommandSections, Sections
 from inherit_mas.cli.terminal import complain
@@ -44,8 +42,8 @@ _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 _RELATED = "Related methods (their benchmarks are appbench, gsm8k and warpp)"
 for section, commands in {
     _WORK: (run.run, run.solve, optimize.optimize, study.study, run.resume, apply.apply, doctor.doctor),
-    _LOOK: (show.runs, show.show, why.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
-    _DATA: (score.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
+    _LOOK: (show.runs, show.show, show.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
+    _DATA: (data.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
     _RELATED: (review.review,),
 }.items():
     for command in commands:

@@ -1,4 +1,4 @@
-"""`index` and `data get`."""
+"""`index`, `data get` and `score`: the commands that work on data and need no store."""
 
 import shlex
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inherit_mas import benchmarks
-from inherit_mas.cli.options import Json
-from inherit_mas.cli.terminal import console, print_json, say
+from inherit_mas.cli.options import Data, Json
+from inherit_mas.cli.terminal import console, print_json, print_metrics, say
 from inherit_mas.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -99,3 +99,23 @@ def _progress(*columns: "str | ProgressColumn") -> "Progress":
 
     stderr = console(stderr=True)
     return Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal)
+
+
+def score(
+    environment: Annotated[str, typer.Argument(metavar="ENV", help=f"One of {', '.join(benchmarks.NAMES)}.")],
+    predictions: Annotated[Path, typer.Argument(help="A file in the benchmark's own format.")],
+    data: Data = None,
+    json: Json = False,
+) -> None:
+    """Score a prediction file by the benchmark's official rules."""
+    from inherit_mas.app.loader import load_environment
+    from inherit_mas.benchmarks.base import Source, as_benchmark
+    from inherit_mas.core.metrics import mean_metrics
+
+    benchmark = as_benchmark(load_environment(environment, Source(data)), "score")
+    by_task = benchmark.score_file(predictions)
+    metrics = mean_metrics(list(by_task.values()))
+    if json:
+        return print_json(metrics)
+    say(f"{len(by_task):,} tasks")
+    return print_metrics(metrics, benchmark.breakdown(by_task))

@@ -26,9 +26,8 @@ def predictions(
 ) -> None:
     """A run's outputs, with their gold answers and metrics or in the benchmark's own format."""
     from inherit_mas.core.text import as_text
+    from inherit_mas.report.export import as_csv, prediction_table
     from inherit_mas.report.lookup import find_run
-    from inherit_mas.report.predictions import prediction_table
-    from inherit_mas.report.spreadsheet import as_csv
 
     if format and format.lower() not in ("jsonl", "csv"):
         raise InputError(f"--format is jsonl or csv, not {format!r}")
@@ -69,8 +68,8 @@ def workflow(
 ) -> None:
     """The workflow that won a task."""
     from inherit_mas.core.workflow.graph import Workflow
+    from inherit_mas.report.export import mermaid
     from inherit_mas.report.lookup import find_run, find_task
-    from inherit_mas.report.mermaid import mermaid
 
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")

@@ -1,4 +1,4 @@
-"""`runs` and `show`."""
+"""`runs`, `show` and `why`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,7 +69,7 @@ def show(
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:
-    from inherit_mas.report.predictions import answer_in
+    from inherit_mas.report.export import answer_in
 
     texts = ["output", "gold"] if any(result["gold"] is not None for result in results) else ["output"]
     rows = (
@@ -87,3 +87,30 @@ def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
 
     sql = "SELECT task_id, status, score, metrics, output, gold FROM results WHERE run_id = ? ORDER BY position"
     return list(store.sql(sql, [run_id], max_rows=EVERY_ROW))
+
+
+def why(
+    candidate: Annotated[str, Argument(help="A candidate id or a prefix of one. `show` lists them.")],
+    node: Annotated[str, Argument(help="A node of its workflow.")],
+    store: StoreFile = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Say why a node ran live, or who paid for it if it was inherited."""
+    from inherit_mas.report.lookup import find_candidate
+    from inherit_mas.report.why import explain_node
+
+    with open_store(store) as opened:
+        report = explain_node(opened, find_candidate(opened, candidate), node)
+    if json:
+        print_json(report)
+        return
+    say(report["summary"])
+    if error := report.get("earlier_error"):
+        say(f"The failure: {one_line(error, 300)}")
+    for difference in report["differences"]:
+        say("\n  ".join([f"\n{difference['part']}", *difference["diff"]]))
+    if report["paid_by"]:
+        inherited = sum(payer["calls"] for payer in report["paid_by"])
+        say(f"\nIt inherited {inherited} of its {report['calls']} calls, from:")
+        columns = ["run", "task", "candidate", "node", "calls", "tokens"]
+        print_table(columns, (list(payer.values()) for payer in report["paid_by"]))

@@ -28,7 +28,7 @@ def sql(
     json: Json = False,
 ) -> None:
     """Query the store. It is read-only, and works during a run."""
-    from inherit_mas.report.spreadsheet import as_csv
+    from inherit_mas.report.export import as_csv
 
     with open_store(store) as opened:
         result = opened.sql(query, max_rows=max_rows, timeout=timeout)

@@ -4,13 +4,16 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
 from inherit_mas.cli.terminal import complain, print_json, say
 from inherit_mas.core.errors import InheritError, InputError
+
+if TYPE_CHECKING:
+    from inherit_store import Store
 
 
 class Snapshot(StrEnum):
@@ -20,10 +23,8 @@ class Snapshot(StrEnum):
 
 def check(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
     """Compute the store's hashes again and follow its references. Exits with 1 if it is damaged."""
-    from inherit_mas.report import integrity
-
     with open_store(store) as opened:
-        report = integrity.check(opened)
+        report = _check(opened)
     if json:
         print_json(report)
     else:
@@ -69,25 +70,22 @@ def merge(
     json: Json = False,
 ) -> None:
     """Add the runs and calls of other stores to this one, which is made if there is none."""
-    from inherit_mas.report import integrity
     from inherit_store import merge as merging
     from inherit_store.store import locate
 
     with ExitStack() as stack:
         sources = {file: stack.enter_context(merging.opened_copy(file, locate(store))) for file in files}
         for file, source in sources.items():
-            if damage := integrity.check(source)["damage"]:
+            if damage := _check(source)["damage"]:
                 raise InputError(f"{file} is damaged, so nothing was merged: {damage[0]['problem']}")
         target = stack.enter_context(open_store(store, create=True))
         report = []
         for file, source in sources.items():
             report.append({"file": str(file)} | asdict(added := merging.merge(target, source)))
             counts = {"new run": len(added.new_runs), "updated run": len(added.updated_runs), "call": added.calls}
-            rivals = f" Its runs keep their own replies to {added.rival_replies:,} requests." * bool(
-                added.rival_replies
-            )
+            rivals = f" Its runs keep their own replies to {added.rival_replies:,} requests."
             if not json:
-                say(f"{file}: added {_counted(counts)}.{rivals}")
+                say(f"{file}: added {_counted(counts)}.{rivals if added.rival_replies else ''}")
     if json:
         print_json({"merged": report})
 
@@ -113,3 +111,11 @@ def _counted(counts: dict[str, int]) -> str:
     from inherit_mas.core.text import counted
 
     return ", ".join(counted(count, name) for name, count in counts.items() if count) or "nothing"
+
+
+def _check(store: "Store") -> dict[str, Any]:
+    from inherit_mas.core.hashing import hash_text
+    from inherit_mas.runtime.keys import request_hash, turn_id
+    from inherit_store import integrity
+
+    return integrity.check(store, {"value": hash_text, "turn": turn_id, "call": request_hash})

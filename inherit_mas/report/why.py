@@ -1,14 +1,95 @@
-"""Why a node ran live, or who paid for it."""
+"""Why a node ran live, or who paid for it: its run is compared, part by part, with the nearest earlier one."""
 
-from collections import Counter
+import difflib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.report.batch import NodeRun, TaskBatch
-from inherit_mas.report.differences import differences, parts_of, prompt_of
+from inherit_mas.report.lineage import parents
+from inherit_mas.report.requests import rebuilt, stored_calls, stored_values
 from inherit_store import Store
 from inherit_store.records import Records
-from inherit_store.tables import Candidate
+from inherit_store.tables import Call, Candidate
+
+_WORDING = {
+    "task": "the task",
+    "instruction": "its instruction",
+    "input": "an input",
+    "tools": "its tools",
+    "data": "the data behind a tool",
+    "model": "the model or its endpoint",
+    "options": "the options",
+    "seed": "the seed or sample number",
+    "reuse": "the scope of reuse (--reuse)",
+    "prompt": "the prompt",
+}
+
+
+@dataclass(frozen=True)
+class NodeRun:
+    """One node of one candidate, as it ran."""
+
+    candidate: Candidate
+    node_id: str
+    role: str
+    inherited: bool
+    given: dict[str, Any]
+    """What the workflow gave it, by part."""
+
+    @property
+    def place(self) -> dict[str, Any]:
+        own = self.candidate
+        return {"run_id": own.run_id, "candidate_id": own.id, "round": own.round, "node_id": self.node_id}
+
+
+class TaskBatch:
+    """Some tasks of a run with their calls, and the nodes that have run on them in this run or an earlier one.
+
+    It takes the same few queries however many nodes there are.
+    """
+
+    def __init__(self, store: Store, run_id: str, task_ids: Sequence[str]) -> None:
+        self._store, records = store, Records(store)
+        # Candidates first: in a live run, those read later might lack the calls read before them.
+        history = records.candidates_so_far(run_id, task_ids)
+        self.candidates = {candidate.id: candidate for candidate, _ in history}
+        self.parents = parents(store, run_id, self.candidates.values())
+        outputs = stored_values(store, (run["output"] for row, _ in history for run in json.loads(row.nodes)))
+        self.nodes: defaultdict[str, list[NodeRun]] = defaultdict(list)
+        """By task, the latest candidate's first."""
+        for candidate, text in history:
+            self.nodes[candidate.task_id] += _node_runs(candidate, text, outputs)
+        self.calls = rebuilt(store, records.calls_of_tasks(run_id, task_ids))
+        self.sources = records.get(Call, (call["source_call_id"] for call in self.calls))
+        """The calls that paid for those that were inherited."""
+        self.earlier_errors = records.earlier_errors(run_id, task_ids)
+        self._calls_of: dict[tuple[str, str | None], list[dict[str, Any]]] = {}
+        for call in self.calls:
+            self._calls_of.setdefault((call["candidate_id"], call["node_id"]), []).append(call)
+
+    def last_attempts(self, node: NodeRun) -> list[dict[str, Any]]:
+        """The node's call at each step. Those of an earlier run are read only now, since few are needed."""
+        place = (node.candidate.id, node.node_id)
+        if place not in self._calls_of:
+            self._calls_of[place] = stored_calls(self._store, *place)
+        return list({call["step"]: call for call in self._calls_of[place]}.values())
+
+
+def _node_runs(candidate: Candidate, task: str, outputs: dict[str, Any]) -> Iterator[NodeRun]:
+    runs = {run["node_id"]: run for run in json.loads(candidate.nodes)}
+    for node in json.loads(candidate.workflow)["nodes"] if runs and candidate.workflow else ():
+        inputs = (runs[source] for source in node["inputs"])
+        reports = (f"{run['role']}: {'(failed)' if run['error'] else outputs[run['output']]}" for run in inputs)
+        given = {
+            "task": task,
+            "instruction": node["instruction"],
+            "input": "\n".join(reports),
+            "tools": "\n".join(sorted(node["tools"])),
+        }
+        yield NodeRun(candidate, node["id"], node["role"], runs[node["id"]]["inherited"], given)
 
 
 def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any]:
@@ -59,11 +140,11 @@ def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> t
         return "first", f"it is the first {node.role} on this task", {}
     pairs = list(zip(batch.last_attempts(nearest), calls, strict=False))
     old, new = next((pair for pair in pairs if pair[0]["request_hash"] != pair[1]["request_hash"]), pairs[-1])
-    found = differences(nearest.given, node.given)
+    found = _differences(nearest.given, node.given)
     named = {difference["part"] for difference in found}
     # The prompt is built from the other parts, so it is named only when they do not account for it.
-    prompt = [] if named else differences(prompt_of(old), prompt_of(new))
-    found += [other for other in differences(parts_of(old), parts_of(new)) if other["part"] not in named]
+    prompt = [] if named else _differences(_prompt_of(old), _prompt_of(new))
+    found += [other for other in _differences(_parts_of(old), _parts_of(new)) if other["part"] not in named]
     found += prompt
     then = nearest.candidate
     where = f"round {then.round}" + ("" if then.run_id == node.candidate.run_id else f" of run {then.run_id}")
@@ -103,3 +184,59 @@ def _payers(batch: TaskBatch, calls: list[dict[str, Any]]) -> list[dict[str, Any
         count[place := tuple(getattr(source, name) for name in names)] += 1
         tokens[place] += source.prompt_tokens + source.completion_tokens
     return [dict(zip(names, place, strict=True)) | {"calls": count[place], "tokens": tokens[place]} for place in count]
+
+
+def _parts_of(call: dict[str, Any]) -> dict[str, Any]:
+    """Everything in a call's key but its messages, under the part that it belongs to."""
+    setup, context = dict(call["setup"]), dict(call["context"])
+    parts = {"reuse": context.pop("scope", "shared by all runs")}
+    if call["role"] == "tool":
+        setup.pop("arguments")  # they follow from the task or from a reply, and are counted with the prompt
+        return parts | {"data": setup.pop("data"), "tools": setup | context}
+    setup.pop("seed", None)  # it follows from the context's seed and sample
+    setup.pop("tool_choice", None)  # it follows from the tools and the evidence
+    setup.pop("response_format", None)  # counted with the prompt
+    return parts | {
+        "model": {name: setup.pop(name) for name in ("model", "endpoint")},
+        "seed": {name: context.pop(name) for name in ("seed", "sample")},
+        "tools": setup.pop("tools", []),
+        "options": setup | context,
+    }
+
+
+def _prompt_of(call: dict[str, Any]) -> dict[str, Any]:
+    """A call's messages and reply schema as one text, with the line breaks that the model saw."""
+    lines = []
+    for message in call["messages"]:
+        rest = {name: value for name, value in message.items() if name not in ("role", "content")}
+        lines += [f"[{message['role']}]", *(_text(part) for part in (message.get("content"), rest) if part)]
+    if call["role"] == "tool":
+        lines += ["[arguments]", _text(call["setup"]["arguments"])]
+    if form := call["setup"].get("response_format"):
+        lines += ["[reply schema]", _text(form)]
+    return {"prompt": "\n".join(lines)}
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each part that differs, with its whole text `before` and `after`, and the changed lines as a `diff`."""
+    found = []
+    for part, wording in _WORDING.items():
+        # As text, because the order of a schema's properties counts.
+        if part in after and json.dumps(before.get(part)) != json.dumps(after[part]):
+            old, new = _text(before.get(part)), _text(after[part])
+            found.append({"part": part, "wording": wording, "diff": _diff(old, new), "before": old, "after": new})
+    return found
+
+
+def _diff(before: str, after: str) -> list[str]:
+    """The changed lines, with `-` and `+`."""
+    old, new = (text.split("\n") if text else [] for text in (before, after))
+    lines: list[str] = []
+    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if change != "equal":
+            lines += [*(f"- {line}" for line in old[start:end]), *(f"+ {line}" for line in new[new_start:new_end])]
+    return lines
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)

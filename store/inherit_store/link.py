@@ -13,7 +13,8 @@ from inherit_store.batches import Record
 from inherit_store.database import Closed, Database
 from inherit_store.errors import StoreError
 from inherit_store.holder import Holder, ask_holder, perform
-from inherit_store.locks import HOLDER, Locks
+from inherit_store.locks import HOLDER, Locks, MemoryLocks
+from inherit_store.schema import MEMORY
 
 _HANDOVER_SECONDS = 60
 
@@ -54,6 +55,26 @@ class Link:
 
     def close(self) -> None:
         self._shared.leave(self)
+
+
+class MemoryLink(Link):
+    """The one way to a database of its own, which is gone once this is closed or freed."""
+
+    def __init__(self) -> None:
+        self._locks = MemoryLocks()
+        self._database = Database(MEMORY, self._locks)
+
+    def claim(self, name: str, if_taken: str) -> AbstractContextManager[None]:
+        return self._locks.holding(name, if_taken)
+
+    def request(self, operation: str, *arguments: Any) -> Any:
+        try:
+            return perform(self._database, operation, list(arguments))
+        except Closed:
+            raise StoreError("the store in memory has been closed") from None
+
+    def close(self) -> None:
+        self._database.close()
 
 
 class _Shared:

@@ -1,5 +1,6 @@
 """The folder beside a store through which processes agree on who does what."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,3 +52,28 @@ class Locks:
             yield
         finally:
             lock.release()
+
+
+class MemoryLocks(Locks):
+    """The locks of a store that has no file, and that no other process can reach."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._mutex = threading.Lock()
+
+    def is_taken(self, name: str) -> bool:
+        return name in self._taken
+
+    def claimed(self) -> list[str]:
+        return list(self._taken)
+
+    @contextmanager
+    def holding(self, name: str, if_taken: str) -> Iterator[None]:
+        with self._mutex:
+            if name in self._taken:
+                raise StoreError(if_taken)
+            self._taken.add(name)
+        try:
+            yield
+        finally:
+            self._taken.remove(name)

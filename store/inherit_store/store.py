@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from inherit_store.errors import QueryError, StoreError
-from inherit_store.link import Link
-from inherit_store.memory import MemoryLink
+from inherit_store.link import Link, MemoryLink
 from inherit_store.queries import Table
 from inherit_store.schema import MEMORY
 

@@ -9,7 +9,7 @@ import pytest
 from inherit_mas import InputError, Node, Task, Workflow
 from inherit_mas.app.tasks.environment import Answer, Tasks
 from inherit_mas.app.tasks.reader import TaskTable, read_tasks
-from inherit_mas.report.mermaid import mermaid
+from inherit_mas.report.export import mermaid
 from tests.scripted import MODEL, Say, agent
 
 CLEAN = 'id,task,answer\n1,"Name a city, any city.",Wien\n2,What is 1/2?,0.5\n3,Say hello.,\n'

@@ -20,7 +20,7 @@ from inherit_mas.core.team_file import TeamFile
 from inherit_mas.report.requests import stored_calls
 from inherit_mas.report.viewer import compare, runs, search, sql, tasks
 from inherit_mas.report.viewer.scope import Scope
-from inherit_mas.report.viewer.settings import labels
+from inherit_mas.report.viewer.shown import labels
 from inherit_mas.report.why import explain_node
 from inherit_mas.testing import ScriptedModel
 from inherit_store import Store

@@ -7,7 +7,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.report.compare import compare_runs
 from inherit_mas.report.optimization import METHOD
 from inherit_mas.report.viewer.scope import Row, Scope, only
-from inherit_mas.report.viewer.settings import labels
+from inherit_mas.report.viewer.shown import labels
 
 MAX_COMPARED = 20
 MAX_FREELY_CHOSEN = 4

@@ -7,9 +7,9 @@ from inherit_mas.core.team_file import TeamFile
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.report.optimization import cost_column, optimization
 from inherit_mas.report.requests import stored_calls
-from inherit_mas.report.viewer.answers import preview
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
+from inherit_mas.report.viewer.shown import preview
 from inherit_store.records import Records
 from inherit_store.schema import TOKENS
 from inherit_store.tables import Call

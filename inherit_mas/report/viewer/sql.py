@@ -7,8 +7,8 @@ from importlib.resources import files
 from typing import Any
 
 from inherit_mas.core.errors import InputError
+from inherit_mas.report.export import as_csv
 from inherit_mas.report.plain import plain
-from inherit_mas.report.spreadsheet import as_csv
 from inherit_mas.report.viewer.scope import Row
 from inherit_store import QueryError, Store, Table
 

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.workflow.edits import Edit, change_text
-from inherit_mas.report.batch import TaskBatch
 from inherit_mas.report.lineage import explain_round
-from inherit_mas.report.viewer.answers import exact, outcome
 from inherit_mas.report.viewer.calls import refused_calls, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
-from inherit_mas.report.why import explain
+from inherit_mas.report.viewer.shown import exact, outcome
+from inherit_mas.report.why import TaskBatch, explain
 from inherit_store.records import AMONG_TASKS, Records
 from inherit_store.tables import Task
 
