@@ -5,10 +5,13 @@ import shutil
 import signal
 import sys
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import duckdb
 import pytest
+import typer
 from hypothesis import settings
 
 from inherit_mas.cli import main
@@ -16,6 +19,7 @@ from inherit_mas.models import client
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.runtime import sender
 from inherit_store import Store, schema
+from tests import quick_stores
 from tests.scripted import MODEL, NAMES, Scripted, answer_in_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -50,6 +54,20 @@ def wire(request, monkeypatch):
             monkeypatch.delitem(HANDLERS, name)
 
 
+def is_about_stores(test):
+    """Whether a test gets its stores just as a user does."""
+    return test.path.name.startswith("test_store") or test.get_closest_marker("slow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A hook and not a fixture, so that it also covers the fixtures that tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not is_about_stores(item):
+            patch.setattr(duckdb, "connect", quick_stores.connect_for_few_rows)
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def blank_store(tmp_path_factory):
     Store(path := tmp_path_factory.mktemp("blank") / "inherit.duckdb", create=True).close()
@@ -59,12 +77,30 @@ def blank_store(tmp_path_factory):
 @pytest.fixture
 def copied_stores(request, blank_store, monkeypatch):
     """A new store is a copy of a blank one, which saves a tenth of a short run. The store's own tests make theirs."""
-    if request.path.parent.name != "store":
+    if not request.path.name.startswith("test_store"):
         monkeypatch.setattr(schema, "_create", lambda path: shutil.copyfile(blank_store, path))
 
 
+@pytest.fixture(scope="session")
+def memory():
+    return quick_stores.StoresInMemory()
+
+
 @pytest.fixture
-def server(copied_stores):
+def stores_in_memory(request, memory, monkeypatch):
+    """A new store's rows are in memory. To give its file to another process or to read it, mark a test `store_file`."""
+    if is_about_stores(request.node) or request.node.get_closest_marker("store_file"):
+        request.getfixturevalue("copied_stores")
+    else:
+        monkeypatch.setattr(schema, "connect", memory.connect)
+        monkeypatch.setattr(schema, "limit", memory.limit)
+        monkeypatch.setattr(Path, "read_bytes", quick_stores.read_bytes)
+    yield
+    memory.empty()
+
+
+@pytest.fixture
+def server(stores_in_memory):
     with Scripted() as scripted:
         yield scripted
     assert not scripted.violations
@@ -138,6 +174,8 @@ def pytest_configure():
     # DuckDB would search the whole path for pandas, many times in each query that has parameters.
     if not find_spec("pandas"):
         sys.modules["pandas"] = None
+    # Typer would build every command anew for each one that a test runs.
+    typer.main.get_command = cache(typer.main.get_command)
     HANDLERS.update(dict.fromkeys(NAMES, answer_in_process))
     # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from pydantic import TypeAdapter
 
 from inherit_mas import InheritError, InputError, benchmarks, evolve
@@ -96,8 +97,9 @@ def load(source):
 """)
     monkeypatch.setattr(benchmarks, "__path__", [*benchmarks.__path__, str(tmp_path)])
     monkeypatch.setattr(benchmarks, "NAMES", [*benchmarks.NAMES, "riddles"])
-    flags.declared.cache_clear()
-    request.addfinalizer(flags.declared.cache_clear)
+    for cached in (flags.declared, typer.main.get_command):
+        cached.cache_clear()
+        request.addfinalizer(cached.cache_clear)
 
     assert "--top-level N riddles: The hardest level. Default: 2." in " ".join(cli("run", "--help").out.split())
     Path("run.toml").write_text("themes = ['sea', 'sky']")

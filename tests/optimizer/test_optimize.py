@@ -19,7 +19,7 @@ ROWS = planted_model.rows(40)
 
 
 @pytest.fixture
-def model(copied_stores, tmp_path, monkeypatch):
+def model(stores_in_memory, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with ScriptedModel(planted_model.script) as scripted:
         yield scripted

@@ -35,11 +35,13 @@ def test_commands_and_flags(released):
 
 
 def test_json_keys(released, old_folder, model_flags):
-    assert lost(released["json_keys"], surface.json_keys(released["runs"], model_flags)) == []
+    with Store():  # or each command would open the file anew
+        assert lost(released["json_keys"], surface.json_keys(released["runs"], model_flags)) == []
 
 
 def test_the_viewers_routes(released, old_folder):
-    assert lost(released["routes"], surface.routes(released["runs"])) == []
+    with Store():
+        assert lost(released["routes"], surface.routes(released["runs"])) == []
 
 
 def test_views_and_their_columns_in_a_new_store(released, tmp_path):

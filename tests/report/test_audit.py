@@ -87,8 +87,9 @@ def test_a_run_that_inherited_nothing_has_nothing_to_verify(cli):
     assert "nothing to verify" in cli("audit", "--verify", 5).out
 
 
+@pytest.mark.store_file
 def test_the_quick_commands_import_neither_litellm_nor_sqlmodel(cli):
-    cli.run()
+    cli.run("--candidates", 1)
     program = """
 import contextlib, sys
 from inherit_mas.cli import main

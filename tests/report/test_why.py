@@ -19,10 +19,10 @@ def team(first="Find the first fact."):
 
 
 def explained(cli, run, round=0):
-    """Of each node, in order."""
+    """Of each node, in order, and only when it is asked for."""
     sql = """SELECT candidate_id, node_id FROM node_runs JOIN candidates c USING (candidate_id)
              WHERE c.run_id = ? AND round = ? ORDER BY position"""
-    return [cli("why", *row.values(), "--json").json for row in cli.sql(sql, run["run_id"], round)]
+    return (cli("why", *row.values(), "--json").json for row in cli.sql(sql, run["run_id"], round))
 
 
 def parts(report):
@@ -48,7 +48,7 @@ def test_stored_calls_are_the_requests_that_the_server_received(cli, server):
 
 def test_a_first_node_says_so_and_its_rerun_names_the_payer(cli):
     first, second = cli.run("--candidates", 1), cli.run("--candidates", 1)
-    paid, inherited = explained(cli, first)[0], explained(cli, second)[0]
+    paid, inherited = next(explained(cli, first)), next(explained(cli, second))
     assert paid["reason"] == "first"
     assert first["run_id"] in inherited["summary"]
     assert [(p["candidate_id"], p["calls"]) for p in inherited["paid_by"]] == [(paid["candidate_id"], 4)]
@@ -93,7 +93,7 @@ def test_a_new_instruction_shows_in_its_node_and_as_an_input_of_the_next(cli, se
 def test_a_changed_setting_is_named(cli, server, flags, part):
     server.script = team()
     first = cli.run("--candidates", 1)
-    report = explained(cli, cli.run("--candidates", 1, *flags))[0]
+    report = next(explained(cli, cli.run("--candidates", 1, *flags)))
     assert (parts(report), report["compared_with"]["run_id"]) == ([part], first["run_id"])
 
 
@@ -101,7 +101,7 @@ def test_another_endpoint_is_named(cli, server):
     server.script = team()
     cli.run("--candidates", 1)
     with Scripted(team()) as other:
-        report = explained(cli, cli.run("--candidates", 1, "--model", MODEL, "--api-base", other.url))[0]
+        report = next(explained(cli, cli.run("--candidates", 1, "--model", MODEL, "--api-base", other.url)))
     assert parts(report) == ["model"] and other.url in report["differences"][0]["diff"][1]
 
 
@@ -110,7 +110,7 @@ def test_changed_data_and_a_changed_task_are_named(cli, server, tmp_path):
     def run(question, sentence):
         record = {"_id": "q", "question": question, "answer": "Paris", "supporting_facts": [["France", 0]]}
         (tmp_path / "q.json").write_text(json.dumps([record | {"context": [["France", [sentence]]]}]))
-        return explained(cli, cli.run("--candidates", 1, "--data", "q.json", env="hotpotqa"))[0]
+        return next(explained(cli, cli.run("--candidates", 1, "--data", "q.json", env="hotpotqa")))
 
     server.script = team()
     run("The capital of France?", "Its capital is Paris.")
@@ -123,12 +123,12 @@ def test_an_earlier_failure_is_named(cli, server):
     server.script = lambda asked: Say("Cut", finish="length") if asked.tools else usual(asked)
     cli.run("--candidates", 1)
     server.script = usual
-    report = explained(cli, cli.run("--candidates", 1))[0]
+    report = next(explained(cli, cli.run("--candidates", 1)))
     assert report["reason"] == "failed_before" and "truncated" in report["earlier_error"]
 
 
 def test_an_unknown_node_is_refused_with_the_known_ones(cli):
-    known = explained(cli, cli.run("--candidates", 1))[0]
+    known = next(explained(cli, cli.run("--candidates", 1)))
     assert known["node_id"] in cli("why", known["candidate_id"], "nobody", status=2).err
 
 

@@ -14,6 +14,8 @@ from inherit_store.link import Link
 from inherit_store.records import Records
 from tests.release.conftest import RELEASES, store_of
 
+pytestmark = pytest.mark.store_file
+
 VIEWS = ("runs", "results", "candidates", "calls", "tool_calls", "node_runs", "actions", "teams", "evaluations")
 
 
@@ -59,7 +61,7 @@ def test_a_merge_that_dies_at_any_write_leaves_a_sound_store_and_the_next_finish
         put(link, rows)
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
+    with Store(), monkeypatch.context() as patch:  # or each look would open the file anew
         patch.setattr(Link, "put", once_then_die)
         for deaths in itertools.count():
             if not cli("merge", "theirs.duckdb", status=None).status:
