@@ -19,8 +19,8 @@ from typing import Any
 import psutil
 
 from experiments.plan_checks import print_table
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
 from inherit_mas.benchmarks.example import CORPUS
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.settings import Settings
@@ -68,7 +68,7 @@ def _serve(pipe: Any, calls: Any) -> None:
     threading.Event().wait()
 
 
-async def timed(runner: Runner, server: Server) -> list[float]:
+async def timed(runner: EvolutionRun, server: Server) -> list[float]:
     """Calls, seconds, and the CPU seconds of the driver and the workers, from warm until half the tasks are done."""
 
     def reading() -> list[float]:
@@ -95,7 +95,7 @@ def measure(server: Server, tasks: int, workers: int) -> list[str]:
         model=MODEL, api_base=server.url, stop_at=None, concurrency=CONCURRENCY, workers=workers or None
     )
     with TemporaryDirectory() as folder, Store(Path(folder) / "speed.duckdb", create=True) as store:
-        runner = Runner(store, Job.of(environment, environment.tasks(), settings))
+        runner = EvolutionRun(store, Job.of(environment, environment.tasks(), settings))
         calls, seconds, driver, others = asyncio.run(timed(runner, server))
     costs = (f"{cpu / calls * 1000:.1f} ms" for cpu in (driver, others))
     return [str(workers or "none"), f"{calls:,.0f}", f"{calls / seconds:.0f}", *costs]

@@ -19,9 +19,9 @@ from unittest.mock import patch
 
 from experiments.plan_checks import print_table
 from experiments.replayed_team import Replayed, hotpotqa, workbench
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
-from inherit_mas.app.runner import Runner
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_store import Store
@@ -69,7 +69,7 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         Store(Path(folder) / "tokens.duckdb", create=True) as store,
     ):
         settings = Settings(model=MODEL, api_base=server.url, candidates=CANDIDATES, stop_at=None, retries=0)
-        runner = Runner(store, Job.of(team.environment, tasks, settings))
+        runner = EvolutionRun(store, Job.of(team.environment, tasks, settings))
         asyncio.run(runner.run())
         if runner.problem or server.violations:
             raise RuntimeError(server.violations or runner.problem)

@@ -14,8 +14,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.settings import Settings
@@ -144,7 +144,7 @@ def fill(path: Path) -> None:
     environment = TwoKinds()
     with Scripted(_name_the_contributors, keep=False) as server, Store(path, create=True) as store:
         job = Job.of(environment, environment.tasks(), Settings(model=MODEL, api_base=server.url))
-        asyncio.run(Runner(store, replace(job, method=try_all)).run())
+        asyncio.run(EvolutionRun(store, replace(job, method=try_all)).run())
 
 
 def _name_the_contributors(asked: Any) -> Any:

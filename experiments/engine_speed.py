@@ -20,8 +20,8 @@ from unittest.mock import patch
 import typer
 from pydantic import BaseModel
 
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
 from inherit_mas.cli.terminal import print_table, say
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.settings import Settings
@@ -84,7 +84,7 @@ def engine(url: str, path: Path, tasks: int, **settings: Any) -> Timing:
     with Store(path, create=True) as store:
 
         async def work() -> int:
-            await (runner := Runner(store, job)).run()
+            await (runner := EvolutionRun(store, job)).run()
             assert not runner.problem, runner.problem
             # The query also makes the store file every row, so that this is timed too.
             return int(store.sql("SELECT count(*) FROM calls WHERE run_id = ?", [runner.run_id]).rows[0][0])

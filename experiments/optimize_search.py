@@ -19,7 +19,7 @@ from inherit_mas.testing import ScriptedModel
 
 
 async def _on_every_row(search: Search, child: Trial) -> Status:
-    if not child.proposed:
+    if not child.proposal.workflow:
         return "failed"
     await search.evaluate(child, search.split.val)
     return "validated"

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from experiments.plan_checks import print_table
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import load_environment, select_tasks
-from inherit_mas.app.runner import Runner
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
@@ -33,7 +33,7 @@ SELECT count(*) FILTER (returned > first), count(*) FILTER (returned < first) FR
 
 
 def run(store: Store, environment: Environment, tasks: Sequence[Task], settings: Settings) -> str:
-    runner = Runner(store, Job.of(environment, tasks, settings))
+    runner = EvolutionRun(store, Job.of(environment, tasks, settings))
     asyncio.run(runner.run())
     if runner.problem and not runner.failed:  # a task that failed scores as no output
         raise runner.problem

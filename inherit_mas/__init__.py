@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from inherit_mas.api.evolve_many import evolve_many, evolve_many_async
     from inherit_mas.api.optimize import Optimized, optimize, optimize_async
     from inherit_mas.api.result import Result
-    from inherit_mas.api.team import Team
+    from inherit_mas.api.team import Reply, Team
     from inherit_mas.core.environment import Environment, Finding
     from inherit_mas.core.errors import InheritError, InputError, ProviderError, Refusal, Stopped
     from inherit_mas.core.function import tool
@@ -35,6 +35,7 @@ __all__ = [
     "ProviderError",
     "QueryError",
     "Refusal",
+    "Reply",
     "Result",
     "Role",
     "Stopped",
@@ -60,7 +61,7 @@ _HOMES = {
     "inherit_mas.api.evolve": ("evolve", "evolve_async"),
     "inherit_mas.api.evolve_many": ("evolve_many", "evolve_many_async"),
     "inherit_mas.api.optimize": ("Optimized", "optimize", "optimize_async"),
-    "inherit_mas.api.team": ("Team",),
+    "inherit_mas.api.team": ("Reply", "Team"),
     "inherit_mas.api.result": ("Result",),
     "inherit_mas.core.environment": ("Environment", "Finding"),
     "inherit_mas.core.task": ("Task",),

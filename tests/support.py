@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.schemas import record
 from inherit_mas.core.settings import Settings
@@ -73,7 +73,7 @@ def run(server, environment=None, **settings):
     defaults = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None}
     job = Job.of(environment, environment.tasks(), Settings(**defaults | settings))
     with Store("inherit.duckdb", create=True) as store:
-        asyncio.run((runner := Runner(store, job)).run())
+        asyncio.run((runner := EvolutionRun(store, job)).run())
     return runner
 
 

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, TypeVar, overload
 
-from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.environment import Authenticate, Check, Docs, Judge, Roles, Sandbox, Tools, python_tasks
-from inherit_mas.api.result import Result
-from inherit_mas.api.running import Evolution, Where, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.api.arguments import Authenticate, Check, Judge, Where, opened, settings_with
+from inherit_mas.api.result import Result, results_of
+from inherit_mas.api.waiting import carry_out, wait_for
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
+from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools, own_tasks
 from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable
 from inherit_mas.core.errors import InheritError, InputError
 from inherit_mas.core.settings import naming_keywords
@@ -104,24 +105,23 @@ async def evolve_async(
         if not isinstance(task, str) or not task.strip():
             raise InputError("the task must be text, and not empty; for rows, there is evolve_many")
         only = Task(ONLY_TASK, as_text(task).strip(), procedure=procedure, attributes=attributes or {})
-        environment = python_tasks(
-            TaskTable([only]), tools, output=output, check=check, sandbox=sandbox, authenticate=authenticate,
-            brief=brief, roles=roles, docs=docs,
+        gate = (lambda _: authenticate()) if callable(authenticate) else authenticate
+        environment = own_tasks(
+            TaskTable([only]), tools, output=output, check=check, sandbox=sandbox, authenticate=gate, brief=brief,
+            roles=roles, docs=docs,
         )
         # On a thread, since it may fetch weights.
         job = await asyncio.to_thread(Job.of, environment, [only], chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
-            evolution = Evolution(held, job)
-            await run_to_a_clean_stop(evolution.runner)
-            return _only_result(evolution)
+            await carry_out(run := EvolutionRun(held, job, keep_winners=True))
+            return _only_result(run)
 # fmt: on
 
 
-def _only_result(evolution: Evolution) -> Result[Any]:
-    runner = evolution.runner
-    if runner.problem and not runner.failed:
-        raise runner.problem
-    [result] = evolution.results()
+def _only_result(run: EvolutionRun) -> Result[Any]:
+    if run.problem and not run.failed:
+        raise run.problem
+    [result] = results_of(run)
     if not result.workflow.nodes:  # a winner without an output is only a poor result
-        raise InheritError(f"run {runner.run_id} failed: {result.findings[0].message}")
+        raise InheritError(f"run {run.run_id} failed: {result.findings[0].message}")
     return result

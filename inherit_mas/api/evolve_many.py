@@ -2,18 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
+from inherit_mas.api.arguments import Check, Judge, Where, environment_of, opened, settings_with
 from inherit_mas.api.batch import Batch
-from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
-from inherit_mas.api.rows import environment_of
-from inherit_mas.api.running import Evolution, Where, ledger_of, opened, run_to_a_clean_stop, settings_with
+from inherit_mas.api.result import ledger_of, results_of
+from inherit_mas.api.waiting import carry_out, wait_for
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
-from inherit_mas.app.progress import following
-from inherit_mas.app.tasks.environment import Tasks
+from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tasks, Tools
 from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.core.errors import Stopped
 from inherit_mas.core.settings import naming_keywords
@@ -66,32 +64,30 @@ async def evolve_many_async(
     with naming_keywords():
         chosen = settings_with(judge, settings)
         environment = environment_of(
-            rows, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools, check=check,
-            sandbox=sandbox, brief=brief, roles=roles, docs=docs,
+            rows, chosen.team, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools,
+            check=check, sandbox=sandbox, brief=brief, roles=roles, docs=docs,
         )
         tasks = select_tasks(environment, None)
         # On a thread, since it may fetch weights.
         job = await asyncio.to_thread(Job.of, environment, tasks, chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
-            evolution = Evolution(held, job)
-            async with following(evolution.runner) if progress else nullcontext():
-                await run_to_a_clean_stop(evolution.runner)
-            return _batch(evolution)
+            await carry_out(run := EvolutionRun(held, job, keep_winners=True), progress=progress)
+            return _batch(run)
 # fmt: on
 
 
-def _batch(evolution: Evolution) -> Batch[Any]:
-    runner, job = evolution.runner, evolution.runner.job
-    problem = runner.problem if runner.finished < len(job.tasks) else None
+def _batch(run: EvolutionRun) -> Batch[Any]:
+    job = run.job
+    problem = run.problem if run.finished < len(job.tasks) else None
     if problem and not isinstance(problem, Stopped):
         raise problem
-    summary = summarize(runner.store, runner.run_id)
+    summary = summarize(run.store, run.run_id)
     given = job.environment.table.rows if isinstance(job.environment, Tasks) else {}
     batch = Batch(
-        run_id=runner.run_id,
+        run_id=run.run_id,
         metrics=summary["metrics"],
         ledger=ledger_of(summary),
-        _results=evolution.results(),
+        _results=results_of(run),
         _rows=[given.get(task.id) or {"task": task.text} for task in job.tasks],
     )
     if isinstance(problem, Stopped):

@@ -1,28 +1,21 @@
 """Finding one team for a whole data set."""
 
-import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.environment import Check, Docs, Judge, Roles, Sandbox, Tools
-from inherit_mas.api.rows import environment_of
-from inherit_mas.api.running import Where, ledger_of, opened, run_to_a_clean_stop, settings_with
-from inherit_mas.api.team import Team, serving_job
+from inherit_mas.api.arguments import Check, Judge, Where, environment_of, opened, settings_with
+from inherit_mas.api.result import ledger_of
+from inherit_mas.api.team import Team
+from inherit_mas.api.waiting import carry_out, wait_for
 from inherit_mas.app.data_set import prepare
 from inherit_mas.app.loader import select_tasks
-from inherit_mas.app.optimizer import Optimizer
-from inherit_mas.app.progress import following
+from inherit_mas.app.search_run import SearchRun
+from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools
 from inherit_mas.app.tasks.metric import MetricFunction
-from inherit_mas.app.team_file import read_team_or_workflow
 from inherit_mas.core.settings import naming_keywords
 from inherit_mas.report.optimization import optimization
-
-_FOR_SERVING = {"model", "api_base", "temperature", "options", "seed", "concurrency", "timeout", "retries"}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -93,34 +86,28 @@ async def optimize_async(
 ) -> Optimized:
     """`optimize`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
     with naming_keywords():
-        if isinstance(start := settings.get("workflow"), str | os.PathLike):
-            settings["workflow"] = start = read_team_or_workflow(Path(start).expanduser())
         shares = {name: part for name, part in (("val", val), ("test", test)) if isinstance(part, int | float)}
         chosen = settings_with(judge, settings | shares)
         read = partial(
-            environment_of, input=input or getattr(start, "input_columns", None) or None, answer=answer, id=id,
-            metric=metric, output=output, tools=tools, check=check, sandbox=sandbox, brief=brief, roles=roles,
-            docs=docs,
+            environment_of, team=chosen.team, input=input, answer=answer, id=id, metric=metric, output=output,
+            tools=tools, check=check, sandbox=sandbox, brief=brief, roles=roles, docs=docs,
         )
         # fmt: on
         environment = read(rows)
         val, test = (part if part is None or isinstance(part, int | float) else read(part) for part in (val, test))
         job, data = await prepare(environment, select_tasks(environment, None), val, test, chosen, judge=judge)
         with opened(store) as held:
-            optimizer = Optimizer(held, job, data)
-            async with following(optimizer) if progress else nullcontext():
-                await run_to_a_clean_stop(optimizer)
-            return _optimized(optimizer)
+            await carry_out(run := SearchRun(held, job, data), progress=progress)
+            return _optimized(run)
 
 
-def _optimized(optimizer: Optimizer) -> Optimized:
-    if optimizer.problem:
-        raise optimizer.problem
-    file, job, found = optimizer.team, optimizer.job, optimization(optimizer.store, optimizer.run_id)
-    assert file, "a search that ended well has a first team"
-    settings = job.settings.model_dump(include=_FOR_SERVING)
+def _optimized(run: SearchRun) -> Optimized:
+    if run.problem:
+        raise run.problem
+    assert run.team, "a search that ended well has a first team"
+    found = optimization(run.store, run.run_id)
     return Optimized(
-        team=Team(file, serving_job(file, job.environment, job.tasks[0], settings)),
+        team=Team(run.team, run.job.serving(run.team)),
         ledger=ledger_of(found),
         **{name: found[name] for name in ("run_id", "first", "best", "gain", "verdict", "teams", "frontier")},
     )

@@ -7,18 +7,25 @@ from html import escape
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from inherit_mas.api.blocking import wait_for
+from inherit_mas.api.waiting import wait_for
 from inherit_mas.app.apply import Consent, WinningPlan, apply_plan
+from inherit_mas.app.evolution_run import EvolutionRun, Winner
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.report.costs import LEDGER
+from inherit_mas.report.lineage import task_lineages
 from inherit_mas.report.plain import plain
 from inherit_mas.tools.plan import Action
 from inherit_store import Store
+from inherit_store.store import EVERY_ROW, in_memory
 
 T = TypeVar("T", covariant=True)
+
+_LEDGERS = f"SELECT task_id, {LEDGER} FROM calls WHERE run_id = ? GROUP BY task_id"
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -103,6 +110,42 @@ class Result(Generic[T]):
         ]
         # The classes keep Jupyter from reading the text between two dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def results_of(run: EvolutionRun) -> list[Result[Any]]:
+    """One for each task, in order, however far it got."""
+    tasks = run.job.tasks
+    ledgers = run.store.sql(_LEDGERS, [run.run_id], max_rows=EVERY_ROW).pairs()
+    lineages = task_lineages(run.store, run.run_id, [task.id for task in tasks])
+    return [_result(run, task, row, ledgers.get(task.id)) for task, row in zip(tasks, lineages, strict=True)]
+
+
+def _result(run: EvolutionRun, task: Task, row: dict[str, Any], ledger: dict[str, Any] | None) -> Result[Any]:
+    store, environment = run.store, run.job.environment
+    if not (winner := row["candidate_id"] and run.winners.get(task.id)):
+        why = Finding("error", row["error"] or "the run stopped before this task was finished")
+        winner = Winner("", None, False, [why], Workflow(nodes=()))
+    tools = environment.tools(task)
+    actions = list(getattr(winner.output, "actions", [])) if any(tool.writes for tool in tools) else []
+    return Result(
+        run_id=run.run_id,
+        task_id=task.id,
+        output=None if winner.output is None else environment.unwrapped(winner.output),
+        valid=winner.valid,
+        findings=winner.findings,
+        workflow=winner.workflow,
+        metrics=row["metrics"],
+        lineage=row["candidates"],
+        ledger=ledger or {"spent_tokens": 0, "inherited_tokens": 0, "spent_usd": 0.0},
+        _plan=WinningPlan(run.run_id, task.id, identity(task), winner.id, winner.valid, actions),
+        _tools=tools,
+        _store=store.path if not in_memory(store) else store if actions else None,
+    )
+
+
+def ledger_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """A run's totals, under the names that a task's `ledger` has."""
+    return {f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]}
 
 
 def _text(value: object) -> str:

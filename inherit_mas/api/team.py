@@ -3,26 +3,45 @@
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from inherit_mas.api.blocking import wait_for
-from inherit_mas.api.environment import Docs, Tools, python_tasks
-from inherit_mas.api.running import Where, opened
+from inherit_mas.api.arguments import Where, environment_of, opened
+from inherit_mas.api.waiting import wait_for
 from inherit_mas.app.job import Job
 from inherit_mas.app.serving import Server
-from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable
+from inherit_mas.app.tasks.environment import Docs, Tools
+from inherit_mas.app.tasks.personal import personal_fields
+from inherit_mas.app.tasks.reader import ONLY_TASK
 from inherit_mas.app.tasks.rows import task_text
 from inherit_mas.app.team_file import read_team_or_workflow, save_team
-from inherit_mas.core.environment import Environment
+from inherit_mas.core.environment import Environment, Passage
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import Settings, naming_keywords
-from inherit_mas.core.task import Task
-from inherit_mas.core.team_file import TeamFile
+from inherit_mas.core.task import Task, is_personal
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.extensions.procedures import vet
 from inherit_mas.report.plain import plain
+
+Request = str | Mapping[str, Any] | Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """All that a team made of one task."""
+
+    output: Any
+    """What `run` returns."""
+    citations: Sequence[Any]
+    """Those of an answer from documents, each with its `title`, its `sentence` number and its `text`."""
+    nodes: Sequence[str]
+    """The ids of the nodes that ran."""
+    ledger: dict[str, Any]
+    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
 
 
 class Team:
@@ -35,8 +54,8 @@ class Team:
         queue = team.run({"subject": "No card", "body": "It has been two weeks."})
     """
 
-    def __init__(self, file: TeamFile, job: Job, *, is_typed: bool = True, store: Where = None) -> None:
-        self._file, self._environment, self._is_typed = file, job.environment, is_typed
+    def __init__(self, spec: TeamSpec, job: Job, *, is_typed: bool = True, store: Where = None) -> None:
+        self._spec, self._environment, self._is_typed = spec, job.environment, is_typed
         self._resources, self._closing = ExitStack(), threading.Lock()
         self._server = Server(job, None if store is None else self._resources.enter_context(opened(store)))
         self._resources.callback(self._server.close)
@@ -49,6 +68,8 @@ class Team:
         tools: Tools = (),
         docs: Docs = None,
         output: Any = None,
+        authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
+        environment: Environment | None = None,
         store: Where = None,
         **settings: Any,
     ) -> Self:
@@ -59,26 +80,33 @@ class Team:
             tools: The tools that the team was optimised with.
             docs: The documents to search, if it had any.
             output: The type that it was optimised with. Without it, `run` returns plain JSON data.
+            authenticate: A function of a `Task`. No agent starts unless it returns True.
+            environment: The `Environment` that it was optimised on, if it was. It takes the place of the four above.
             store: A path or an open `Store`, to inherit from and to book every request in, under one run.
             **settings: Those of docs/settings.md, such as `model` and `api_base`. A budget is for each request.
 
         Raises:
-            InputError: The file cannot be read as a team, or the tools or the output are other ones.
+            InputError: The file cannot be read as a team, or code that the team had is missing or has changed.
         """
         with naming_keywords():
-            if not isinstance(file := read_team_or_workflow(Path(path).expanduser()), TeamFile):
+            if not isinstance(spec := read_team_or_workflow(Path(path).expanduser()), TeamSpec):
                 raise InputError(f"{path} is a workflow and not a team: `optimize` writes team files")
-            environment = python_tasks(TaskTable([Task(ONLY_TASK, "")]), tools, docs=docs, output=output)
-            job = serving_job(file, environment, environment.tasks()[0], settings)
-            return cls(file, job, is_typed=output is not None, store=store)
+            if "workflow" in settings:
+                raise InputError("a team is run as it is: leave out workflow=")
+            chosen = Settings.of(**settings, workflow=spec)
+            own = {"tools": tools, "docs": docs, "output": output, "authenticate": authenticate}
+            is_typed = environment is not None or output is not None
+            environment = environment_of(environment or ["a task"], **own)
+            job = Job.of(environment, environment.tasks()[:1], chosen, use="serve")
+            return cls(spec, job, is_typed=is_typed, store=store)
 
     @property
     def workflow(self) -> Workflow:
         """Its nodes, with their instructions, tools and models."""
-        return self._file.workflow
+        return self._spec.workflow
 
-    def run(self, task: str | Mapping[str, Any] | Task) -> Any:
-        """Do one task, with no call but those of the team's own nodes.
+    def run(self, task: Request) -> Any:
+        """Do one task as the search did it. Nothing is judged.
 
         Args:
             task: A text, a list of chat messages, or a row with the team's input columns.
@@ -88,26 +116,53 @@ class Team:
 
         Raises:
             InputError: The row lacks an input column.
-            InheritError: The model gave no output that parses.
+            InheritError: Authentication did not pass, or the model gave no output that parses.
             ProviderError: The provider refuses every call.
             Stopped: The budget or the retries ran out.
         """
         return wait_for(self.run_async(task))
 
-    async def run_async(self, task: str | Mapping[str, Any] | Task) -> Any:
+    async def run_async(self, task: Request) -> Any:
         """`run`, on the caller's event loop."""
-        file = self._file
+        return (await self.respond_async(task)).output
+
+    def respond(self, task: Request) -> Reply:
+        """`run`, with the citations, the nodes that ran and the cost beside the output."""
+        return wait_for(self.respond_async(task))
+
+    async def respond_async(self, task: Request) -> Reply:
+        """`respond`, on the caller's event loop."""
+        spec = self._spec
         with naming_keywords():
-            task = task if isinstance(task, Task) else Task(ONLY_TASK, task_text(task, file.input_columns))
-            output = await self._server.serve(task)
-        if file.returns_answer and not any(tool.writes for tool in file.tools.values()):
-            return self._environment.unwrapped(output)
-        return output if self._is_typed else output.model_dump(mode="json", by_alias=True)
+            candidate, ledger = await self._server.serve(self._task(task))
+        assert candidate.output
+        data = candidate.output.model_dump(mode="json", by_alias=True)
+        if spec.returns_answer and not any(tool.writes for tool in spec.tools.values()):
+            output = self._environment.unwrapped(candidate.output)
+        else:
+            output = candidate.output if self._is_typed else data
+        return Reply(
+            output=output,
+            citations=[_with_text(passage) for passage in candidate.final.cited],
+            nodes=[run.node.id for run in candidate.nodes if not run.skipped],
+            ledger=ledger.totals,
+        )
+
+    def _task(self, given: Request) -> Task:
+        if isinstance(given, Task):
+            task_text(given.text)  # refuses one that is empty or too long
+            task = given
+        else:
+            personal = personal_fields(given) if self._spec.takes_procedures and isinstance(given, Mapping) else {}
+            task = Task(ONLY_TASK, task_text(given, self._spec.input_columns), **personal)
+        if is_personal(task):
+            vet(task, self._environment.tools(task))
+        return task
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the team file. If it holds training rows as worked examples, say so on stderr."""
-        said = save_team(self._file, Path(path).expanduser())
-        if self._file.examples:
+        said = save_team(self._spec, Path(path).expanduser())
+        if self._spec.examples:
             print(plain(said), file=sys.stderr)
 
     def close(self) -> None:
@@ -122,12 +177,9 @@ class Team:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Team(nodes={[node.id for node in self.workflow.nodes]}, models={list(self._file.models)})"
+        return f"Team(nodes={[node.id for node in self.workflow.nodes]}, models={list(self._spec.models)})"
 
 
-def serving_job(file: TeamFile, environment: Environment, task: Task, settings: dict[str, Any]) -> Job:
-    """The job of running a team as it is. The roles that make no call take its model, so no other is fetched."""
-    fixed = {"workflow": file, "candidates": 1, "checks": False, "meta_model": None, "judge_model": None}
-    if extra := sorted(settings.keys() & {*fixed, "judge", "workers", "scheduler"}):
-        raise InputError(f"a team is run as it is, in this process: leave out {extra[0]}=")
-    return Job.of(environment, [task], Settings.of(**settings | fixed))
+def _with_text(passage: Passage) -> dict[str, Any]:
+    citation = passage.citation if isinstance(passage.citation, dict) else {"citation": passage.citation}
+    return citation | {"text": passage.text}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import create_model
@@ -10,16 +10,17 @@ from pydantic import create_model
 from inherit_mas.app.job import Job, Origin
 from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.tasks.environment import Answer, CitedAnswer, Tasks
-from inherit_mas.app.team_file import adopt
+from inherit_mas.app.team_file import fit
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.grades import graded
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity
+from inherit_mas.core.team import WorkedExample, WorkedExamples
 from inherit_mas.core.text import cut
-from inherit_mas.evolution.function_judge import JudgeFunction
-from inherit_mas.evolution.staged import Staged
+from inherit_mas.evolution.context import PreparingEnvironment
+from inherit_mas.evolution.judge import JudgeFunction
 from inherit_mas.optimizer.split import Row, Split, labels_of, rows_of, split_rows
 
 
@@ -48,23 +49,29 @@ async def prepare(
     judge: JudgeFunction | None = None,
 ) -> tuple[Job, DataSet]:
     """The job and the rows of a search. `val` and `test` are environments with rows of their own, or fractions."""
-    if isinstance(environment, Staged):
+    if isinstance(environment, PreparingEnvironment):
         raise InputError(f"{environment.name} runs agents of its own before a team, so it cannot be optimised")
     parts = [rows_of(p, select_tasks(p, None)) if isinstance(p, Environment) else p for p in (val, test)]
     split = split_rows(rows_of(environment, tasks), parts[0], parts[1], settings.seed or 0)
     metric = await _metric_of(split.rows)
     if metric and settings.judge:
         raise InputError("these rows have a metric, so --judge would not be used: leave it out, or give --metric")
+    if settings.team:
+        for part in (environment, val, test):
+            if isinstance(part, Environment):
+                fit(part, part.tasks()[0], settings.team, with_output=False)
+    label_notes = _use_labels(split)
     # On a thread, since it may fetch weights.
-    job = await asyncio.to_thread(Job.of, environment, tasks, settings, origin, judge=judge, optimizing=True)
-    for other in (val, test):
-        if settings.team and isinstance(other, Environment):
-            adopt(settings.team, other, with_output=False)
+    job = await asyncio.to_thread(Job.of, environment, tasks, settings, origin, judge=judge, use="optimize")
+    examples = tuple(WorkedExample(task=row.task.text, answer=row.answer) for row in split.train if row.answer)
+    if not examples and any(node.examples for node in job.team.workflow.nodes):
+        raise InputError("the workflow uses worked examples, and these rows have no answers to make them from")
+    job = replace(job, team=job.team.but(examples=WorkedExamples(examples)))
     sizes = f"{len(split.train):,} to train on, {len(split.val):,} to validate, {len(split.test):,} to test"
     notes = [f"Rows: {sizes}. {f'The metric is {metric}.' if metric else 'With no answers, the judge scores.'}"]
     if split.left_out:
         notes.append(f"{split.left_out:,} rows were left out, because their input is also held out.")
-    return job, DataSet(split, metric, [*notes, *_use_labels(split)])
+    return job, DataSet(split, metric, [*notes, *label_notes])
 
 
 async def _metric_of(rows: Sequence[Row]) -> str | None:

@@ -21,8 +21,6 @@ from inherit_mas.runtime.ask import ask
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import CallSite, Ledger
-from inherit_mas.runtime.limits import Limits
-from inherit_mas.runtime.sender import Sender
 from inherit_store import Store
 from inherit_store.journal import Journal
 
@@ -124,9 +122,8 @@ class _Doctor:
     async def _check(
         self, name: str, role: ModelRole, attempt: Callable[[Gateway, CallSite], Awaitable[_Finding]]
     ) -> Check:
-        # Limits of its own, because a refusal stops every later call that shares them.
-        sender = Sender(self._settings, self.ledger, Limits(self.ledger, 1, None, None), self._capabilities)
-        gateway = Gateway(self._settings, self._models, self.ledger, sender, self._capabilities, resuming=False)
+        # A gateway of its own, because a refusal stops every later call that shares its limits.
+        gateway = Gateway(self._settings, self._models, self.ledger, self._capabilities)
         try:
             return Check(name, *await attempt(gateway, CallSite("doctor", name, role)))
         except InputError:

@@ -15,26 +15,28 @@ from inherit_mas.app.methods import find_method, for_method, is_own, own_method
 from inherit_mas.app.own_code import find
 from inherit_mas.app.prompts import overrides
 from inherit_mas.app.tasks.servers import refuse_secrets
-from inherit_mas.app.team_file import adopt, require_same_tools
+from inherit_mas.app.team_file import describe_team, fit
 from inherit_mas.app.tracing import require_tracing
 from inherit_mas.benchmarks.base import Source
+from inherit_mas.core.declared import Use
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity, is_personal
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.evolution.context import PROMPT_VERSION, Method
-from inherit_mas.evolution.function_judge import JudgeFunction, require_judge
-from inherit_mas.evolution.staged import Staged
+from inherit_mas.evolution.context import Method, PreparingEnvironment
+from inherit_mas.evolution.judge import FunctionJudge, Judge, JudgeFunction, ModelJudge
+from inherit_mas.evolution.lineage import PROMPT_VERSION
 from inherit_mas.extensions.designer import load_designer
 from inherit_mas.extensions.procedures import vet
-from inherit_mas.models import client, local
+from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
+from inherit_mas.runtime.limits import concurrency_of
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_mas.tools.groups import groups_of
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
@@ -42,14 +44,8 @@ from inherit_store.store import EVERY_ROW
 if TYPE_CHECKING:
     from inherit_mas.extensions.designer import Designer
 
-HOSTED_CONCURRENCY = 8
 _FORMAT_1_LOCAL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 """What `local` meant in a run whose settings do not number its prompts."""
-_ONLY_OPTIMIZING = ("val", "test", "rounds", "models")
-_ONLY_EVOLVING = (
-    *("designer", "examples", "review", "method", "candidates", "stop_at", "restart", "inherit_from"),
-    "task_budget_tokens",
-)
 
 
 @dataclass(frozen=True)
@@ -104,11 +100,9 @@ class Job:
     method: Method
     models: Mapping[str, Model]
     designer: "Designer | None"
-    judge: JudgeFunction | None
-    examples: WorkedExamples | None
-    """Those of a team file."""
-    prompts: Mapping[str, str]
-    """Those that differ from their defaults."""
+    judge: Judge
+    team: TeamSpec
+    """With the workflow that was given, or else one agent."""
     code: str | None
     """Its `code_version`, if it came from the command line."""
 
@@ -122,18 +116,17 @@ class Job:
         *,
         judge: JudgeFunction | None = None,
         method: Method | str | None = None,
-        optimizing: bool = False,
+        use: Use = "evolve",
     ) -> Self:
         """`judge` and `method` are the functions that the settings name, if the caller has them already."""
-        _refuse(settings, _ONLY_EVOLVING if optimizing else _ONLY_OPTIMIZING, optimizing)
-        settings = for_method(settings)
-        if team := settings.team:
-            adopt(team, environment, with_output=not optimizing)
-            require_same_tools(team, environment.tools(tasks[0]))
-        examples = WorkedExamples(team.examples) if team and team.examples else None
+        settings = for_method(_for_use(settings, use))
+        if settings.team:
+            fit(environment, tasks[0], settings.team, with_output=use != "optimize")
+            if missing := [name for name in settings.team.withheld if not settings.has(name)]:
+                log().warning("the team was optimised with settings that its file does not hold", give=missing)
         method = own_method(method, settings.method) if callable(method) else find_method(settings.method)
-        prompts = overrides(settings.prompts)  # after the method, which may declare some
-        settings = settings.model_copy(update={"prompts": prompts or None})
+        # After the method, which may declare some prompts.
+        settings = settings.model_copy(update={"prompts": overrides(settings.prompts) or None})
         if settings.trace:
             require_tracing()
         grammar = TaskSpec(environment, tasks[0]).grammar
@@ -142,13 +135,14 @@ class Job:
             settings = settings.model_copy(update={"workflow": workflow})
             if problem := grammar.problem(workflow):
                 raise InputError(f"the workflow does not fit {environment.name}: {problem}")
-            if not (examples or optimizing) and any(node.examples for node in workflow.nodes):
-                raise InputError("the workflow uses worked examples, which only its team file holds: give that file")
+        team = describe_team(environment, tasks, settings, settings.workflow or grammar.minimal())
+        if use != "optimize" and not team.examples and any(node.examples for node in team.workflow.nodes):
+            raise InputError("the workflow uses worked examples, which only its team holds: give the team or its file")
         if settings.judge:
-            require_judge(judge := find(settings.judge) if judge is None else judge)
+            judge = find(settings.judge) if judge is None else judge
             if settings.judge_model and not settings.review:
                 raise InputError("--judge takes the place of --judge-model: give only one of them")
-        if not isinstance(environment, Staged):
+        if not isinstance(environment, PreparingEnvironment):
             for task in filter(is_personal, tasks):
                 vet(task, environment.tools(task))
         designer = load_designer(settings.designer) if settings.designer else None
@@ -162,7 +156,17 @@ class Job:
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
         code = code_version(method, judge, type(environment)) if origin else None
-        return cls(environment, tasks, settings, origin, method, models, designer, judge, examples, prompts, code)
+        chosen = FunctionJudge(judge) if settings.judge and judge is not None else ModelJudge()
+        return cls(environment, tasks, settings, origin, method, models, designer, chosen, team, code)
+
+    def serving(self, team: TeamSpec) -> "Job":
+        """The job of serving a team that this job has found, with the same addresses, secrets and prices."""
+        kept = Settings.fields_where(lambda flag: "serve" in flag.scope) - {"budget_tokens", "budget_usd", "reuse"}
+        given = self.settings.model_dump(include=kept - {"meta_model"}, exclude_defaults=True)
+        names = {*team.models, team.settings.get("meta_model")}
+        used = {model.name for role, model in self.models.items() if role == "worker" or model.name in names}
+        given["prices"] = {name: price for name, price in self.settings.prices.items() if name in used}
+        return Job.of(self.environment, self.tasks[:1], Settings.of(**given, workflow=team), use="serve")
 
     @classmethod
     @contextmanager
@@ -200,9 +204,7 @@ class Job:
 
     @property
     def concurrency(self) -> int:
-        embedded = all(model.weights for model in self.models.values())
-        usual = local.slots() if embedded else HOSTED_CONCURRENCY * (self.settings.workers or 1)
-        return self.settings.concurrency or usual
+        return concurrency_of(self.settings, self.models)
 
     def stored_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")
@@ -230,11 +232,18 @@ def settings_of_run(store: Store, run_id: str, changes: dict[str, Any]) -> tuple
     return Settings.of(**stored | changes), then
 
 
-def _refuse(settings: Settings, names: Sequence[str], optimizing: bool) -> None:
-    for name in names:
-        if getattr(settings, name) != Settings.model_fields[name].default:
-            whose = "does not apply to `optimize`" if optimizing else "is only for `optimize`"
-            raise InputError(f"--{name.replace('_', '-')} {whose}")
+def _for_use(settings: Settings, use: Use) -> Settings:
+    """Refuse the settings that do not apply. A served team passes over them, so that one dict can serve for both."""
+    unused = [flag for flag in settings.unused_by(use) if flag.field != "workflow"]
+    if use != "serve":
+        whose = "does not apply to `optimize`" if use == "optimize" else "is only for `optimize`"
+        if unused:
+            raise InputError(f"{unused[0].spelled} {whose}")
+        return settings
+    if unused:
+        log().warning("a team is run as it is, so these are not used", settings=[flag.field for flag in unused])
+    defaults = {flag.field: Settings.model_fields[flag.field].default for flag in unused}
+    return Settings.of(**dict(settings) | defaults | {"candidates": 1, "checks": False})
 
 
 def _with_writes_named(workflow: Workflow, environment: Environment, task: Task) -> Workflow:

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from inherit_mas.app.job import Job
-from inherit_mas.app.optimizer import Optimizer
 from inherit_mas.app.run import Run
+from inherit_mas.app.search_run import SearchRun
 from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.core.events import CallEvent, CandidateEvent, Event, NoteEvent, RunEvent, TaskEvent, TeamEvent
 from inherit_mas.core.text import counted
@@ -78,7 +78,7 @@ class _SearchTally(Tally):
 async def following(runner: Run) -> AsyncIterator[None]:
     """Say what the run is about to do, and show its progress until the block ends."""
     announce(runner.run_id, runner.job)
-    tally = _SearchTally(runner.rounds + 1) if isinstance(runner, Optimizer) else Tally(len(runner.job.tasks))
+    tally = _SearchTally(runner.rounds + 1) if isinstance(runner, SearchRun) else Tally(len(runner.job.tasks))
     runner.ledger.subscribers.append(tally)
     async with showing(tally):
         yield

@@ -10,6 +10,7 @@ from typing import Any
 
 from inherit_mas.app.cluster import sending
 from inherit_mas.app.job import Job
+from inherit_mas.app.solver import Solver
 from inherit_mas.app.tracing import traced
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, Stopped
@@ -23,8 +24,6 @@ from inherit_mas.core.text import as_text
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import Ledger
-from inherit_mas.runtime.limits import Limits
-from inherit_mas.runtime.sender import Sender
 from inherit_store import Store, tables
 from inherit_store.journal import Journal
 from inherit_store.records import Records
@@ -45,17 +44,16 @@ class Run(ABC):
         """Why the run did not complete, if it did not."""
         self._journal = Journal(store)
         self.ledger = Ledger(self._journal, self.run_id)
-        settings, capabilities = job.settings, Capabilities(store)
-        self._limits = Limits(self.ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
-        self._sender = sender = Sender(settings, self.ledger, self._limits, capabilities)
-        self._gateway = Gateway(settings, job.models, self.ledger, sender, capabilities, resuming=run_id is not None)
+        self._gateway = Gateway(job.settings, job.models, self.ledger, Capabilities(store), resuming=run_id is not None)
+        self._limits = self._gateway.limits
+        self._solver = Solver(job, self._gateway, store)
         self._connecting: asyncio.Timeout | None = None
         self._lanes: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
         with Records(self.store).claim(self.run_id, f"run {self.run_id} is still going in another process"):
             async with AsyncExitStack() as stack, self._journal:
-                stack.enter_context(overriding(self.job.prompts))
+                stack.enter_context(overriding(self.job.team.prompts))
                 if self.job.settings.trace:
                     await stack.enter_async_context(traced(self.ledger))
                 await self._connect(stack)
@@ -80,7 +78,7 @@ class Run(ABC):
         """A cluster can take minutes to start, so an interrupt cuts this short."""
         try:
             async with asyncio.timeout(None) as self._connecting:
-                self._sender.send = await stack.enter_async_context(sending(self.job))
+                self._gateway.sender.send = await stack.enter_async_context(sending(self.job))
         except TimeoutError as error:
             raise self._limits.stop or error from None
         finally:

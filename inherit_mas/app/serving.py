@@ -1,14 +1,18 @@
-"""Running a finished team on new tasks, from any number of threads and event loops."""
+"""Running a finished team on new tasks, from any number of threads, event loops and forked processes."""
 
+import asyncio
 import itertools
+import os
 import secrets
 import threading
-from contextlib import ExitStack, nullcontext
+from collections import deque
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from pydantic import BaseModel
-
 from inherit_mas.app.job import Job
+from inherit_mas.app.solver import Solver
 from inherit_mas.app.tracing import span_maker
 from inherit_mas.core.errors import InheritError
 from inherit_mas.core.events import TaskEvent
@@ -16,94 +20,120 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.prompts import overriding
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
-from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import TaskContext
-from inherit_mas.extensions.procedures.personal import as_written
+from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import Ledger
-from inherit_mas.runtime.limits import Limits
-from inherit_mas.runtime.sender import Sender
-from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.tools.fingerprint import ToolKeys
-from inherit_store import Store, tables
+from inherit_store import Store, StoreError, tables
 from inherit_store.journal import Journal, NoJournal
 from inherit_store.records import Records
 
+MOST_NODES_AT_ONCE = 256
+"""Over all the requests of a process, unless `concurrency` is set. Each may hold a socket."""
+
 
 class Server:
-    """Runs a job's workflow once for each request. Only what models refuse is shared between requests."""
+    """Runs a job's team once for each request. With a store, every request is a task of one run."""
 
     def __init__(self, job: Job, store: Store | None) -> None:
-        """With a store, every request is a task of one run."""
         self._job, self._store, self.run_id = job, store, secrets.token_hex(6)
-        self._capabilities, self._tool_keys = Capabilities(store), ToolKeys()
-        self._positions, self._opening, self._claim = itertools.count(), threading.Lock(), ExitStack()
-        self._run: tables.Run | None = None
+        self._capabilities, self._positions = Capabilities(store), itertools.count()
+        named: dict[str, Any] = {"id": self.run_id, "environment": "team", "method": "serve"}
+        # It counts as completed from the start, since a server has no last request.
+        self._run = tables.Run(
+            **named, status="completed", settings=as_text(job.stored_settings() | {"method": "serve"})
+        )
+        is_limited = job.settings.concurrency or job.models["worker"].weights
+        self._width = job.concurrency if is_limited else max(1, MOST_NODES_AT_ONCE // len(job.team.workflow.nodes))
+        self._processes: dict[int, _Process] = {}
 
-    async def serve(self, task: Task) -> BaseModel:
-        """Raises InheritError if the team gave no output."""
-        job, settings = self._job, self._job.settings
-        if self._store:
-            self._open_run(Records(self._store))
+    async def serve(self, task: Task) -> tuple[Candidate, Ledger]:
+        """The team's one candidate, and the request's books. Raises InheritError if it has no output."""
+        process = self._processes.setdefault(os.getpid(), _Process(self._store, self._width))
         task_id = secrets.token_hex(6)  # not a count, which the children of a forking server would share
         row: dict[str, Any] = {"id": digest([self.run_id, task_id]), "run_id": self.run_id, "task_id": task_id}
         row |= {"position": next(self._positions), "text": identity(task)}
-        async with Journal(self._store) if self._store else nullcontext(NoJournal()) as journal:
+        async with process.turn():
+            process.join(self._run)
+            journal = process.journal
+            await journal.catch_up()  # or each request that a full disk turns away would leave a row in memory
             ledger = Ledger(journal, self.run_id)
-            limits = Limits(ledger, job.concurrency, settings.budget_tokens, settings.budget_usd)
-            sender = Sender(settings, ledger, limits, self._capabilities)
-            gateway = Gateway(settings, job.models, ledger, sender, self._capabilities, False, self._tool_keys)
-            spec = TaskSpec(job.environment, as_written(task))
-            context = TaskContext(gateway, spec, self, examples=job.examples, task_id=task_id)
-            self._save(journal, row)
-            if settings.trace:
+            if self._job.settings.trace:
                 ledger.subscribers.append(span_maker(self.run_id))
             ledger.emit(TaskEvent(task_id, "running"))
             try:
-                async with CONNECTIONS.kept(then_close=False):
-                    with overriding(job.prompts):
-                        candidate = await context.evaluate(await self.first(context), judged=False)
+                await journal.commit(tables.Task.model_construct(**row))  # a full disk shows before any call
+                candidate = await self._solve(task, task_id, ledger)
                 row["candidate_id"] = candidate.id
-                output = _output_of(candidate)
+                if candidate.output is None:
+                    raise InheritError(f"the team gave no output: {candidate.final.error}")
                 row["status"] = "completed"
             except BaseException as error:
                 row |= {"status": "failed", "error": as_text(str(error) or type(error).__name__)}
                 raise
             finally:
-                self._save(journal, row)
                 ledger.emit(TaskEvent(task_id, row["status"]))
-        return output
+                await journal.commit(tables.Task.model_construct(**row))
+        return candidate, ledger
 
-    async def first(self, context: TaskContext) -> Proposal:
-        return Proposal("given", self._job.settings.workflow)
-
-    def examples(self, context: TaskContext) -> str:
-        return ""
+    async def _solve(self, task: Task, task_id: str, ledger: Ledger) -> Candidate:
+        job = self._job
+        solver = Solver(job, Gateway(job.settings, job.models, ledger, self._capabilities), self._store)
+        async with CONNECTIONS.kept(then_close=False):
+            with overriding(job.team.prompts):
+                _, candidate = await solver.solve(job.environment, task, Lineage(ledger, task_id), job.method)
+        return candidate
 
     def close(self) -> None:
-        with self._opening:
-            self._claim.close()
-            self._run = None
-
-    def _save(self, journal: Journal | NoJournal, task: dict[str, Any]) -> None:
-        if self._store:
-            journal.add(tables.Task.model_construct(**task))
-
-    def _open_run(self, records: Records) -> None:
-        """It counts as completed from the start, since a server has no last request."""
-        with self._opening:
-            if not self._run:
-                self._claim.enter_context(records.claim(self.run_id, f"run {self.run_id} is in use"))
-                settings = as_text(self._job.stored_settings() | {"method": "serve"})
-                named: dict[str, Any] = {"id": self.run_id, "environment": "team", "method": "serve"}
-                run = tables.Run(**named, status="completed", settings=settings)
-                records.put(run)
-                self._run = run
+        if process := self._processes.pop(os.getpid(), None):
+            process.close()
 
 
-def _output_of(candidate: Candidate) -> BaseModel:
-    if candidate.output is None:
-        raise InheritError(f"the team gave no output: {candidate.nodes[-1].error}")
-    return candidate.output
+class _Process:
+    """What the requests of one process share: a queue, a journal and a claim on the run. A fork keeps none of them."""
+
+    def __init__(self, store: Store | None, width: int) -> None:
+        self.journal = Journal(store) if store else NoJournal()
+        self._store, self._free = store, width
+        self._lock = threading.Lock()
+        self._waiting: deque[Future[None]] = deque()
+        self._claim: ExitStack | None = None
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """A semaphore that works across event loops, in order of arrival."""
+        turn: Future[None] = Future()
+        with self._lock:
+            self._waiting.append(turn)
+            self._admit()
+        try:
+            await asyncio.wrap_future(turn)
+            yield
+        finally:
+            with self._lock:
+                self._free += not turn.cancel()  # a turn that was given can no longer be cancelled
+                self._admit()
+
+    def _admit(self) -> None:
+        while self._free and self._waiting:
+            if (turn := self._waiting.popleft()).set_running_or_notify_cancel():
+                self._free -= 1
+                turn.set_result(None)
+
+    def join(self, run: tables.Run) -> None:
+        """At the first request, save the run, and keep `gc` from removing what it may inherit."""
+        with self._lock:
+            if self._store and not self._claim:
+                claim = ExitStack()
+                name = f"{run.id}-{os.getpid()}"
+                claim.enter_context(Records(self._store).claim(name, f"run {run.id} is in use"))
+                self._claim = claim
+                self.journal.add(run)
+
+    def close(self) -> None:
+        """Whatever a full disk kept from being saved is tried once more."""
+        if self._claim and isinstance(self.journal, Journal):
+            with self._claim, suppress(StoreError):
+                self.journal.flush().result()

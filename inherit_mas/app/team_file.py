@@ -1,4 +1,4 @@
-"""Between a team file and an environment: writing the one from the other, and reading it back."""
+"""Between a team and an environment: describing the one from the other, saving it, and fitting it back."""
 
 import tempfile
 from collections.abc import Sequence
@@ -14,42 +14,74 @@ from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import canonical
 from inherit_mas.core.schemas import Schema, inlined, sketch, strict
 from inherit_mas.core.settings import Settings
-from inherit_mas.core.task import Task
-from inherit_mas.core.team_file import FORMAT, TeamFile, ToolSignature, is_team_file
+from inherit_mas.core.task import Task, is_personal
+from inherit_mas.core.team import FORMAT, TeamSpec, ToolSignature, WorkedExamples, is_address, is_team_file
 from inherit_mas.core.tool import Tool
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.roles import Role
 from inherit_mas.data import read_json
+from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.runtime.spec import output_schema
-from inherit_mas.runtime.worked_examples import WorkedExamples
+
+_HOOKS = ("authenticate", "first_reads", "passages")
 
 
-def team_file(
-    workflow: Workflow, settings: Settings, environment: Environment, task: Task, examples: WorkedExamples
-) -> TeamFile:
-    """`task` is any one of the environment's, for its tools."""
+def describe_team(environment: Environment, tasks: Sequence[Task], settings: Settings, workflow: Workflow) -> TeamSpec:
+    """The team that these settings make of an environment."""
+    takes_procedures = any(map(is_personal, tasks))
+    saved, withheld = _saved_settings(settings, calls_meta=takes_procedures)
     blank = environment.output.model_construct(answer=None)
-    return TeamFile(
+    # Unchecked, since the environment and the settings have been.
+    return TeamSpec.model_construct(
         format=FORMAT,
         workflow=workflow,
-        models=tuple(dict.fromkeys([settings.model, *(node.model for node in workflow.nodes if node.model)])),
+        models=(settings.model, *settings.node_models),
+        settings=saved,
+        prompts=settings.prompts if isinstance(settings.prompts, dict) else {},
         brief=environment.brief,
         roles={role.name: role.description for role in environment.roles},
         input_columns=environment.input_columns if isinstance(environment, Tasks) else (),
+        takes_procedures=takes_procedures,
         output_schema=output_schema(environment.output),
         returns_answer=environment.unwrapped(blank) is None,
+        reasoning_field=environment.reasoning_field,
+        citation_field=environment.citation_field,
         max_turns=environment.max_turns,
         max_tool_calls=environment.max_tool_calls,
-        tools={tool.name: _signature(tool) for tool in environment.tools(task)},
-        prompts=settings.prompts if isinstance(settings.prompts, dict) else {},
-        examples=tuple(examples.needed_by(workflow)),
+        tools={tool.name: _signature(tool) for tool in environment.tools(tasks[0])},
+        hooks=_hooks(environment),
+        withheld=withheld,
+        examples=settings.team.examples if settings.team else WorkedExamples(),
     )
 
 
-def read_team_or_workflow(path: Path) -> TeamFile | Workflow:
+def _saved_settings(settings: Settings, *, calls_meta: bool) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The settings that shape a served request, and the names of those among them that a file must not hold."""
+    kept = Settings.fields_where(lambda flag: flag.saved) - (set() if calls_meta else {"meta_model"})
+    saved = settings.model_dump(mode="json", include=kept, exclude_defaults=True)
+    unused = ("judge.",) if calls_meta else ("judge.", "meta.")
+    options = {name: value for name, value in saved.pop("options", {}).items() if not name.startswith(unused)}
+    public = {name: value for name, value in without_secrets(options).items() if not is_address(name)}
+    withheld = ["api_base"] * bool(settings.api_base) + [name for name in options if options[name] != public.get(name)]
+    return saved | ({"options": public} if public else {}), tuple(withheld)
+
+
+def _hooks(environment: Environment) -> tuple[str, ...]:
+    """The names of those methods that the environment has made its own."""
+    methods = {name: getattr(environment, name) for name in _HOOKS}
+    return tuple(name for name, own in methods.items() if getattr(own, "__func__", own) is not vars(Environment)[name])
+
+
+def read_team_or_workflow(path: Path) -> TeamSpec | Workflow:
     content = read_json(path)
     try:
-        return (TeamFile if is_team_file(content) else Workflow).model_validate(content)
+        if not is_team_file(content):
+            return Workflow.model_validate(content)
+        team = TeamSpec.model_validate(content)
+        _require_schema("output_schema", team.output_schema)
+        for name, tool in team.tools.items():
+            _require_schema(f"tools.{name}.parameters", tool.parameters)
+        return team
     except ValueError as error:
         kind = (
             "cannot be read as a team" if is_team_file(content) else "is not a workflow as `export workflow` writes it"
@@ -57,7 +89,18 @@ def read_team_or_workflow(path: Path) -> TeamFile | Workflow:
         raise InputError(f"{path} {kind}: {explain(error)}") from None
 
 
-def save_team(team: TeamFile, path: Path) -> str:
+def _require_schema(field: str, schema: Schema) -> None:
+    """Raises ValueError unless it is a JSON schema that an agent can be told of."""
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+        sketch(strict(schema))
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"{field} is not a JSON schema: {error.message}") from None
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"{field} is not a schema as `optimize` writes one") from error
+
+
+def save_team(team: TeamSpec, path: Path) -> str:
     """Write the file whole or not at all, so that a server never reads half. Returns what to tell the user."""
     try:
         with tempfile.TemporaryDirectory(prefix=".team-", dir=path.parent) as folder:
@@ -69,7 +112,18 @@ def save_team(team: TeamFile, path: Path) -> str:
     return f"Wrote {path}.{holds * bool(team.examples)}"
 
 
-def require_same_tools(team: TeamFile, tools: Sequence[Tool]) -> None:
+def fit(environment: Environment, task: Task, team: TeamSpec, *, with_output: bool) -> None:
+    """Make an environment run a saved team as it was measured. Raises InputError for code that is missing."""
+    _require_same_tools(team, environment.tools(task))
+    for hook in team.hooks:
+        if hook not in _hooks(environment):
+            how = "--authenticate, or authenticate= in Python" if hook == "authenticate" else "environment= in Python"
+            raise InputError(f"the team was optimised with its own {hook}, which a file cannot hold: give {how}")
+    if isinstance(environment, Tasks):
+        _fit_own_tasks(environment, team, with_output=with_output)
+
+
+def _require_same_tools(team: TeamSpec, tools: Sequence[Tool]) -> None:
     """Raises an InputError that names each difference."""
     then, now = team.tools, {tool.name: _signature(tool) for tool in tools}
     differences = [f"{name}{_spelled(then[name])} is missing" for name in then if name not in now]
@@ -83,10 +137,11 @@ def require_same_tools(team: TeamFile, tools: Sequence[Tool]) -> None:
         raise InputError(f"the team was optimised with other tools: {'; '.join(differences[:5])}")
 
 
-def adopt(team: TeamFile, environment: Environment, *, with_output: bool) -> None:
+def _fit_own_tasks(environment: Tasks, team: TeamSpec, *, with_output: bool) -> None:
     """Give the user's own tasks the team's brief, roles, limits and output, where the user has set none."""
-    if not isinstance(environment, Tasks):
-        return
+    environment.order_tools(list(team.tools))
+    environment.reasoning_field = team.reasoning_field
+    environment.citation_field = team.citation_field or environment.citation_field
     if environment.brief == type(environment).brief:
         environment.brief = team.brief
     if list(team.roles) != [role.name for role in environment.roles]:
@@ -104,7 +159,7 @@ def adopt(team: TeamFile, environment: Environment, *, with_output: bool) -> Non
     environment.set_output(model_of(team.output_schema), is_whole=not team.returns_answer)
 
 
-def _is_labels(team: TeamFile) -> bool:
+def _is_labels(team: TeamSpec) -> bool:
     return team.returns_answer and "enum" in team.output_schema.get("properties", {}).get("answer", {})
 
 
@@ -120,10 +175,7 @@ def model_of(schema: Schema) -> type[BaseModel]:
         validator = jsonschema.Draft202012Validator(part)
         return Annotated[Any, AfterValidator(valid), WithJsonSchema(part)]
 
-    try:
-        jsonschema.Draft202012Validator.check_schema(schema := inlined(schema))
-    except jsonschema.SchemaError as error:
-        raise InputError(f"the team's output_schema is not a JSON schema: {error.message}") from None
+    schema = inlined(schema)
     # By alias, since a field may have any name, such as `json` or `due date`.
     fields: dict[str, Any] = {
         name if _is_free(name) else f"field_{number}": (field(part), Field(alias=name))

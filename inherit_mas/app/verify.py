@@ -1,20 +1,19 @@
 """Sending a sample of a run's inherited calls again, to see whether the same replies come back."""
 
-import asyncio
 import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.app.job import HOSTED_CONCURRENCY
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import Settings
 from inherit_mas.models.model import Model
 from inherit_mas.models.types import Message, Resolved
 from inherit_mas.report.requests import rebuilt
 from inherit_mas.runtime.capabilities import Capabilities
+from inherit_mas.runtime.executor import all_of
+from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
-from inherit_mas.runtime.limits import Limits
 from inherit_mas.runtime.sender import Sender
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
@@ -62,15 +61,11 @@ class Verification:
         with Records(self.store).claim(booked_as, f"run {self.run_id} is being verified in another process"):
             async with Journal(self.store) as journal:
                 ledger = Ledger(journal, booked_as)
-                embedded = any(model.weights for model in self.models.values())
-                limits = Limits(
-                    ledger, self.settings.concurrency or (1 if embedded else HOSTED_CONCURRENCY), None, None
-                )
-                sender = Sender(self.settings, ledger, limits, Capabilities(self.store))
-                # If one call raises, the others in flight are paid for: let them be booked first.
-                sent = [asyncio.create_task(self._resend(sender, call)) for call in self.calls]
-                await asyncio.gather(*sent, return_exceptions=True)
-        calls = list(map(_compared, self.calls, (task.result() for task in sent)))
+                unbudgeted = self.settings.model_copy(update={"budget_tokens": None, "budget_usd": None})
+                models = {f"{role}:{name}": model for (role, name), model in self.models.items()}
+                sender = Gateway(unbudgeted, models, ledger, Capabilities(self.store)).sender
+                outcomes = await all_of(*(self._resend(sender, call) for call in self.calls))
+        calls = list(map(_compared, self.calls, outcomes))
         results = [call["result"] for call in calls]
         counts = {result: results.count(result) for result in ("same", "different", "failed")}
         books = {"spent_tokens": ledger.spent_tokens, "booked_as": booked_as}

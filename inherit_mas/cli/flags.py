@@ -37,15 +37,15 @@ def declared() -> "dict[str, Flag]":
     return flags
 
 
-def with_settings(*names: str, but: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Give a command the flags named, or all `but` some flags and sections. It must be registered with `Sections`.
+def with_settings(*names: str, use: str = "evolve", but: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command the flags named, or all that apply to a `use`, `but` some flags and sections.
 
-    The flags that were given arrive as keywords, named as their fields are.
+    It must be registered with `Sections`. The flags that were given arrive as keywords, named as their fields are.
     """
 
     def decorate(command: Command) -> Command:
         def with_flags() -> Command:
-            wanted = (flag for flag in declared().values() if {flag.name, flag.section}.isdisjoint(but))
+            wanted = (f for f in declared().values() if use in f.scope and {f.name, f.section}.isdisjoint(but))
             return _taking(command, [declared()[name] for name in names] or list(wanted))
 
         bare = _taking(command, [])

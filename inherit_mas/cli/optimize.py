@@ -18,14 +18,12 @@ from inherit_mas.core.errors import InputError
 if TYPE_CHECKING:
     from inherit_mas.app.data_set import DataSet
     from inherit_mas.app.job import Job, Origin
-    from inherit_mas.app.optimizer import Optimizer
+    from inherit_mas.app.search_run import SearchRun
     from inherit_mas.core.settings import Settings
     from inherit_store import Store
 
-_FOR_ONE_TASK = ("designer", "examples", "review", "method", "candidates", "stop_at", "restart", "inherit_from")
 
-
-@flags.with_settings(but=(*_FOR_ONE_TASK, "task_budget_tokens"))
+@flags.with_settings(use="optimize")
 def optimize(
     environment: Annotated[
         str, Argument(metavar="ENV", help=f"tasks (your file), {', '.join(benchmarks.NAMES)} or module:name.")
@@ -41,7 +39,7 @@ def optimize(
 ) -> None:
     """Find one team for a whole data set, and save it."""
     from inherit_mas.app.job import Origin
-    from inherit_mas.app.optimizer import Optimizer
+    from inherit_mas.app.search_run import SearchRun
     from inherit_mas.core.settings import Settings
 
     source = flags.take_source(given, data, tasks, environment)
@@ -51,19 +49,19 @@ def optimize(
     if any(isinstance(p, Path) and p.resolve() == out.resolve() for p in (source.data, settings.val, settings.test)):
         raise InputError(f"{out} holds your rows: give --out another file")
     with _prepared(origin, settings, tasks, limit) as (job, rows), open_store(store, create=True) as opened:
-        _carry_out(Optimizer(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
+        _carry_out(SearchRun(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
 
 
 def resume_search(store: "Store", path: Path, run_id: str, changes: dict[str, Any], *, json: bool) -> None:
     from inherit_mas.app.job import Origin, settings_of_run
-    from inherit_mas.app.optimizer import Optimizer
+    from inherit_mas.app.search_run import SearchRun
 
     origin, (settings, then) = Origin.of_run(store, run_id), settings_of_run(store, run_id, changes)
     chosen = {name: then[name] for name in ("out", "tasks", "limit")}
     require_writable(out := Path(then["out"]), path, by_renaming=True)
     with _prepared(origin, settings, then["tasks"], then["limit"]) as (job, rows):
         job.require_endpoints(run_id, then["endpoints"])
-        _carry_out(Optimizer(store, job, rows, run_id, **chosen), path, out, json=json)
+        _carry_out(SearchRun(store, job, rows, run_id, **chosen), path, out, json=json)
 
 
 @contextmanager
@@ -87,18 +85,18 @@ def _prepared(
         yield asyncio.run(prepare(environment, tasks, val, test, settings, origin))
 
 
-def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) -> None:
+def _carry_out(run: "SearchRun", store: Path, out: Path, *, json: bool) -> None:
     from inherit_mas.app.team_file import save_team
     from inherit_mas.cli.progress import follow, print_cost
     from inherit_mas.report.optimization import optimization
     from inherit_store.store import in_memory
 
-    run_id, flag = optimizer.run_id, store_flag(store)
+    run_id, flag = run.run_id, store_flag(store)
 
     def report(summary: dict[str, Any]) -> None:
-        team = None if optimizer.problem else optimizer.team
+        team = None if run.problem else run.team
         saved = team and save_team(team, out)
-        found = optimization(optimizer.store, run_id)
+        found = optimization(run.store, run_id)
         if json:
             print_json(found | {"out": team and str(out)})
         else:
@@ -106,8 +104,8 @@ def _carry_out(optimizer: "Optimizer", store: Path, out: Path, *, json: bool) ->
             print_cost(summary)
         if saved:
             (complain if json else say)(saved)
-        if saved and not json and not in_memory(optimizer.store):
+        if saved and not json and not in_memory(run.store):
             say(f"\nNext:\n  inherit-mas show {run_id}{flag}    every team that was tried")
             say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
 
-    follow(optimizer, report, f"inherit-mas resume {run_id}{flag}")
+    follow(run, report, f"inherit-mas resume {run_id}{flag}")

@@ -9,10 +9,10 @@ from typing import Any
 import typer
 
 from inherit_mas.app.apply import WinningPlan, may_be_applied, winning_plans
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
 from inherit_mas.app.run import Run
-from inherit_mas.app.runner import Runner
 from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, print_metrics, say
@@ -25,7 +25,7 @@ _OUTPUTS_SHOWN = 5
 
 
 def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, json: bool) -> None:
-    runner = Runner(store, job, run_id)
+    runner = EvolutionRun(store, job, run_id)
 
     def report(summary: dict[str, Any]) -> None:
         if json:
@@ -68,13 +68,13 @@ async def _watch(runner: Run) -> None:
             signal.signal(number, handler)
 
 
-def _breakdown(runner: Runner) -> dict[str, dict[str, float]]:
+def _breakdown(runner: EvolutionRun) -> dict[str, dict[str, float]]:
     sql = "SELECT task_id, metrics FROM results WHERE run_id = ? AND metrics IS NOT NULL ORDER BY position"
     metrics = runner.store.sql(sql, [runner.run_id], max_rows=EVERY_ROW).pairs()
     return runner.job.environment.breakdown(metrics) if metrics else {}
 
 
-def _plans(runner: Runner) -> list[WinningPlan]:
+def _plans(runner: EvolutionRun) -> list[WinningPlan]:
     """Those that `apply` would take. A benchmark's plans are scored, never applied."""
     environment = runner.job.environment
     if isinstance(environment, Benchmark) or not may_be_applied(runner.job.settings.method):
@@ -83,7 +83,7 @@ def _plans(runner: Runner) -> list[WinningPlan]:
     return [plan for plan in winning_plans(runner.store, runner.run_id, writing) if plan.valid and plan.actions]
 
 
-def _answer(runner: Runner) -> dict[str, Any]:
+def _answer(runner: EvolutionRun) -> dict[str, Any]:
     """For `solve`: the output, whether it is valid, and the findings."""
     if not (runner.job.origin and "question" in runner.job.origin.source.options):
         return {}
@@ -100,7 +100,7 @@ def _print_answer(answer: dict[str, Any]) -> None:
         say(f"  {finding['severity']}: {one_line(finding['message'], 300)}")
 
 
-def _print_summary(runner: Runner, summary: dict[str, Any], flag: str) -> None:
+def _print_summary(runner: EvolutionRun, summary: dict[str, Any], flag: str) -> None:
     run_id, failed = runner.run_id, f", {summary['failed']:,} failed" * bool(summary["failed"])
     say(f"Run {run_id} {summary['status']}: {summary['completed']} of {counted(summary['tasks'], 'task')} done{failed}")
     if runner.restarted:

@@ -38,8 +38,8 @@ def review(
     **given: Any,
 ) -> None:
     """Review a plan of your own step by step, and repair it. Nothing is executed."""
+    from inherit_mas.app.evolution_run import EvolutionRun
     from inherit_mas.app.review import review_job
-    from inherit_mas.app.runner import Runner
     from inherit_mas.cli.progress import follow, print_cost
     from inherit_mas.core.settings import Settings
     from inherit_mas.extensions.review.environment import PlanReview
@@ -67,7 +67,7 @@ def review(
             say(f"Each version of the plan: inherit-mas show {summary['run_id']} plan{store_flag(store)}")
 
     with open_store(store, create=True) as opened:
-        follow(Runner(opened, job), report, "run the same command again, which inherits what was paid for")
+        follow(EvolutionRun(opened, job), report, "run the same command again, which inherits what was paid for")
     if why := next(iter(work.unscored.values()), None):
         raise InheritError(f"a plan has no scores, because {one_line(why, _LINE_CHARS)}. Try another --judge-model")
 

@@ -13,7 +13,7 @@ from inherit_mas.cli.options import DEFAULT_STORE, Data, Json, RunName, StoreFil
 from inherit_mas.core.errors import InputError
 
 
-@flags.with_settings(but=("Optimizing",))
+@flags.with_settings()
 def run(
     environment: Annotated[
         str, Argument(metavar="ENV", help=f"{', '.join(benchmarks.NAMES)}, tasks (your file) or module:name.")
@@ -30,7 +30,7 @@ def run(
     _start(environment, given, store, json, data, tasks, limit)
 
 
-@flags.with_settings(but=("Benchmarks", "Your rows", "Optimizing"))
+@flags.with_settings(but=("Benchmarks", "Your rows"))
 def solve(
     question: Annotated[str, Argument(metavar="QUESTION", help="A question or a task, in quotes.")],
     config: Config = None,

@@ -1,7 +1,7 @@
 """Declaring a setting once, so that its flag, its key in a settings file and its documentation follow."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from inherit_mas.core.errors import InputError, explain
+
+Use = Literal["evolve", "optimize", "serve"]
 
 _METAVARS = {bool: "", int: "N", float: "X", Path: "FILE"}
 
@@ -31,6 +33,12 @@ class Flag:
     """Turns what was typed into the field's value."""
     shown: str = ""
     """The default, in words."""
+    scope: Collection[Use] = get_args(Use)
+    """Where it applies."""
+    saved: bool = False
+    """Whether a team keeps its value."""
+    logistics: bool = False
+    """Whether it changes no request."""
     field: str = ""
     holds: Any = None
     """The field's type, without its limits and without None."""
@@ -65,6 +73,11 @@ class Declared(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def flags(cls) -> list[Flag]:
         marks = ((name, field, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
         return [_completed(mark, name, field) for name, field, mark in marks if isinstance(mark, Flag)]
+
+    @classmethod
+    def fields_where(cls, test: Callable[[Flag], bool]) -> set[str]:
+        """The names of the fields whose declarations pass the test."""
+        return {flag.field for flag in cls.flags() if test(flag)}
 
 
 def comma_list(names: str) -> tuple[str, ...]:

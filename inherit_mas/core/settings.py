@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
-from inherit_mas.core.declared import Declared, comma_list, setting
+from inherit_mas.core.declared import Declared, Flag, Use, comma_list, setting
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.team_file import TeamFile, is_team_file
+from inherit_mas.core.team import TeamSpec, is_team_file
 from inherit_mas.core.workflow.graph import Workflow
 
 ModelRole = Literal["worker", "meta", "judge"]
@@ -26,10 +26,11 @@ _WholePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absol
 
 _models = partial(setting, section="Models")
 _spending = partial(setting, section="Spending")
-_related = partial(setting, section="Related methods")
-_evolution = partial(setting, section="Evolution")
-_optimizing = partial(setting, section="Optimizing")
-_sending = partial(setting, section="Sending calls")
+_related = partial(setting, section="Related methods", scope=("evolve",))
+_evolution = partial(setting, section="Evolution", scope=("evolve",))
+_optimizing = partial(setting, section="Optimizing", scope=("optimize",))
+_sending = partial(setting, section="Sending calls", logistics=True)
+_NOT_SERVING = ("evolve", "optimize")
 
 
 def _option(name: str, text: str) -> Any:
@@ -55,41 +56,49 @@ class Settings(Declared, frozen=True):
         lambda: os.environ.get("INHERIT_MAS_MODEL") or "local",
         "A litellm model name, or local for the embedded model.", "M", shown="INHERIT_MAS_MODEL, else local",
     )
-    meta_model: _Name | None = _models(None, "The model that writes and edits workflows.", "M", shown="--model")
-    judge_model: _Name | None = _models(None, "The model that scores candidates.", "M", shown="--model")
+    meta_model: _Name | None = _models(
+        None, "The model that writes and edits workflows.", "M", shown="--model", saved=True
+    )
+    judge_model: _Name | None = _models(
+        None, "The model that scores candidates.", "M", shown="--model", scope=_NOT_SERVING
+    )
     api_base: str | None = _models(None, "Where the models are served.", "URL")
     temperature: float | None = _models(
-        None, "The sampling temperature.", "T", ge=0, shown="0, or none for a model that refuses it"
+        None, "The sampling temperature.", "T", ge=0, shown="0, or none for a model that refuses it", saved=True
     )
     options: dict[str, JsonValue] = _models(
         {}, "A provider option. With a role, as in judge.max_tokens=8000, it is for that role alone.",
-        "[ROLE.]NAME=VALUE", name="option", kind=list[str],
+        "[ROLE.]NAME=VALUE", name="option", kind=list[str], saved=True,
         read=lambda pairs: {name: _option(name, text) for name, text in pairs},
     )
-    seed: int | None = _models(None, "Sent to a provider that takes one, and always part of the key.", ge=0, lt=2**63)
+    seed: int | None = _models(
+        None, "Sent to a provider that takes one, and always part of the key.", ge=0, lt=2**63, saved=True
+    )
     prompts: _WholePath | dict[str, str] | None = _models(None, "Replace prompts with those in this file.")
 
-    budget_tokens: int | None = _spending(None, "Stop before spending more tokens than this.", ge=0)
-    budget_usd: _Dollars | None = _spending(None, "Stop before spending more dollars than this.")
+    budget_tokens: int | None = _spending(None, "Stop before spending more tokens than this.", ge=0, logistics=True)
+    budget_usd: _Dollars | None = _spending(None, "Stop before spending more dollars than this.", logistics=True)
     prices: dict[str, tuple[_Dollars, _Dollars]] = _spending(
         {}, "Dollars for a million prompt and completion tokens.", "MODEL=IN,OUT", name="price", kind=list[str],
-        read=lambda pairs: {name: comma_list(text) for name, text in pairs},
+        read=lambda pairs: {name: comma_list(text) for name, text in pairs}, logistics=True,
     )
     task_budget_tokens: int | None = _spending(
-        None, "Start no candidate that would likely take a task past this, counted as on an empty store.", ge=1
+        None, "Start no candidate that would likely take a task past this, counted as on an empty store.", ge=1,
+        scope=("evolve",),
     )
     reuse: Literal["all", "workers", "off"] = _spending("all", "Which calls may be inherited.")
 
     workflow: Workflow | None = _evolution(
-        None, "Start from this workflow or team file. With one candidate, only run it.", kind=Path
+        None, "Start from this workflow or team file. With one candidate, only run it.", kind=Path, scope=_NOT_SERVING
     )
-    team: TeamFile | None = None
+    team: TeamSpec | None = None
     """The team file that `workflow` was given as, if it was."""
     method: str = _evolution(
         "inherit", "inherit; a baseline: react, best-of-n, evoagent, evomas or tacomas; or your own, as MODULE:NAME."
     )
     judge: str | None = _evolution(
-        None, "Your function of an output, from 0 to 1, as the judge in place of a model.", "MODULE:NAME"
+        None, "Your function of an output, from 0 to 1, as the judge in place of a model.", "MODULE:NAME",
+        scope=_NOT_SERVING,
     )
     candidates: int = _evolution(
         5, "The most candidates a task gets. Unless it is set, evoagent takes 4 and tacomas 10.", ge=1, le=100
@@ -97,8 +106,8 @@ class Settings(Declared, frozen=True):
     stop_at: Annotated[float, Field(ge=0, le=100)] | None = _evolution(
         100, "Stop a task at a clean candidate with this score or with no defect.", "SCORE|never", kind=str
     )
-    drop: bool = _evolution(True, "Drop the nodes judged useless.")
-    checks: bool = _evolution(True, "Check each output by code before it is judged.")
+    drop: bool = _evolution(True, "Drop the nodes judged useless.", scope=_NOT_SERVING)
+    checks: bool = _evolution(True, "Check each output by code before it is judged.", scope=_NOT_SERVING)
     restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
 
@@ -122,20 +131,25 @@ class Settings(Declared, frozen=True):
     concurrency: int | None = _sending(None, "The most calls in flight.", ge=1, le=1024, shown="8, or 1 for local")
     timeout: float = _sending(180, "How long to wait for a reply.", "SECONDS", gt=0)
     retries: int = _sending(5, "More tries after a 429, 5xx, time-out or lost connection.", ge=0, le=100)
-    workers: int | None = _sending(None, "Make model calls on a local Dask cluster of so many processes.", ge=1, le=256)
-    scheduler: str | None = _sending(None, "Make model calls on an existing Dask cluster.", "ADDRESS")
+    workers: int | None = _sending(
+        None, "Make model calls on a local Dask cluster of so many processes.", ge=1, le=256, scope=_NOT_SERVING
+    )
+    scheduler: str | None = _sending(
+        None, "Make model calls on an existing Dask cluster.", "ADDRESS", scope=_NOT_SERVING
+    )
     trace: bool = _sending(False, "Send OpenTelemetry spans to the collector that the OTEL_* variables name.")
     # fmt: on
 
     @model_validator(mode="before")
     @classmethod
     def _team_and_models(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Without a model, that of a team file is used, or else the first of `models`."""
+        """A team brings its own model and settings. Without a model, the first of `models` is used."""
         if is_team_file(team := given.get("workflow")):
-            team = TeamFile.model_validate(team)
-        if isinstance(team, TeamFile):
-            defaults = {"model": team.models[0], "prompts": team.prompts or None}
-            return defaults | given | {"workflow": team.workflow, "team": team}
+            team = TeamSpec.model_validate(team)
+        if isinstance(team, TeamSpec):
+            if unknown := sorted(team.settings.keys() - cls.fields_where(lambda flag: flag.saved)):
+                raise ValueError(f"the team's settings hold {unknown[0]}, which is not a setting that a team keeps")
+            return team.settings_under(given)
         models = given.get("models")
         return {"model": models[0]} | given if models and isinstance(models, list | tuple) else given
 
@@ -155,6 +169,15 @@ class Settings(Declared, frozen=True):
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) and ":" not in value else value
+
+    def unused_by(self, use: Use) -> list[Flag]:
+        """The flags that have been moved from their defaults, and do not apply to this use."""
+        unused = (flag for flag in self.flags() if use not in flag.scope)
+        return [flag for flag in unused if getattr(self, flag.field) != Settings.model_fields[flag.field].default]
+
+    def has(self, name: str) -> bool:
+        """Whether a setting or an option of this name is given."""
+        return name in self.options or getattr(self, name, None) is not None
 
     def model_for(self, role: ModelRole) -> str:
         return {"meta": self.meta_model, "judge": self.judge_model}.get(role) or self.model
@@ -180,9 +203,7 @@ class Settings(Declared, frozen=True):
         return shared | own
 
 
-LOGISTICS = {
-    *("budget_tokens", "budget_usd", "prices", "concurrency", "timeout", "retries", "workers", "scheduler", "trace")
-}
+LOGISTICS = Settings.fields_where(lambda flag: flag.logistics)
 """Settings that change no request."""
 
 

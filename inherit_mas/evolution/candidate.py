@@ -2,24 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic
 
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.edits import Edit
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.runtime.worker import NodeRun
+from inherit_mas.runtime.node import NodeRun, final
+
+Parent = TypeVar("Parent", default="Candidate")
 
 
 @dataclass(frozen=True)
-class Proposal:
+class Proposal(Generic[Parent]):
     """A workflow that a method wants evaluated, and how it came about."""
 
     origin: str
     workflow: Workflow | None
     """None if no valid one was proposed; then `error` says why."""
-    parent: "Candidate | None" = None
+    parent: Parent | None = None
     edit: Edit | None = None
     dropped: tuple[str, ...] = ()
     rationale: str | None = None
@@ -30,7 +34,8 @@ class Proposal:
 class Judgement:
     """What the judge made of a candidate."""
 
-    score: float | None = None
+    rating: float | None = None
+    """From 0 to 1."""
     critique: str | None = None
     defect: str | None = None
     verdicts: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +44,11 @@ class Judgement:
     """The node where the defect starts."""
     flawless: bool = False
     """Whether the judge said that there is no defect."""
+
+    @property
+    def score(self) -> float | None:
+        """The rating as users see it, from 0 to 100."""
+        return None if self.rating is None else round(100 * self.rating, 6)
 
 
 @dataclass(frozen=True)
@@ -72,8 +82,18 @@ class Candidate:
         return self.proposal.workflow
 
     @property
+    def final(self) -> NodeRun:
+        """The node's result that is the team's."""
+        return final(self.nodes)
+
+    @property
+    def helpers(self) -> list[NodeRun]:
+        """The results of the other nodes that ran."""
+        return [run for run in self.nodes if run is not self.final and not run.skipped]
+
+    @property
     def output(self) -> BaseModel | None:
-        return self.nodes[-1].output if self.nodes else self.written
+        return self.final.output if self.nodes else self.written
 
     @property
     def observations(self) -> list[Observation]:

@@ -16,7 +16,7 @@ from inherit_mas.tools.dry_run import DryRun, dry_run
 
 async def checked(spec: TaskSpec, candidate: Candidate, *, thorough: bool) -> Candidate:
     """Without `thorough`, which is an ablation, only what failed to run is reported."""
-    *helpers, last = candidate.nodes
+    helpers, last = candidate.helpers, candidate.final
     findings = [Finding("warning", f"node {run.node.id} failed: {run.error}") for run in helpers if run.error]
     if last.output is None:
         return replace(candidate, findings=[Finding("error", f"there is no output: {last.error}"), *findings])

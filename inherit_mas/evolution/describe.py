@@ -6,8 +6,8 @@ from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate
+from inherit_mas.runtime.node import NodeRun
 from inherit_mas.runtime.spec import TaskSpec, signature
-from inherit_mas.runtime.worker import NodeRun
 from inherit_mas.tools.groups import GroupedTool, groups_of
 
 NO_TOOLS = Prompt(

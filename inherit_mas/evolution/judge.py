@@ -1,22 +1,27 @@
-"""The judge: a separately prompted model that scores a candidate and says what to fix."""
+"""The judge, which scores a candidate and says what to fix: a separately prompted model, or the user's function."""
 
+import inspect
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, Field, field_validator
 
+from inherit_mas.core.errors import explain
 from inherit_mas.core.evidence import leaves
+from inherit_mas.core.grades import Rating, read_rating, require_callable
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import choice, record, string
 from inherit_mas.core.text import sections
+from inherit_mas.core.tool import call
 from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Candidate, Judgement
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.ask import Ask, Malformed
+from inherit_mas.runtime.node import NodeRun
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.runtime.worker import NodeRun
 
 PROMPT = Prompt(
     "judge",
@@ -46,6 +51,44 @@ MIN_QUOTED_CHARS = 30
 _NO_DEFECT = re.compile(r"\W*(none|nothing|n/?a|no (defects?|faults?)( (was |were )?found)?)\W*", re.IGNORECASE)
 
 
+JudgeFunction = Callable[..., Rating | Awaitable[Rating]]
+"""Takes an output, and the `Task` too if it has a parameter `task`. Returns 0 to 1, or that and feedback."""
+
+
+class Judge(Protocol):
+    """Anything that can judge a candidate."""
+
+    is_free: bool
+    """Whether it costs no tokens. Then it is asked even where no score is needed."""
+
+    async def __call__(self, ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement: ...
+
+
+class FunctionJudge:
+    """The user's function as the judge. Raises InputError if it could not be called as one."""
+
+    is_free = True
+
+    def __init__(self, function: JudgeFunction) -> None:
+        self.function = function
+        try:
+            self._takes_task = "task" in list(inspect.signature(function).parameters)[1:]
+        except (TypeError, ValueError):
+            self._takes_task = False
+        why = "the judge must be a function of one output, as in def judge(output): return 1.0"
+        require_callable(function, why, "output", **({"task": None} if self._takes_task else {}))
+
+    async def __call__(self, ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
+        if candidate.output is None:
+            return Judgement(0, "There is no output to judge.")
+        extras = {"task": spec.task} if self._takes_task else {}
+        try:
+            rating = await call(self.function, spec.environment.unwrapped(candidate.output), **extras)
+        except Exception as error:  # a poor output can trip the function
+            rating = 0, f"The judge raised {type(error).__name__}: {explain(error)}"
+        return Judgement(*read_rating(rating, "the judge"))
+
+
 class _Reply(BaseModel):
     task_asks_for: str | None = None
     critique: str
@@ -65,39 +108,43 @@ class _Reply(BaseModel):
         return {node: str(v).lower() for node, v in verdicts.items()} if isinstance(verdicts, dict) else verdicts
 
 
-async def judge(ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
-    """It sees what the nodes said, not what they were told: an edit that changes nothing is judged for free."""
-    environment, workflow = spec.environment, candidate.workflow
-    reports = [f"{describe.heading(run.node)}: {_report(run, candidate)}" for run in candidate.nodes[:-1]]
-    ids = [node.id for node in workflow.nodes]
-    evidence = environment.evidence(spec.task, candidate.output, candidate.observations)
-    case = sections(
-        evidence=evidence or ("(none)" if spec.readers else ""),
-        task=spec.task.text,
-        agents="\n".join([*reports, f"{describe.heading(workflow.output)} wrote the output."]),
-        output=describe.output(candidate, spec),
-        would_change=candidate.changes,
-        checks=describe.findings(candidate),
-    )
-    schema = record(
-        task_asks_for=string(60),
-        critique=string(120),
-        verdicts=record(**dict.fromkeys(ids, choice(VERDICTS))),
-        defect=string(60),
-        **({"at_fault": choice(ids)} if len(ids) > 1 else {}),
-        score={"type": "integer", "minimum": 0, "maximum": 100},
-    )
-    told = environment.brief and f"A team was told: {environment.brief}"
-    setting = "\n".join(filter(None, [told, environment.guidance, "" if spec.readers else NO_TOOLS()]))
-    try:
-        reply = await ask(PROMPT(setting=setting).lstrip("\n"), case, schema, _Reply.model_validate)
-    except ModelFailure as failure:
-        text = failure.text if isinstance(failure, Malformed) else None
-        return Judgement(critique=text, error=f"the judge failed: {failure}")
-    verdicts = {name: reply.verdicts[name] for name in ids if name in reply.verdicts}
-    critique = f"Asked for: {reply.task_asks_for}\n{reply.critique}" if reply.task_asks_for else reply.critique
-    flawless = bool(_NO_DEFECT.fullmatch(reply.defect or ""))
-    return Judgement(reply.score, critique, reply.defect, verdicts, at_fault=reply.at_fault, flawless=flawless)
+class ModelJudge:
+    """A model as the judge. It reads what the nodes said and not their instructions, so equal work is judged once."""
+
+    is_free = False
+
+    async def __call__(self, ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
+        environment, workflow = spec.environment, candidate.workflow
+        reports = [f"{describe.heading(run.node)}: {_report(run, candidate)}" for run in candidate.helpers]
+        ids = [node.id for node in workflow.nodes]
+        evidence = environment.evidence(spec.task, candidate.output, candidate.observations)
+        case = sections(
+            evidence=evidence or ("(none)" if spec.readers else ""),
+            task=spec.task.text,
+            agents="\n".join([*reports, f"{describe.heading(candidate.final.node)} wrote the output."]),
+            output=describe.output(candidate, spec),
+            would_change=candidate.changes,
+            checks=describe.findings(candidate),
+        )
+        schema = record(
+            task_asks_for=string(60),
+            critique=string(120),
+            verdicts=record(**dict.fromkeys(ids, choice(VERDICTS))),
+            defect=string(60),
+            **({"at_fault": choice(ids)} if len(ids) > 1 else {}),
+            score={"type": "integer", "minimum": 0, "maximum": 100},
+        )
+        told = environment.brief and f"A team was told: {environment.brief}"
+        setting = "\n".join(filter(None, [told, environment.guidance, "" if spec.readers else NO_TOOLS()]))
+        try:
+            reply = await ask(PROMPT(setting=setting).lstrip("\n"), case, schema, _Reply.model_validate)
+        except ModelFailure as failure:
+            text = failure.text if isinstance(failure, Malformed) else None
+            return Judgement(critique=text, error=f"the judge failed: {failure}")
+        verdicts = {name: reply.verdicts[name] for name in ids if name in reply.verdicts}
+        critique = f"Asked for: {reply.task_asks_for}\n{reply.critique}" if reply.task_asks_for else reply.critique
+        flawless = bool(_NO_DEFECT.fullmatch(reply.defect or ""))
+        return Judgement(reply.score / 100, critique, reply.defect, verdicts, None, reply.at_fault, flawless)
 
 
 def _report(run: NodeRun, candidate: Candidate) -> str:

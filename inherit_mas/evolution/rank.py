@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from inherit_mas.evolution.candidate import Candidate
 
-GOOD_SCORE = 90
-LIKELY_RIGHT = 70
-"""On the judge's scale. Under it, "no defect" contradicts the score and is not believed."""
+GOOD_RATING = 0.9
+LIKELY_RIGHT = 0.7
+"""Under this rating, "no defect" contradicts it and is not believed."""
 RESTART_EVERY = 5
 
 
@@ -28,14 +28,14 @@ def latest(candidates: Sequence[Candidate]) -> Candidate:
 
 def likely_right(candidate: Candidate) -> bool:
     """Whether the editor may stop here. Offered the choice, a weak editor gives up on a score of 0."""
-    return candidate.valid and (candidate.score or 0) >= LIKELY_RIGHT
+    return candidate.valid and (candidate.judgement.rating or 0) >= LIKELY_RIGHT
 
 
 def good_enough(candidate: Candidate, stop_at: float | None) -> bool:
     """Whether the checks found nothing, and the judge gave that score or found no defect."""
     if stop_at is None or candidate.score is None or not candidate.valid or candidate.warnings:
         return False
-    return candidate.score >= (min(stop_at, LIKELY_RIGHT) if candidate.judgement.flawless else stop_at)
+    return candidate.score >= stop_at or (candidate.judgement.flawless and likely_right(candidate))
 
 
 def restart_is_due(candidates: Sequence[Candidate]) -> bool:
@@ -43,5 +43,5 @@ def restart_is_due(candidates: Sequence[Candidate]) -> bool:
     if (len(candidates) + 1) % RESTART_EVERY:
         return False
     leader = best(candidates)
-    top, first = leader.score or 0, candidates[0].score or 0
-    return not leader.valid or (top < GOOD_SCORE and abs(top - first) <= 1)
+    top, first = leader.judgement.rating or 0, candidates[0].judgement.rating or 0
+    return not leader.valid or (top < GOOD_RATING and round(abs(top - first), 6) <= 0.01)

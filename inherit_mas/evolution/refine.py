@@ -1,19 +1,21 @@
 """Inheritance: keep the parent's workflow, drop what the judge found useless, and make one edit."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel
-
 from inherit_mas.core.prompts import Prompt
-from inherit_mas.core.schemas import Schema, choice, record, some_of, string
+from inherit_mas.core.schemas import Schema, record
 from inherit_mas.core.text import cut, sections
-from inherit_mas.core.workflow.edits import Edit, change_text, drop
-from inherit_mas.core.workflow.menu import Menu
+from inherit_mas.core.workflow.edits import change_text, drop
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.core.workflow.menu import STOP, Decision, Menu
 from inherit_mas.evolution import describe
-from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.evolution.candidate import Candidate, Parent, Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.rank import likely_right
 from inherit_mas.models.types import ModelFailure
+from inherit_mas.runtime.ask import Ask
 
 EDITS = """\
 Each agent sees the task, its instruction, and the reports and evidence of those it reads; the last sees all and \
@@ -33,20 +35,10 @@ sees no review, so say in it what to look for or do differently, but never the a
 {{setting}}""",
 )
 
-STOP = "stop"
 MAX_CRITIQUE_CHARS = 1500
 MAX_REPORT_CHARS = 800
 MAX_CALL_CHARS = 200
 MAX_CALLS = 8
-
-
-class _Decision(BaseModel):
-    reason: str = ""
-    edit: str
-    tool: str | None = None
-    tools: list[str] | None = None
-    role: str | None = None
-    instruction: str | None = None
 
 
 async def refine(context: TaskContext, parent: Candidate) -> Proposal:
@@ -54,8 +46,9 @@ async def refine(context: TaskContext, parent: Candidate) -> Proposal:
     spec, judgement = context.spec, parent.judgement
     useless = [node for node, verdict in judgement.verdicts.items() if verdict == "useless"]
     workflow, dropped = drop(parent.workflow, useless if context.settings.drop else (), spec.grammar)
-    menu = Menu(workflow, spec.grammar, {c.workflow.shape() for c in context.candidates if c.completed})
+    already_run = {candidate.workflow.shape() for candidate in context.candidates if candidate.completed}
     may_stop = context.settings.stop_at is not None and likely_right(parent)
+    menu = Menu(workflow, spec.grammar, already_run, may_stop)
     harmful = ", ".join(node for node, verdict in judgement.verdicts.items() if verdict == "harmful")
     review = [judgement.critique, judgement.defect and f"Defect: {judgement.defect}", harmful and f"Harmful: {harmful}"]
     case = sections(
@@ -69,46 +62,51 @@ async def refine(context: TaskContext, parent: Candidate) -> Proposal:
         review="\n".join(cut(part, MAX_CRITIQUE_CHARS) for part in review if part),
     )
 
-    def read(reply: dict[str, Any]) -> Proposal:
-        if may_stop and reply.get("edit") == STOP:
-            return Proposal(STOP, parent.workflow, parent, rationale=_Decision.model_validate(reply).reason)
-        edit, reason = read_decision(menu, reply)
-        edited = edit.apply(workflow, spec.grammar) if edit else workflow
-        return Proposal("refinement", edited, parent, edit, dropped, reason)
+    proposal = await ask_editor(context.ask_meta, PROMPT(setting=describe.setting(spec)), case, menu, parent)
+    if proposal.origin == STOP:
+        return replace(proposal, workflow=parent.workflow)
+    return replace(proposal, dropped=dropped) if proposal.workflow else proposal
+
+
+async def ask_editor(
+    ask: Ask,
+    brief: str,
+    case: str,
+    menu: Menu,
+    parent: Parent,
+    *,
+    fields: Mapping[str, Schema] = {},
+    vet: Callable[[Workflow], object] = lambda workflow: None,
+) -> Proposal[Parent]:
+    """Have the meta-model make one edit from the menu. Evolution and the search both use this editor.
+
+    `fields` add to the reply's schema. With a field `useless`, the nodes named there are dropped after the edit.
+    `vet` raises ValueError for a workflow that will not do, and the model then gets one more try.
+    """
+
+    def read(reply: dict[str, Any]) -> Proposal[Parent]:
+        decision = Decision.model_validate(reply)
+        if menu.may_stop and decision.edit == STOP:
+            return Proposal(STOP, None, parent, rationale=decision.reason)
+        if not (edit := menu.read(decision)):
+            return Proposal("refinement", menu.workflow, parent, rationale=decision.reason)
+        named = reply["useless"] if "useless" in fields and isinstance(reply.get("useless"), list) else []
+        useless = [n.id for n in menu.workflow.helpers if n.id in named and n.id not in (edit.node, edit.source)]
+        workflow, dropped = drop(edit.apply(menu.workflow, menu.grammar), useless, menu.grammar)
+        if workflow.shape() in menu.already_run:
+            raise ValueError("that team has been tried already")
+        vet(workflow)
+        return Proposal("refinement", workflow, parent, edit, dropped, decision.reason)
 
     try:
-        brief = PROMPT(setting=describe.setting(spec))
-        return await context.ask_meta(brief, case, decision_schema(menu, may_stop=may_stop), read)
+        return await ask(brief, case, record(**menu.schema["properties"] | dict(fields)), read)
     except ModelFailure as failure:
         return Proposal("refinement", None, parent, error=str(failure))
 
 
-def decision_schema(menu: Menu, *, may_stop: bool = False) -> Schema:
-    """The menu is spelled out here alone. Fields that an edit does not need are ignored."""
-    grammar = menu.grammar
-    tools = [*grammar.tools, *(write for write in grammar.writes if "allow" in menu.entries)]
-    return record(
-        reason=string(80),
-        edit=choice([*menu.entries, *[STOP] * may_stop]),
-        **({"tool": choice(tools)} if len(grammar.tools) + len(grammar.writes) > 1 and tools else {}),
-        role=choice(role.name for role in grammar.roles),
-        **({"tools": some_of(grammar.tools)} if grammar.tools else {}),
-        instruction=string(100),
-    )
-
-
-def read_decision(menu: Menu, reply: dict[str, Any]) -> tuple[Edit | None, str]:
-    chosen = _Decision.model_validate(reply)
-    label, instruction = chosen.edit.strip(), (chosen.instruction or "").strip()
-    if any(label == f"rewrite {node.id}" and instruction == node.instruction for node in menu.workflow.nodes):
-        instruction = f"{instruction} {chosen.reason}"  # a weak editor copies the old one, and says the cure here
-    details = {"tool": chosen.tool or "", "role": chosen.role or "", "instruction": instruction}
-    return menu.choose(label, tools=chosen.tools, **details), chosen.reason
-
-
 def _work_at_fault(context: TaskContext, parent: Candidate) -> str:
     """What the node at fault was told before, what it called and what it said. Unless one is named, the last."""
-    run = next((run for run in parent.nodes if run.node.id == parent.judgement.at_fault), parent.nodes[-1])
+    run = next((run for run in parent.nodes if run.node.id == parent.judgement.at_fault), parent.final)
     tried = (r.node.instruction for c in context.candidates for r in c.nodes if r.node.id == run.node.id)
     lines = [f"Was told before: {told}" for told in dict.fromkeys(tried) if told != run.node.instruction]
     for seen in run.calls[:MAX_CALLS]:

@@ -9,7 +9,7 @@ from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.rank import best, good_enough, latest
 from inherit_mas.evolution.refine import refine
 from inherit_mas.models.types import ModelFailure
-from inherit_mas.runtime.worker import ExecutionOptions
+from inherit_mas.runtime.node import ExecutionOptions
 
 __all__ = [
     "Candidate",

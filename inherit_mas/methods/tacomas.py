@@ -92,9 +92,7 @@ async def _coach(context: TaskContext, parent: Candidate) -> _Coaching:
     case = sections(
         task=spec.task.text,
         scores=", ".join("none" if c.score is None else f"{c.score:g}" for c in context.candidates),
-        reports="\n".join(
-            f"{run.node.id}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}" for run in parent.nodes[:-1]
-        ),
+        reports="\n".join(f"{run.node.id}: {cut(run.text or '(failed)', MAX_REPORT_CHARS)}" for run in parent.helpers),
     )
     note = record(rating={"type": "integer", "minimum": 0, "maximum": 10}, advice=string(80))
     schema = record(notes=record(**{run.node.id: note for run in parent.nodes}), stop={"type": "boolean"})

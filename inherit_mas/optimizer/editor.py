@@ -1,16 +1,17 @@
 """What the meta-model is asked about a data set. It is shown training rows alone."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from inherit_mas.core.prompts import Prompt
-from inherit_mas.core.schemas import record, sketch, some_of, string
+from inherit_mas.core.schemas import sketch, some_of, string
 from inherit_mas.core.text import cut, sections
-from inherit_mas.core.workflow.edits import drop
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
 from inherit_mas.evolution import describe, refine
 from inherit_mas.evolution import synthesize as synthesis
+from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.optimizer.evaluate import MAX_PART_CHARS, MAX_TASK_CHARS
 from inherit_mas.optimizer.search import Search
@@ -55,7 +56,7 @@ MIN_QUOTED_CHARS = 25
 _OUTCOMES = {"rejected": "worse", "raced_out": "no better", "failed": "it was not valid"}
 
 
-async def synthesize(search: Search) -> Trial:
+async def synthesize(search: Search) -> Proposal[Trial]:
     """A team written from nothing. Its last node takes over the leader's examples and its choice to reason or not."""
     grammar, last = search.spec.grammar, search.leader.workflow.output
     rows = search.split.train[:ROWS_FOR_SYNTHESIS]
@@ -68,14 +69,14 @@ async def synthesize(search: Search) -> Trial:
 
     try:
         brief = synthesis.brief_for(search.spec)
-        return Trial("synthesis", await search.ask_meta(brief, case, synthesis.single_or_team(grammar), read))
+        return Proposal("synthesis", await search.ask_meta(brief, case, synthesis.single_or_team(grammar), read))
     except ModelFailure as failure:
-        return Trial("synthesis", None, error=str(failure))
+        return Proposal("synthesis", None, error=str(failure))
 
 
-async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -> Trial:
+async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -> Proposal[Trial]:
     """The parent with one edit, and without the nodes that the editor found useless."""
-    spec, helpers = search.spec, [node.id for node in parent.workflow.nodes[:-1]]
+    spec, helpers = search.spec, [node.id for node in parent.workflow.helpers]
     case = sections(
         result=_result(search),
         team=describe.team(parent.workflow, spec),
@@ -83,25 +84,10 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
         cases="\n\n".join(parent.evaluations[row].diagnosis for row in rows),
         note=f"{DIAGNOSE()} {GENERAL()}",
     )
-    fields = refine.decision_schema(menu)["properties"] | {"reason": string(120), "instruction": string(300)}
-    schema = record(**fields, **({"useless": some_of(helpers)} if helpers and search.settings.drop else {}))
-
-    def read(reply: dict[str, Any]) -> Trial:
-        chosen, reason = refine.read_decision(menu, reply)
-        assert chosen, "the parent has run, so the menu has no `keep`"
-        named = reply.get("useless") if search.settings.drop else None
-        useless = [
-            n for n in helpers if isinstance(named, list) and n in named and n not in (chosen.node, chosen.source)
-        ]
-        workflow, dropped = drop(chosen.apply(parent.workflow, spec.grammar), useless, spec.grammar)
-        if workflow.shape() in menu.already_run:
-            raise ValueError("that team has been tried already")
-        return Trial("refinement", _general(workflow, search, parent), parent, chosen, dropped, reason, diagnosed=rows)
-
-    try:
-        return await search.ask_meta(PROMPT(setting=describe.setting(spec)), case, schema, read)
-    except ModelFailure as failure:
-        return Trial("refinement", None, parent, error=str(failure), diagnosed=rows)
+    fields = {"reason": string(120), "instruction": string(300)}
+    fields |= {"useless": some_of(helpers)} if helpers and search.settings.drop else {}
+    brief, vet = PROMPT(setting=describe.setting(spec)), partial(_general, search=search, parent=parent)
+    return await refine.ask_editor(search.ask_meta, brief, case, menu, parent, fields=fields, vet=vet)
 
 
 def _general(workflow: Workflow, search: Search, parent: Trial | None = None) -> Workflow:
@@ -131,6 +117,7 @@ def _history(search: Search, parent: Trial) -> str:
     def line(child: Trial) -> str:
         val = search.split.val
         outcome = _OUTCOMES.get(child.status) or ("better" if child.metric(val) > parent.metric(val) else "no better")
-        return f"{child.change}{f' ({cut(child.rationale, 150)})' if child.rationale else ''}: {outcome}"
+        why = child.proposal.rationale
+        return f"{child.change}{f' ({cut(why, 150)})' if why else ''}: {outcome}"
 
-    return "\n".join([line(trial) for trial in search.trials if trial.parent is parent][-ROUNDS_TOLD:])
+    return "\n".join([line(trial) for trial in search.trials if trial.proposal.parent is parent][-ROUNDS_TOLD:])

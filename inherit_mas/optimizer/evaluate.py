@@ -4,22 +4,20 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InheritError, InputError, Misuse, ProviderError, Stopped, explain
 from inherit_mas.core.grades import graded
-from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
+from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.evolution import describe
 from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import PROMPT_VERSION, Method, TaskContext, WorkflowSource
-from inherit_mas.evolution.function_judge import JudgeFunction
-from inherit_mas.evolution.records import candidate_row
+from inherit_mas.evolution.context import Method, TaskContext
+from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.optimizer.split import Row
 from inherit_mas.optimizer.trial import Evaluation, Trial
-from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import FREE, Cost
+from inherit_mas.runtime.ledger import FREE, Cost, Ledger
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_store import StoreError, tables
 
 MAX_TASK_CHARS = 1500
@@ -27,17 +25,16 @@ MAX_PART_CHARS = 500
 MAX_CALL_CHARS = 150
 MAX_CALLS = 4
 
+RunTask = Callable[[Environment, Task, Lineage, Method], Awaitable[tuple[TaskContext, Candidate]]]
+"""The path that every task takes: authentication, its procedure, and then the method."""
+
 
 @dataclass
 class Evaluator:
     """Evaluates a team on a row, as a candidate of that row's task."""
 
-    gateway: Gateway
-    source: WorkflowSource
-    admit: Callable[[TaskContext, Method], Awaitable[Candidate]]
-    """What comes before any method: authentication, and a task's procedure."""
-    examples: WorkedExamples
-    judge: JudgeFunction | None
+    ledger: Ledger
+    run_task: RunTask
     has_metric: bool
     """If not, the judge stands in for it."""
     _judged: list[Cost] = field(default_factory=list)
@@ -49,14 +46,14 @@ class Evaluator:
 
     async def evaluate(self, team_id: str, trial: Trial, row: Row) -> tuple[Evaluation, Mapping[str, Cost]]:
         """Also returns what each distinct request cost."""
-        context = _RowContext(self, row, trial.round)
+        lineage = Lineage(self.ledger, row.id, trial.round)
 
         async def run(context: TaskContext) -> Candidate:
-            proposal = Proposal("team", context.spec.grammar.fitted(trial.workflow), edit=trial.edit)
+            proposal = Proposal("team", context.spec.grammar.fitted(trial.workflow), edit=trial.proposal.edit)
             return await context.evaluate(proposal, judged=not self.has_metric)
 
         try:
-            candidate = await self.admit(context, run)
+            context, candidate = await self.run_task(row.environment, row.task, lineage, run)
             grade = await graded(row.environment, row.task, candidate.output)
         except (InputError, ProviderError, Stopped, StoreError):
             raise
@@ -65,39 +62,23 @@ class Evaluator:
         metric, feedback = (next(iter(grade.metrics.values())), grade.feedback) if grade else _judged(candidate, row)
         if not 0 <= metric <= 1:
             raise Misuse(f"row {row.id}: the headline metric is {metric}, and `optimize` needs one from 0 to 1")
-        ledger, metrics = self.gateway.ledger, grade.metrics if grade else None
+        metrics = grade.metrics if grade else None
         stored: dict[str, Any] = {"team_id": team_id, "split": row.split, "metric": metric, "feedback": feedback}
-        ledger.journal.add(
-            candidate_row(ledger.run_id, row.id, candidate, metrics),
-            tables.Evaluation(id=candidate.id, run_id=ledger.run_id, **stored),
-        )
+        lineage.add_metrics(candidate, metrics)
+        self.ledger.journal.add(tables.Evaluation(id=candidate.id, run_id=self.ledger.run_id, **stored))
         cost = sum((run.cost for run in candidate.nodes), FREE)
         if not self.has_metric:
-            self._judged = [*self._judged[-19:], sum(context.costs.values(), cost * -1)]
+            self._judged = [*self._judged[-19:], sum(context.caller.costs.values(), cost * -1)]
         diagnosis = _diagnosis(context.spec, candidate, row, metric, feedback) if row.split == "train" else ""
-        return Evaluation(candidate.id, metric, metrics, cost, diagnosis), context.costs
-
-
-class _RowContext(TaskContext):
-    """A row's context for one team. Its candidate has the team's round."""
-
-    def __init__(self, evaluator: Evaluator, row: Row, round_number: int) -> None:
-        spec, self._round = TaskSpec(row.environment, row.task), round_number
-        super().__init__(evaluator.gateway, spec, evaluator.source, evaluator.judge, 0, evaluator.examples, row.id)
-
-    def _id(self, number: int) -> str:
-        return digest([self.gateway.ledger.run_id, self._task_id, self._round, number, PROMPT_VERSION])[:16]
-
-    def _next(self, proposal: Proposal) -> Candidate:
-        return Candidate(self._id(len(self.candidates)), self._round, proposal)
+        return Evaluation(candidate.id, metric, metrics, cost, diagnosis), context.caller.costs
 
 
 def _judged(candidate: Candidate, row: Row) -> tuple[float, str | None]:
     judgement = candidate.judgement
-    if judgement.score is None:
+    if judgement.rating is None:
         log().warning("the judge gave no score, so the row counts as 0", row=row.id, why=judgement.error)
     feedback = "\n".join(filter(None, [judgement.critique, judgement.defect, judgement.error]))
-    return (judgement.score or 0) / 100 * candidate.valid, feedback or None
+    return (judgement.rating or 0) * candidate.valid, feedback or None
 
 
 def _diagnosis(spec: TaskSpec, candidate: Candidate, row: Row, metric: float, feedback: str | None) -> str:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from inherit_mas.core.errors import OverBudget
+from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.optimizer import race
 from inherit_mas.optimizer.propose import propose
 from inherit_mas.optimizer.search import Search
@@ -24,7 +25,7 @@ async def optimize(search: Search) -> str:
 
 
 async def _search(search: Search) -> str:
-    first = Trial("first", search.settings.workflow or search.spec.grammar.minimal())
+    first = Trial(Proposal("first", search.team.workflow))
     await search.begin(first)
     await search.evaluate(first, search.split.val[: race.FIRST_BATCH])
     search.forecast()
@@ -44,11 +45,11 @@ async def _search(search: Search) -> str:
 
 
 async def _try(search: Search, child: Trial) -> Status:
-    if not child.proposed:
+    if not child.proposal.workflow:
         return "failed"
-    if child.parent and (rows := child.diagnosed):
+    if (parent := child.proposal.parent) and (rows := child.diagnosed):
         await search.evaluate(child, rows)
-        if child.metric(rows) < child.parent.metric(rows):
+        if child.metric(rows) < parent.metric(rows):
             return "rejected"
     leader, val = search.leader, search.split.val
     for done in race.checkpoints(len(val)):

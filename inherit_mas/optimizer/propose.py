@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inherit_mas.core.workflow.edits import Edit
-from inherit_mas.core.workflow.graph import MAX_EXAMPLES, Examples, Workflow
+from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
+from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.optimizer import editor
 from inherit_mas.optimizer.search import Search
 from inherit_mas.optimizer.split import Row
@@ -15,7 +16,6 @@ from inherit_mas.optimizer.trial import Trial
 
 FREE_EDITS = ("direct", "nearest {last}")
 """Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""
-FIRST_EXAMPLES = 6
 RETRY_EVERY = 10
 """Rounds, after which an edit that needs no model is tried again on the leader of the day."""
 FAILURES_SHOWN, SUCCESSES_SHOWN = 3, 1
@@ -28,41 +28,38 @@ async def propose(search: Search) -> Trial | None:
     leader, trials = search.leader, search.trials
     if free := next(_free_edits(search), None):
         edited = free.apply(leader.workflow, search.spec.grammar)
-        return Trial("free_edit", edited, leader, free)
+        return Trial(Proposal("free_edit", edited, leader, free))
     is_perfect = leader.metric(search.split.val) == 1
     if is_perfect or all(trial.status == "failed" for trial in trials[-MOST_FAILED_EDITS:]):
         return None
-    if not search.settings.workflow and all(trial.origin != "synthesis" for trial in trials):
-        return await editor.synthesize(search)
+    if not search.settings.workflow and all(trial.proposal.origin != "synthesis" for trial in trials):
+        return Trial(await editor.synthesize(search))
     parent = _pick_parent(search)
     # A weak editor adds agents whatever it is told. Without tools they have nothing to find, so words come first.
-    edited_before = any(trial.parent is parent and trial.origin == "refinement" for trial in trials)
+    edited_before = any(t.proposal.parent is parent and t.proposal.origin == "refinement" for t in trials)
     menu = replace(menu_of(search, parent.workflow), only_rewrites=not (edited_before or search.spec.tools))
-    return await editor.edit(search, parent, menu, await _rows_to_diagnose(search, parent))
+    rows = await _rows_to_diagnose(search, parent)
+    return Trial(await editor.edit(search, parent, menu, rows), rows)
 
 
 def menu_of(search: Search, workflow: Workflow) -> Menu:
     """The usual menu, and the edits that only a data set allows."""
-    settings, more = search.settings, []
-    for node in workflow.nodes:
-        for pick in ("nearest", "fixed") if search.has_examples else ():
-            count = 2 * node.examples.count if node.examples and node.examples.pick == pick else FIRST_EXAMPLES
-            examples = Examples.model_validate({"pick": pick, "count": min(count, MAX_EXAMPLES)})
-            more.append((f"{pick} {node.id}", Edit(op="give_examples", node=node.id, examples=examples)))
-        for name in (settings.model, *settings.models) if settings.models else ():
-            own = "" if name == settings.model else name
-            more.append((f"move {node.id} {name}", Edit(op="move_model", node=node.id, model=own)))
-    if search.spec.environment.reasoning_field not in search.spec.environment.output.model_fields:
-        more.append(("direct", Edit(op="skip_reasoning", node=workflow.output.id)))
-    tried = {trial.proposed.shape() for trial in search.trials if trial.proposed}
-    return Menu(workflow, search.spec.grammar, tried, more)
+    settings, environment = search.settings, search.spec.environment
+    return Menu(
+        workflow,
+        search.spec.grammar,
+        {trial.workflow.shape() for trial in search.trials if trial.proposal.workflow},
+        offers_examples=bool(search.team.examples),
+        offers_direct=search.team.reasoning_field not in environment.output.model_fields,
+        models=(settings.model, *settings.models) if settings.models else (),
+    )
 
 
 def _free_edits(search: Search) -> Iterator[Edit]:
     """Edits of the leader that cost no meta tokens, and have not been tried lately."""
     workflow, epoch = search.leader.workflow, len(search.trials) // RETRY_EVERY * RETRY_EVERY
     entries = menu_of(search, workflow).entries
-    tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.edit)}
+    tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.proposal.edit)}
 
     def is_saving(edit: Edit) -> bool:
         now, then = search.rate(workflow.node(edit.node).model), search.rate(edit.model)

@@ -9,9 +9,9 @@ from inherit_mas.core.events import NoteEvent, TeamEvent
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.settings import Settings
-from inherit_mas.core.team_file import WorkedExample
-from inherit_mas.core.text import as_text
-from inherit_mas.evolution.context import PROMPT_VERSION
+from inherit_mas.core.team import TeamSpec
+from inherit_mas.evolution.candidate import Proposal
+from inherit_mas.evolution.lineage import PROMPT_VERSION, proposal_columns
 from inherit_mas.models import client
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import estimate
@@ -20,11 +20,11 @@ from inherit_mas.optimizer.budget import Budget
 from inherit_mas.optimizer.evaluate import Evaluator
 from inherit_mas.optimizer.split import Row, Split
 from inherit_mas.optimizer.trial import Trial
-from inherit_mas.runtime.ask import ask
+from inherit_mas.runtime.ask import Caller
+from inherit_mas.runtime.executor import all_of
 from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import FREE, CallSite, Cost
+from inherit_mas.runtime.ledger import FREE, Cost
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.runtime.worked_examples import WorkedExamples
 from inherit_store import tables
 from inherit_store.batches import MAX_BYTES
 
@@ -44,25 +44,24 @@ def rounds_of(settings: Settings) -> int:
     return settings.rounds if settings.rounds is not None else ROUNDS_ON_A_BUDGET if has_budget else USUAL_ROUNDS
 
 
-def examples_of(split: Split) -> WorkedExamples:
-    return WorkedExamples([WorkedExample(task=r.task.text, answer=r.answer) for r in split.train if r.answer])
-
-
 class Search:
     """The teams tried so far, with the means to try another within the budget."""
 
     def __init__(
-        self, gateway: Gateway, evaluator: Evaluator, split: Split, done: Mapping[str, set[str]], rows_at_once: int
+        self, gateway: Gateway, team: TeamSpec, evaluator: Evaluator, split: Split, done: Mapping[str, set[str]]
     ) -> None:
         """`done` has the rows of each team that this run evaluated before it was stopped."""
         self._gateway, self._evaluator, self._done = gateway, evaluator, done
         self.settings, self.split, self._ledger = gateway.settings, split, gateway.ledger
-        self.has_examples = bool(evaluator.examples)
+        self.team = team
+        """The first team. Every other is this one with another workflow."""
+        self._caller = Caller(gateway, "", lambda: self._id(len(self.trials)))
         self.spec = TaskSpec(split.train[0].environment, split.train[0].task)
         """Of one training row. It stands for the kind of task: its brief, roles and tools."""
         self.trials: list[Trial] = []
         self._budget = Budget(self.settings, self._ledger)
-        self._slots = asyncio.Semaphore(rows_at_once)
+        # Many rows at once, so that one node's calls go together and share a prefix cache.
+        self._slots = asyncio.Semaphore(max(64, 2 * gateway.limits.concurrency))
         self.rounds = rounds_of(self.settings)
 
     @property
@@ -110,30 +109,26 @@ class Search:
                 trial.evaluations[row], costs = await self._evaluator.evaluate(team_id, trial, row)
                 self._budget.count(costs)
 
-        # If the run is stopping, the other rows' calls in flight are paid for: let them be saved first.
-        for outcome in await asyncio.gather(*map(run, rows), return_exceptions=True):
-            if outcome:
-                raise outcome
+        await all_of(*map(run, rows))
 
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
         """The call is booked to the team that comes next. Raises ModelFailure or OverBudget."""
-        request = Request([system(brief), user(case)], schema, sample=(len(self.trials), 0))
-        site, model = CallSite("", self._id(len(self.trials)), "meta"), self._gateway.models["meta"]
-        if self._budget.is_set and site.candidate_id not in self._done:
-            sent = _cost(model, estimate(model.resolve(request, ())))
+        model = self._gateway.models["meta"]
+        if self._budget.is_set and self._id(len(self.trials)) not in self._done:
+            sent = _cost(model, estimate(model.resolve(Request([system(brief), user(case)], schema), ())))
             self._require(sent * 2 + _cost(model, Usage(0, model.output_cap)))
             self._require(sent + self._test_cost(self.leader))
         try:
-            return await ask(self._gateway, site, request, read)
+            return await self._caller.asking("meta", attempt=len(self.trials))(brief, case, schema, read)
         finally:
-            self._budget.count(site.task_costs)
+            self._budget.count(self._caller.costs)
 
     def forecast(self) -> None:
         """Say how far the budget will reach, once the first team has run on a few rows."""
         first, val = self.trials[0], self.split.val
         each = self._per_row(first)
         one_round = each * (15 + len(val) / 2) + _cost(self._gateway.models["meta"], _USUAL_EDIT)
-        fixed = each * (len(val) - len(first.evaluations)) + self._test_cost(Trial("", None))
+        fixed = each * (len(val) - len(first.evaluations)) + self._test_cost(Trial(Proposal("", None)))
         text = f"A task costs about {each.tokens:,.0f} tokens, and a round about {one_round.tokens:,.0f}."
         if (rounds := self._budget.times(one_round, after=fixed)) < self.rounds:
             text += f" After the test's share, the budget buys about {max(0, round(rounds))} rounds."
@@ -170,15 +165,11 @@ class Search:
         return tables.Team(
             id=self._id(trial.round),
             run_id=self._ledger.run_id,
-            parent_id=self._id(trial.parent.round) if trial.parent else None,
+            parent_id=self._id(parent.round) if (parent := trial.proposal.parent) else None,
             round=trial.round,
-            origin=trial.origin,
             status=trial.status,
-            edit=trial.edit.model_dump_json(exclude_defaults=True) if trial.edit else None,
-            dropped=as_text(trial.dropped),
-            rationale=trial.rationale,
-            workflow=trial.proposed.model_dump_json() if trial.proposed else None,
-            error=trial.error,
+            **proposal_columns(trial.proposal),
+            error=trial.proposal.error,
             val_metric=trial.metric(ran) if trial.status == "validated" else None,
             tokens_per_task=round(trial.cost(ran).tokens, 1) if ran else None,
             usd_per_task=trial.cost(ran).usd if ran and self._is_priced(trial) else None,

@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import Literal
 
 from inherit_mas.core.metrics import Metrics
-from inherit_mas.core.workflow.edits import Edit, team_change
+from inherit_mas.core.workflow.edits import team_change
 from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.optimizer.split import Row
 from inherit_mas.runtime.ledger import FREE, Cost
 
@@ -30,16 +31,9 @@ class Evaluation:
 
 @dataclass(eq=False)
 class Trial:
-    """A proposed team, how it came about, and its evaluations so far."""
+    """A proposal of the search, with its evaluations so far. It is to a data set what a candidate is to a task."""
 
-    origin: str
-    proposed: Workflow | None
-    """None if no valid one was proposed; then `error` says why."""
-    parent: "Trial | None" = None
-    edit: Edit | None = None
-    dropped: tuple[str, ...] = ()
-    rationale: str | None = None
-    error: str | None = None
+    proposal: "Proposal[Trial]"
     diagnosed: Sequence[Row] = ()
     """The training rows that its editor saw."""
     round: int = 0
@@ -48,12 +42,12 @@ class Trial:
 
     @property
     def workflow(self) -> Workflow:
-        assert self.proposed, "a failed trial has no workflow"
-        return self.proposed
+        assert self.proposal.workflow, "a failed trial has no workflow"
+        return self.proposal.workflow
 
     @property
     def change(self) -> str:
-        return team_change(self.origin, self.dropped, self.edit)
+        return team_change(self.proposal.origin, self.proposal.dropped, self.proposal.edit)
 
     def metrics(self, rows: Sequence[Row]) -> list[float]:
         return [self.evaluations[row].metric for row in rows]

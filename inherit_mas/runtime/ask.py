@@ -1,4 +1,4 @@
-"""Asking for a structured reply, with one repair."""
+"""Who is calling a model, and asking it for a structured reply with one repair."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,10 +7,11 @@ from typing import Any, Protocol, TypeVar
 from inherit_mas.core.errors import explain
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema
+from inherit_mas.core.settings import ModelRole
 from inherit_mas.models.replies import final_object
-from inherit_mas.models.types import ModelFailure, Request, user
+from inherit_mas.models.types import ModelFailure, Request, system, user
 from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import CallSite
+from inherit_mas.runtime.ledger import CallSite, Cost
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ REPAIR = Prompt(
 
 
 class Ask(Protocol):
-    """Requests a structured reply from one model."""
+    """Requests a structured reply from one model. `brief` is the same for every task, and `case` is not."""
 
     async def __call__(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T: ...
 
@@ -33,6 +34,33 @@ class Malformed(ModelFailure):
     def __init__(self, problem: str, text: str) -> None:
         super().__init__(f"malformed reply: {problem}")
         self.text = text
+
+
+class Caller:
+    """Makes the calls of one task or one search, and books each to the candidate or team that comes next."""
+
+    def __init__(self, gateway: Gateway, task_id: str, next_id: Callable[[], str], sample: int = 0) -> None:
+        """Callers with different numbers for `sample` are sampled separately."""
+        self.gateway, self.sample = gateway, sample
+        self.costs: dict[str, Cost] = {}
+        """Of each distinct request, by its hash."""
+        self._task_id, self._next_id = task_id, next_id
+        self._sites: dict[tuple[str, ModelRole, str | None], CallSite] = {}
+
+    def site(self, role: ModelRole, node_id: str | None = None) -> CallSite:
+        place = self._next_id(), role, node_id
+        if place not in self._sites:
+            self._sites[place] = CallSite(self._task_id, *place, task_costs=self.costs)
+        return self._sites[place]
+
+    def asking(self, role: ModelRole, attempt: int = 0) -> Ask:
+        """The way to ask a role's model. Attempts with different numbers are sampled separately."""
+
+        async def asked(brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
+            request = Request([system(brief), user(case)], schema, sample=(self.sample + attempt, 0))
+            return await ask(self.gateway, self.site(role), request, read)
+
+        return asked
 
 
 async def ask(

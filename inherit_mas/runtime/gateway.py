@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,24 +13,31 @@ from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Re
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
+from inherit_mas.runtime.limits import Limits, concurrency_of
 from inherit_mas.runtime.sender import Sender
-from inherit_mas.tools.fingerprint import ToolKeys, fingerprint
+from inherit_mas.tools.fingerprint import ToolKeys
 
 _Lacks = Collection[Feature]
 
 
-@dataclass
 class Gateway:
-    """Answers each model or tool call from the store, or makes it and books it."""
+    """Answers each model or tool call from the store, or makes it within the settings' limits and books it."""
 
-    settings: Settings
-    models: Mapping[str, Model]
-    ledger: Ledger
-    sender: Sender
-    capabilities: Capabilities
-    resuming: bool
-    tool_keys: ToolKeys = field(default_factory=ToolKeys)
-    _in_flight: dict[str, asyncio.Future[Outcome | None]] = field(default_factory=dict)
+    def __init__(
+        self,
+        settings: Settings,
+        models: Mapping[str, Model],
+        ledger: Ledger,
+        capabilities: Capabilities,
+        *,
+        resuming: bool = False,
+    ) -> None:
+        self.settings, self.models, self.ledger, self.capabilities = settings, models, ledger, capabilities
+        self.resuming = resuming
+        self.limits = Limits(ledger, concurrency_of(settings, models), settings.budget_tokens, settings.budget_usd)
+        self.sender = Sender(settings, ledger, self.limits, capabilities)
+        self._tool_keys = ToolKeys()
+        self._in_flight: dict[str, asyncio.Future[Outcome | None]] = {}
 
     async def model(self, site: CallSite, request: Request) -> Message:
         """The model's reply. Raises ModelFailure if it gave none that can be used."""
@@ -75,15 +81,15 @@ class Gateway:
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
-        setup = await self.tool_keys.setup(tool, arguments)
+        setup = await self._tool_keys.setup(tool, arguments)
         data = setup["data"]
         entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
 
         async def run() -> Outcome:
             started = time.monotonic()
             seen = await tool.invoke(arguments)
-            # If the data changed under the call, the result belongs to neither fingerprint.
-            reusable = data is not None and data == await fingerprint(tool)
+            # If the data or the code changed under the call, the result belongs to neither key.
+            reusable = data is not None and setup == await self._tool_keys.setup(tool, arguments)
             error = seen.result if seen.failed else None
             return self.ledger.book(entry, seen.result, error, Usage(), time.monotonic() - started, reusable=reusable)
 

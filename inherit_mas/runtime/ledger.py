@@ -95,10 +95,17 @@ class Ledger:
         self.run_id = run_id
         self.spent_tokens = self.inherited_tokens = 0
         self.spent_usd = 0.0
+        self._is_priced = True
         self.subscribers: list[Subscriber] = []
         self.preferred: dict[str, str] = {}
         """By request hash, the call to inherit in place of the one that the store would give."""
         self._stored: set[str] = set()
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        """The dollars are None if a price is unknown."""
+        tokens = {"spent_tokens": self.spent_tokens, "inherited_tokens": self.inherited_tokens}
+        return tokens | {"spent_usd": self.spent_usd if self._is_priced else None}
 
     def emit(self, event: Event) -> None:
         for subscriber in self.subscribers:
@@ -162,6 +169,7 @@ class Ledger:
     def _pay(self, rows: list[Row], usage: Usage) -> None:
         self.spent_tokens += usage.tokens
         self.spent_usd += usage.cost_usd or 0
+        self._is_priced &= usage.cost_usd is not None
         self.journal.add(*rows)
 
     def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:

@@ -2,12 +2,23 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from inherit_mas.core.errors import OverBudget
+from inherit_mas.core.settings import Settings
+from inherit_mas.models import local
+from inherit_mas.models.model import Model
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.ledger import Ledger
+
+HOSTED_CONCURRENCY = 8
+
+
+def concurrency_of(settings: Settings, models: Mapping[str, Model]) -> int:
+    """The most calls that may be in flight."""
+    embedded = all(model.weights for model in models.values())
+    return settings.concurrency or (local.slots() if embedded else HOSTED_CONCURRENCY * (settings.workers or 1))
 
 
 class Limits:

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.core.environment import Environment, Passage
+from inherit_mas.core.environment import Passage
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, string
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.runtime.spec import ToolSchemas
 
 _THINK = Prompt("worker_think", "Describes the last node's field for reasoning.", "think step by step, briefly")
@@ -27,16 +28,16 @@ TRUST_IN_NUMBER = 0.25
 
 
 class OutputForm:
-    """Puts an environment's output to a model, and reads the reply back into it."""
+    """Puts a team's output to a model, and reads the reply back into it."""
 
-    def __init__(self, environment: Environment, schemas: ToolSchemas, *, reasons: bool) -> None:
-        self._schemas, self._cites = schemas, environment.citation_field
+    def __init__(self, team: TeamSpec, schemas: ToolSchemas, *, reasons: bool) -> None:
+        self._schemas, self._cites = schemas, team.citation_field
         own = schemas.output_schema.get("properties", {})
         reasoning = string(160) | {"description": _THINK_ON_EVIDENCE() if self._cites else _THINK()}
         self._bounds = own.get(self._cites, {})
         # A free-form output has no fields to put another before.
-        adds = reasons and own and environment.reasoning_field not in own
-        self._added = {environment.reasoning_field: reasoning} if adds else {}
+        adds = reasons and own and team.reasoning_field not in own
+        self._added = {team.reasoning_field: reasoning} if adds else {}
 
     def text(self, *, with_types: bool) -> str:
         return self._schemas.output_format(self.schema({}), with_types=with_types)

@@ -70,6 +70,7 @@ class Sender:
             await asyncio.shield(self._warm[model.name])
         worst_case = _worst_case(model, request) if self._limits.budgeted else Usage()
         async with self._limits.slot(worst_case) as replied:
+            await self._ledger.journal.catch_up()  # nothing is paid for that could not be booked
             if known := request.features & self._capabilities.of(model):
                 raise Unsupported(min(known), "found out while this call was waiting")
             clock = asyncio.get_running_loop().time

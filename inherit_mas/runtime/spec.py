@@ -29,6 +29,8 @@ class TaskSpec:
     def __init__(self, environment: Environment, task: Task, tools: Sequence[Tool] | None = None) -> None:
         """`tools` replace those of the environment."""
         self.environment, self.task = environment, task
+        self.given = task
+        """The task as it was given, if `task` has been prepared from it, as by adding a procedure to its text."""
         self.tools = tools = environment.tools(task) if tools is None else tools
         names = [tool.name for tool in tools]
         if len(tools) > MAX_TOOLS:

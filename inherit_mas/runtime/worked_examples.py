@@ -1,44 +1,39 @@
-"""Training rows as worked examples for a node."""
+"""Choosing the worked examples that a node is shown."""
 
-from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
-from inherit_mas.core.team_file import WorkedExample
+from inherit_mas.core.team import WorkedExample, WorkedExamples
 from inherit_mas.core.text import cut
-from inherit_mas.core.workflow.graph import Examples, Workflow
+from inherit_mas.core.workflow.graph import Examples
 from inherit_mas.retrieval import Corpus
 from inherit_mas.retrieval.paragraph import Paragraph
 
 MAX_CHARS = 2_000
 """Of one example's task, of its answer, and of the task that is searched for."""
 
+_INDEXES: WeakKeyDictionary[WorkedExamples, tuple[Corpus, dict[str, WorkedExample]]] = WeakKeyDictionary()
 
-class WorkedExamples:
-    """A pool of training rows. Any thread can draw from it."""
 
-    def __init__(self, rows: Sequence[WorkedExample]) -> None:
-        self._rows = rows
-        self._by_task: dict[str, WorkedExample] = {}
-        for row in rows:
-            self._by_task.setdefault(same_input(row.task), row)
-        self._corpus = Corpus.in_memory(Paragraph("", (text,)) for text in self._by_task)
+def shown_examples(examples: WorkedExamples, task: str, wanted: Examples) -> str:
+    """The examples for a task, the nearest last. A row with the task's own input is never among them."""
+    own = same_input(task)
+    if wanted.pick == "fixed":
+        rows = [row for row in examples.root[: wanted.count] if same_input(row.task) != own]
+    else:
+        corpus, by_task = _index(examples)
+        found = (hit.sentences[0] for hit in corpus.search(own[:MAX_CHARS], wanted.count + 1))
+        rows = [by_task[text] for text in found if text != own][: wanted.count][::-1]
+    return "\n".join(f"Task: {cut(row.task, MAX_CHARS)}\nAnswer: {cut(row.answer, MAX_CHARS)}" for row in rows)
 
-    def __bool__(self) -> bool:
-        return bool(self._rows)
 
-    def shown(self, task: str, wanted: Examples) -> str:
-        """The examples for a task, the nearest last. A row with the task's own input is never among them."""
-        own = same_input(task)
-        if wanted.pick == "fixed":
-            rows = [row for row in self._rows[: wanted.count] if same_input(row.task) != own]
-        else:
-            found = (hit.sentences[0] for hit in self._corpus.search(own[:MAX_CHARS], wanted.count + 1))
-            rows = [self._by_task[text] for text in found if text != own][: wanted.count][::-1]
-        return "\n".join(f"Task: {cut(row.task, MAX_CHARS)}\nAnswer: {cut(row.answer, MAX_CHARS)}" for row in rows)
-
-    def needed_by(self, workflow: Workflow) -> Sequence[WorkedExample]:
-        """The rows that the workflow's nodes can ever be shown."""
-        wanted = [node.examples for node in workflow.nodes if node.examples]
-        return self._rows[: max((e.count if e.pick == "fixed" else len(self._rows) for e in wanted), default=0)]
+def _index(examples: WorkedExamples) -> tuple[Corpus, dict[str, WorkedExample]]:
+    """An index of the examples' inputs, and the first example with each input. It lasts as long as they do."""
+    if not (index := _INDEXES.get(examples)):
+        by_task: dict[str, WorkedExample] = {}
+        for row in examples.root:
+            by_task.setdefault(same_input(row.task), row)
+        index = _INDEXES[examples] = Corpus.in_memory(Paragraph("", (text,)) for text in by_task), by_task
+    return index
 
 
 def same_input(text: str) -> str:

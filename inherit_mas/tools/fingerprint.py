@@ -1,6 +1,7 @@
 """What a tool call's key is made of."""
 
 import asyncio
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,15 @@ from inherit_mas.core.tool import Tool, call
 from inherit_mas.tools.content import content_hash
 from inherit_mas.tools.version import code_version, value_hash
 
+SLOW_SECONDS = 0.2
+"""A function that holds so much data that describing it takes this long is described once, and not at every call."""
+
 
 class ToolKeys:
-    """Describes the tool calls of one run. A function's code is looked at once, before its first call."""
+    """Describes the tool calls of one run, or of one request to a served team."""
 
     def __init__(self) -> None:
-        self._code: WeakKeyDictionary[TypedFunction, str | None] = WeakKeyDictionary()
+        self._kept: WeakKeyDictionary[TypedFunction, str | None] = WeakKeyDictionary()
 
     async def setup(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         """All that decides a call's result. Its `data` is None if the result cannot be reused."""
@@ -36,16 +40,21 @@ class ToolKeys:
         return setup | {"arguments": Verbatim(arguments), "verbatim": True}
 
     async def _code_version(self, tool: Tool, typed: TypedFunction) -> str | None:
-        if typed not in self._code:
-            try:
-                async with asyncio.timeout(tool.timeout):
-                    version = await call(code_version, (typed.function, typed.types), typed.package)
-            except Exception as error:
-                version = None
-                if typed not in self._code:
-                    log().warning("the tool cannot be described, so it runs live", tool=tool.name, why=explain(error))
-            self._code.setdefault(typed, version)
-        return self._code[typed]
+        if typed in self._kept:
+            return self._kept[typed]
+        try:
+            async with asyncio.timeout(tool.timeout):
+                version, seconds = await call(_timed_version, typed)
+        except Exception as error:
+            if typed not in self._kept:
+                log().warning("the tool cannot be described, so it runs live", tool=tool.name, why=explain(error))
+            return self._kept.setdefault(typed, None)
+        return self._kept.setdefault(typed, version) if seconds > SLOW_SECONDS else version
+
+
+def _timed_version(typed: TypedFunction) -> tuple[str, float]:
+    started = time.thread_time()
+    return code_version((typed.function, typed.types), typed.package), time.thread_time() - started
 
 
 async def fingerprint(tool: Tool) -> str | None:

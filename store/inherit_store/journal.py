@@ -1,13 +1,18 @@
-"""The store as an event loop sees it: reads and writes of many tasks, grouped, on another thread."""
+"""The store as event loops see it: the reads and writes of many tasks, grouped, on one other thread."""
 
 import asyncio
+import math
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Self
 
-from inherit_store.batches import Record, batches
+from inherit_store.batches import Batch, Record, batches
 from inherit_store.database import STARTING
+from inherit_store.errors import StoreError
 from inherit_store.records import R
 from inherit_store.store import Store
 from inherit_store.tables import Row, Run, Task
@@ -18,97 +23,112 @@ _Found = dict[str, dict[str, Record]]
 
 
 class Journal:
-    """Reads and writes rows for an event loop.
+    """Reads and writes rows for any number of event loops.
 
     Whatever is asked while one exchange with the store is under way goes together in the next.
     Rows are committed in the order they were given, so a row never outlives a kill without its forerunners.
+    Rows that could not be written are kept, and every later exchange tries them first.
     """
 
     def __init__(self, store: Store) -> None:
         self._link = store._link
-        self._thread = ThreadPoolExecutor(1, "journal")
-        self._rows: list[tuple[str, Record]] = []
-        self._due = False
+        self._state = threading.Condition()
+        self._rows: Batch = []
+        self._due = math.inf
+        """When the rows must be written, by the monotonic clock."""
         self._wanted: defaultdict[str, set[str]] = defaultdict(set)
-        self._waiting: list[asyncio.Future[_Found]] = []
-        self._pump: asyncio.Task[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._failure: Exception | None = None
+        self._next: Future[_Found] | None = None
+        self._is_working = self._is_behind = False
 
     def add(self, *rows: Row) -> None:
         """Commit soon. For rows that cost nothing to make again."""
-        self._rows += (row.as_record() for row in rows)
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._flush)
+        self._put([row.as_record() for row in rows], time.monotonic() + _LINGER_SECONDS)
 
     async def commit(self, *rows: Row) -> None:
         """Return once these rows, and all added before them, are on disk."""
-        self._rows += (row.as_record() for row in rows)
-        self._due = True
-        await self._next_exchange()
+        await asyncio.wrap_future(self.flush(*rows))
+
+    def flush(self, *rows: Row) -> Future[_Found]:
+        """`commit`, for a caller without an event loop."""
+        with self._state:
+            self._put([row.as_record() for row in rows], 0)
+            return self._next_exchange()
+
+    async def catch_up(self) -> None:
+        """If a write has failed, try it again. Raises StoreError if it still cannot be made."""
+        if self._is_behind:
+            await self.commit()
 
     async def begin(self, run: Run, tasks: Iterable[Task]) -> None:
         """Commit a new run. Its tasks may take many batches, and the run appears only with all of them."""
         table, record = run.as_record()
-        self._rows.append((table, record | {"status": STARTING}))
-        self._rows += (task.as_record() for task in tasks)
+        self._put([(table, record | {"status": STARTING}), *(task.as_record() for task in tasks)], math.inf)
         await self.commit(run)
 
     async def get(self, table: type[R], key: str) -> R | None:
         name = str(table.__tablename__)
-        self._wanted[name].add(key)
-        found = (await self._next_exchange())[name].get(key)
+        with self._state:
+            self._wanted[name].add(key)
+            exchange = self._next_exchange()
+        found = (await asyncio.wrap_future(exchange))[name].get(key)
         return table.from_record(found) if found else None
 
-    def _flush(self) -> None:
-        self._timer, self._due = None, True
-        self._start()
+    def _put(self, rows: Batch, due: float) -> None:
+        with self._state:
+            self._rows += rows
+            self._due = min(self._due, due)
+            self._wake()
 
-    async def _next_exchange(self) -> _Found:
-        self._waiting.append(asyncio.get_running_loop().create_future())
-        self._start()
-        return await self._waiting[-1]
+    def _next_exchange(self) -> Future[_Found]:
+        if not self._next:
+            self._next = Future()
+            self._next.set_running_or_notify_cancel()  # it is shared, so no one waiter may cancel it
+            self._wake()
+        return self._next
 
-    def _start(self) -> None:
-        if not self._pump or self._pump.done():
-            self._pump = asyncio.create_task(self._exchange_until_idle())
+    def _wake(self) -> None:
+        self._state.notify()
+        if not self._is_working:
+            self._is_working = True
+            threading.Thread(target=self._work, name="journal", daemon=True).start()
 
-    async def _exchange_until_idle(self) -> None:
-        while self._waiting or self._due:
-            rows, self._rows = (self._rows, []) if self._due else ([], self._rows)
-            wanted, waiting = self._wanted, self._waiting
-            self._wanted, self._waiting, self._due = defaultdict(set), [], False
-            found: _Found = {}
+    def _work(self) -> None:
+        """Make exchanges until there is nothing to wait for."""
+        while True:
+            with self._state:
+                while not self._next and 0 < (wait := self._due - time.monotonic()) < math.inf:
+                    self._state.wait(wait)
+                if not self._next and self._due == math.inf:
+                    self._is_working = False
+                    return
+                rows: Batch = []
+                if self._is_behind or self._due <= time.monotonic():
+                    rows, self._rows, self._due = self._rows, [], math.inf
+                exchange, wanted = self._next or Future(), self._wanted
+                self._next, self._wanted = None, defaultdict(set)
             try:
-                # After a failed write nothing more is written, or the order would have a hole.
-                if not self._failure:
-                    found = await asyncio.wrap_future(self._thread.submit(self._exchange, rows, wanted))
+                self._write(rows)
+                exchange.set_result({table: self._link.get(table, list(ids)) for table, ids in wanted.items()})
             except Exception as error:
-                self._failure = error
-            for outcome in waiting:
-                if outcome.cancelled():
-                    continue
-                if self._failure:
-                    outcome.set_exception(self._failure)
-                else:
-                    outcome.set_result(found)
-            await asyncio.sleep(0)  # lets those just woken join the next exchange
+                exchange.set_exception(error)
 
-    def _exchange(self, rows: list[tuple[str, Record]], wanted: dict[str, set[str]]) -> _Found:
-        for batch in batches(rows):
-            self._link.put(batch)
-        return {table: self._link.get(table, list(ids)) for table, ids in wanted.items()}
+    def _write(self, rows: Batch) -> None:
+        written = 0
+        try:
+            for batch in batches(rows):
+                self._link.put(batch)
+                written += len(batch)
+        finally:
+            with self._state:
+                self._rows[:0] = rows[written:]
+                self._is_behind = written < len(rows)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        try:
-            if not self._failure:
-                await self.commit()
-        finally:
-            if self._timer:
-                self._timer.cancel()
-            self._thread.shutdown(wait=False)
+        with suppress(*[StoreError] * self._is_behind):  # whoever met that failure has reported it
+            await self.commit()
 
 
 class NoJournal:
@@ -118,6 +138,9 @@ class NoJournal:
         pass
 
     async def commit(self, *rows: Row) -> None:
+        pass
+
+    async def catch_up(self) -> None:
         pass
 
     async def get(self, table: type[R], key: str) -> R | None:

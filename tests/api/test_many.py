@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import inherit_mas
 from inherit_mas import InputError, Node, Role, Stopped, Store, Workflow, tool
-from inherit_mas.api.rows import environment_of
+from inherit_mas.api.arguments import environment_of
 from inherit_mas.core.grades import graded
 from inherit_mas.core.metrics import Grade
 from inherit_mas.report import lineage

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inherit_mas.evolution.staged import Staged
+from inherit_mas.evolution.context import PreparingEnvironment
 from tests.scripted import Fail, Say
 from tests.support import SOLO, Quiz, run
 
@@ -24,13 +24,13 @@ def test_a_task_with_no_output_has_failed_and_the_summary_counts_the_causes(cli,
 
 
 @pytest.mark.parametrize("passes", [True, False])
-def test_authenticate_gates_a_staged_environment(cli, server, passes):
-    class Desk(Quiz, Staged):
+def test_authenticate_gates_an_environment_that_prepares_its_tasks(cli, server, passes):
+    class Desk(Quiz, PreparingEnvironment):
         async def authenticate(self, task):
             return passes
 
-        async def stage(self, context, method):
-            return await method(context)
+        async def prepare(self, context):
+            return context.spec
 
     assert (run(server, Desk()).failed, bool(server.requests)) == (not passes, passes)
 

@@ -7,8 +7,8 @@ import pytest
 
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.benchmarks.warpp import DOWNLOADS, load
-from inherit_mas.evolution.context import TaskContext
 from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.runtime.agent import Agent
 from inherit_mas.testing.prompts import agent_fields
 from tests.scripted import Say, agent
 
@@ -301,15 +301,15 @@ def test_a_call_before_authentication_is_refused_and_reported(run, server):
 
 
 def test_personalisation_overlaps_authentication_and_fulfilment_waits_for_both(run, monkeypatch):
-    events, execute, pruned = [], TaskContext.execute, Procedure.pruned
+    events, execute, pruned = [], Agent.run, Procedure.pruned
 
-    async def watched(context, workflow, *rest):
-        events.append(f"{workflow.output.role} starts")
-        runs = await execute(context, workflow, *rest)
-        events.append(f"{workflow.output.role} ends")
-        return runs
+    async def watched(agent, ancestors):
+        events.append(f"{agent._node.role} starts")
+        result = await execute(agent, ancestors)
+        events.append(f"{agent._node.role} ends")
+        return result
 
-    monkeypatch.setattr(TaskContext, "execute", watched)
+    monkeypatch.setattr(Agent, "run", watched)
     monkeypatch.setattr(Procedure, "pruned", lambda *arguments: events.append("pruned") or pruned(*arguments))
     run("personalised")
     assert events[2:] == ["authenticator starts", "pruned", "authenticator ends", "clerk starts", "clerk ends"]

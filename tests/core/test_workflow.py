@@ -8,7 +8,6 @@ from inherit_mas.core.workflow.edits import Edit, drop
 from inherit_mas.core.workflow.graph import Grammar, Node, Workflow
 from inherit_mas.core.workflow.menu import KEEP, Menu
 from inherit_mas.core.workflow.roles import ROLES
-from inherit_mas.evolution.refine import decision_schema, read_decision
 from inherit_mas.evolution.synthesize import read_team, team_schema
 from tests.scripted import instance
 
@@ -68,7 +67,7 @@ def test_a_random_instance_of_the_reply_schemas_is_nearly_always_a_decision():
         flow = read_team(GRAMMAR, instance(team_schema(GRAMMAR), rng))
         menu = Menu(flow, GRAMMAR, {flow.shape()})
         try:
-            read_decision(menu, instance(decision_schema(menu), rng))
+            menu.read(instance(menu.schema, rng))
             valid += 1
         except ValueError:
             pass

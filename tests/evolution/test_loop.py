@@ -109,7 +109,7 @@ def test_a_clean_candidate_that_reaches_the_mark_ends_the_task(cli, server, warn
 def test_ranking_is_by_validity_then_score_then_warnings_then_age():
     def candidate(number, score, *severities):
         findings = [Finding(severity, "") for severity in severities]
-        return Candidate("", number, Proposal("", PAIR), [None], findings, judgement=Judgement(score))
+        return Candidate("", number, Proposal("", PAIR), [None], findings, judgement=Judgement(score and score / 100))
 
     order = [
         candidate(5, 80),

@@ -11,8 +11,8 @@ import pytest
 from pydantic import create_model
 
 from inherit_mas.app.doctor import examine
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.runner import Runner
 from inherit_mas.core.errors import ProviderError, Stopped
 from inherit_mas.core.settings import Settings
 from inherit_mas.models import client
@@ -67,7 +67,7 @@ def solve(provider, environment=None, options=None, **settings):
     usual = {"model": provider.model, "api_base": provider.url, "workflow": PAIR, "candidates": 1, "retries": 2}
     chosen = Settings(**usual | settings, options=provider.options | (options or {}))
     with Store("inherit.duckdb", create=True) as store:
-        runner = Runner(store, Job.of(environment, environment.tasks(), chosen))
+        runner = EvolutionRun(store, Job.of(environment, environment.tasks(), chosen))
         asyncio.run(runner.run())
         mine = "WHERE run_id = ?"
         runner.calls = list(store.sql(f"FROM calls {mine} AND role <> 'tool' ORDER BY created_at", [runner.run_id]))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from experiments import planted_model
 from inherit_mas import InputError, Store, optimize
-from inherit_mas.api.rows import environment_of
+from inherit_mas.api.arguments import environment_of
 from inherit_mas.optimizer import race
 from inherit_mas.optimizer.split import labels_of, rows_of, split_rows
 from inherit_mas.testing import Fail, ScriptedModel

@@ -16,7 +16,7 @@ from statistics import fmean
 import httpx
 import pytest
 
-from inherit_mas.core.team_file import TeamFile
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.report.requests import stored_calls
 from inherit_mas.report.viewer import compare, runs, search, sql, tasks
 from inherit_mas.report.viewer.scope import Scope
@@ -184,7 +184,7 @@ def test_any_team_s_file_is_made_from_the_one_that_the_search_wrote(scope, story
     ids = [team["team_id"] for team in scope.rows("FROM teams ORDER BY round")]
     first, best, cheaper = (search.team_file(scope, story["search"], team_id) for team_id in ids)
     assert best == {"name": "team.json", "text": (story.path.parent / "team.json").read_text("utf-8")}
-    first, cheaper = (TeamFile.model_validate_json(file["text"]) for file in (first, cheaper))
+    first, cheaper = (TeamSpec.model_validate_json(file["text"]) for file in (first, cheaper))
     assert not first.examples and cheaper.examples and not cheaper.workflow.output.reasoning
 
     monkeypatch.setattr("inherit_store.records.Records.team_file", lambda *_: None)  # as while the search goes on

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from inherit_mas.runtime.agent import CONCLUDE
 from inherit_mas.runtime.evidence import REPEATED
-from inherit_mas.runtime.worker import CONCLUDE
 from tests.scripted import NO_CHOICES, Say, usual
 from tests.support import PAIR, SOLO, TOOLLESS, Quiz, first, run
 

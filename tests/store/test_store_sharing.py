@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import load_environment, select_tasks
-from inherit_mas.app.runner import Runner
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.settings import Settings
 from inherit_store import Store, StoreError
@@ -81,7 +81,7 @@ def test_two_runs_share_a_store_and_lose_nothing_when_its_holder_is_killed(cli, 
         settings = Settings(model=MODEL, api_base=server.url, candidates=2, seed=seed)
         example = load_environment("example", Source())
         with Store() as store:
-            asyncio.run(Runner(store, Job.of(example, select_tasks(example, None, 2), settings)).run())
+            asyncio.run(EvolutionRun(store, Job.of(example, select_tasks(example, None, 2), settings)).run())
 
     with elsewhere() as holder, ThreadPoolExecutor() as pool:
         at_the_first_judge(server, holder.kill)

@@ -51,7 +51,7 @@ def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     """The environment, with the tools that its MCP servers have `served`."""
     # Late, because `--help` reads this file for its flags.
     from inherit_mas.app.tasks.columns import ColumnChoice
-    from inherit_mas.app.tasks.environment import Tasks, TasksOverDocuments, search_over
+    from inherit_mas.app.tasks.environment import own_tasks
     from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable, read_tasks
 
     options = source.read(Options)
@@ -66,8 +66,8 @@ def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     if authenticate is not None and not callable(authenticate):
         raise InputError(f"{options.authenticate} is not a function of a task that returns True or False")
     metric = find(options.metric) if options.metric else None
-    kind, searches = (TasksOverDocuments, [search_over(options.docs)]) if options.docs else (Tasks, [])
-    return kind(table, [*searches, *tools], metric=metric, brief=options.brief, authenticate=authenticate)
+    own = {"docs": options.docs, "metric": metric, "brief": options.brief, "authenticate": authenticate}
+    return own_tasks(table, tools, name="tasks", **own)
 
 
 def _named(references: Sequence[str]) -> Iterator[Tool | Function]:

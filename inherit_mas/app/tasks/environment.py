@@ -1,27 +1,38 @@
-"""Tasks in the user's words, with the user's tools. The Python API and the command line share this."""
+"""Tasks in the user's words, with the user's tools. The Python API, the command line and a served team share this."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PydanticUserError, RootModel, create_model
 
+from inherit_mas.app.own_code import blaming
 from inherit_mas.app.tasks.metric import Metric, MetricFunction
 from inherit_mas.app.tasks.reader import TaskTable
 from inherit_mas.app.tasks.scoring import best_match
 from inherit_mas.core.environment import Environment, Finding
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import InputError, Misuse, Refusal, explain
 from inherit_mas.core.function import Function, TypedFunction
 from inherit_mas.core.metrics import Grade, Metrics
 from inherit_mas.core.task import Task
-from inherit_mas.core.text import as_text, well_formed
+from inherit_mas.core.text import as_text, cut, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
+from inherit_mas.core.workflow.roles import ROLES, Role
 from inherit_mas.data.table import column_key
 from inherit_mas.retrieval import Corpus, citations, read_paragraphs, search_tool
 from inherit_mas.retrieval.citations import CitingEnvironment
 
+Tools = Iterable[Tool | Function]
+Docs = str | os.PathLike[str] | None
+Roles = Sequence[Role | str] | None
+Sandbox = Callable[[], AbstractContextManager[Tools]]
+Verdict = bool | str | Finding | Iterable[str | Finding] | None
+
+MAX_MESSAGE_CHARS = 1000
 _ANSWER = "the work that was asked for, whole; to a question with a short answer, that answer alone"
 
 
@@ -33,10 +44,21 @@ class CitedAnswer(citations.Answer):
     answer: str = Field(description=_ANSWER)
 
 
+def own_tasks(table: TaskTable, tools: Tools = (), *, docs: Docs = None, **keywords: Any) -> "Tasks":
+    """The environment for the user's own tasks. `keywords` are those of `Tasks`."""
+    if not isinstance(tools, Iterable):
+        raise InputError("tools takes a list, as in tools=[look_up]")
+    if docs is None:
+        return Tasks(table, tools, **keywords)
+    if not isinstance(docs, str | os.PathLike) or docs == "":
+        raise InputError('docs takes the path of a folder or a file, as in docs="handbook"')
+    search = search_tool(Corpus.in_memory(read_paragraphs(Path(docs).expanduser())))
+    return TasksOverDocuments(table, [search, *tools], **keywords)
+
+
 class Tasks(Environment):
     """Tasks in the user's words, with the user's tools and perhaps their gold answers or a metric."""
 
-    name = "tasks"
     output: type[BaseModel] = Answer
     """Another model may take its place, if it has a field `answer` and this one's other fields."""
     _is_whole = False
@@ -45,18 +67,37 @@ class Tasks(Environment):
     def __init__(
         self,
         table: TaskTable,
-        tools: Iterable[Tool | Function] = (),
+        tools: Tools = (),
         *,
+        name: str = "python",
+        output: Any = None,
+        check: Callable[[Any], Verdict | Awaitable[Verdict]] | None = None,
+        sandbox: Sandbox | None = None,
+        authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
         metric: MetricFunction | None = None,
         brief: str | None = None,
-        authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
+        roles: Roles = None,
     ) -> None:
-        self.table, self._tools, self._authenticate = table, list(map(as_tool, tools)), authenticate
+        if check is not None and not callable(check):
+            raise InputError("check must be a function of the output")
+        if authenticate is not None and not callable(authenticate):
+            raise InputError("authenticate must be a function that returns True or False")
+        if not isinstance(brief, str | None):
+            raise InputError("brief must be text")
+        self.name, self.table, self._tools = name, table, list(map(as_tool, tools))
+        self._check, self._sandbox = check, sandbox
         self._metric = None if metric is None else Metric(metric)
+        if authenticate:
+            vars(self)["authenticate"] = authenticate
         self.input_columns = table.columns.inputs
         """Empty for plain texts."""
         self.reading = table.describe(has_metric=metric is not None)
         self.brief = "\n".join(filter(None, [well_formed(brief or "").strip(), self.brief]))
+        self.roles = ROLES if roles is None else _roles(roles)
+        self._take_output(output)
+        if sandbox:
+            with blaming("the sandbox"), self.sandbox(table.tasks[0]):
+                pass  # a broken one shows now, before any token is spent
 
     def tasks(self) -> Sequence[Task]:
         return self.table.tasks
@@ -64,20 +105,48 @@ class Tasks(Environment):
     def tools(self, task: Task) -> Sequence[Tool]:
         return self._tools
 
-    def authenticate(self, task: Task) -> bool | Awaitable[bool]:
-        return self._authenticate(task) if self._authenticate else True
+    def order_tools(self, names: Sequence[str]) -> None:
+        """Offer the tools in this order, which is part of a request. They must all be named."""
+        self._tools.sort(key=lambda tool: names.index(tool.name))
 
-    def sandbox(self, task: Task) -> AbstractContextManager[Sequence[Tool]]:
-        """There is no copy of the data, but a function's types can still refuse an action."""
-        return nullcontext(
-            [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, TypedFunction)]
-        )
+    @contextmanager
+    def sandbox(self, task: Task) -> Iterator[Sequence[Tool]]:
+        """Without a copy of the data, a function's types can still refuse an action."""
+        vetting = [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, TypedFunction)]
+        with self._sandbox() if self._sandbox else nullcontext(()) as copies:
+            yield [*vetting, *map(self._stand_in, copies)]  # of two with one name, the later is used
 
-    def check(
-        self, task: Task, output: Any, observations: Sequence[Observation]
-    ) -> Sequence[Finding] | Awaitable[Sequence[Finding]]:
+    async def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        try:
+            verdict = self._check(self.unwrapped(output)) if self._check else None
+            verdict = await verdict if inspect.isawaitable(verdict) else verdict
+            verdict = list(verdict) if isinstance(verdict, Iterator) else verdict
+        except (AssertionError, ValueError, Refusal) as error:
+            verdict = explain(error)
+        except Exception as error:  # a poor output can trip a check, and an unchecked one must not pass
+            verdict = f"the check raised {type(error).__name__}: {explain(error)}"
+        return [*self._usual_findings(task, output, observations), *_findings(verdict)]
+
+    def _usual_findings(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         is_empty = self.output is Answer and not output.answer.strip() and not getattr(output, "actions", None)
         return [Finding("error", "the answer is empty")] if is_empty else []
+
+    def _take_output(self, output: Any) -> None:
+        """Providers want an object at the root, and citations need a place beside the answer."""
+        kinds = getattr(output, "__mro__", ())
+        model = output if BaseModel in kinds and RootModel not in kinds else None
+        try:
+            if model and not self.citation_field:
+                self.set_output(model, is_whole=True)
+            elif output not in (None, str):
+                base = BaseModel if self.output is Answer else self.output
+                wrapped = create_model("Answer", __base__=base, answer=(output, ...))
+                self.set_output(wrapped, is_whole=False, compared=model)
+            self.output.model_json_schema()
+        except PydanticUserError as error:
+            if error.code == "typed-dict-version":
+                raise InputError("output: before Python 3.12, import TypedDict from typing_extensions") from None
+            raise InputError(f"output must be a type that pydantic can read from JSON, not {output!r}") from None
 
     def set_output(self, output: type[BaseModel], *, is_whole: bool, compared: type[BaseModel] | None = None) -> None:
         """Unless the output `is_whole`, users get its `answer`. A field of `compared` meets the gold answers."""
@@ -106,15 +175,24 @@ class Tasks(Environment):
         data = data if self._is_whole else data["answer"]
         return data[self._answer_field] if self._answer_field else data
 
+    def _stand_in(self, function: Tool | Function) -> Tool:
+        copy = as_tool(function, writes=True)
+        real = next((tool for tool in self._tools if tool.writes and tool.name == copy.name), None)
+        if real is None:
+            raise InputError(f"the sandbox gives {copy.name}, but no tool of that name is declared to write")
+        if _callee(copy) == _callee(real):
+            raise InputError(f"the sandbox gives the real {copy.name}; bind it to a private copy of the data")
+        return copy
 
-class TasksOverDocuments(CitingEnvironment, Tasks):
+
+class TasksOverDocuments(Tasks, CitingEnvironment):  # type: ignore[misc]  # `check` becomes async
     """The user's tasks, answered from the user's documents."""
 
     brief = "Do the task from the documents, which `search` reads, and cite the sentences that the result rests on."
     output: type[BaseModel] = CitedAnswer
 
-    def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        return super().check(task, _with_text(output), observations)
+    def _usual_findings(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
+        return CitingEnvironment.check(self, task, _with_text(output), observations)
 
     def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
         return super().evidence(task, output and _with_text(output), observations)
@@ -134,10 +212,41 @@ def _answer_field(model: type[BaseModel], table: TaskTable) -> str | None:
     )
 
 
-def search_over(docs: Path) -> Tool:
-    return search_tool(Corpus.in_memory(read_paragraphs(docs)))
-
-
 def _with_text(output: Any) -> citations.Answer:
     """A cited output whose answer is text, whatever type the user asked for."""
     return citations.Answer(answer=as_text(output.answer), supporting_facts=output.supporting_facts)
+
+
+def _roles(given: Sequence[Role | str]) -> list[Role]:
+    """A bare name is the usual role of that name, or else a new one that may use tools."""
+    if not (isinstance(given, list | tuple) and given and all(isinstance(role, Role | str) for role in given)):
+        raise InputError('roles takes a list, as in roles=[Role("lawyer", "finds the clause that applies"), "critic"]')
+    usual = {role.name: role for role in ROLES}
+    roles = [r if isinstance(r, Role) else usual.get(r) or Role(r, "does as its name says", True) for r in given]
+    if len({role.name for role in roles if role.name and role.name == role.name.strip()}) < len(roles):
+        raise InputError("each role needs a name of its own, with no space around it")
+    return roles
+
+
+def _callee(tool: Tool) -> object:
+    function = getattr(tool.function, "function", tool.function)
+    while hasattr(function, "__wrapped__") and not inspect.ismethod(function):
+        function = function.__wrapped__
+    return function
+
+
+def _findings(verdict: Verdict) -> list[Finding]:
+    if verdict is None or verdict is True or verdict == "":
+        return []
+    if verdict is False:
+        return [Finding("error", "the check returned False")]
+    if isinstance(verdict, str):
+        return [Finding("error", cut(as_text(verdict), MAX_MESSAGE_CHARS))]
+    if isinstance(verdict, Finding):
+        return [verdict]
+    if not isinstance(verdict, Iterable) or isinstance(verdict, Mapping | bytes):
+        raise Misuse(
+            f"check returned {cut(repr(verdict), 100)}, but it must say what is wrong, as text or findings. "
+            "To score an output with a number, pass the function as judge="
+        )
+    return [finding for part in verdict for finding in _findings(part)]

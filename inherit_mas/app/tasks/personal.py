@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from inherit_mas.app.tasks.rows import json_data, value_text
+from inherit_mas.app.tasks.rows import by_key, json_data, value_text
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
 from inherit_mas.data import read_json, read_text
@@ -27,6 +27,14 @@ def personal_reader(path: Path, keys: set[str]) -> Callable[[Cells], dict[str, A
         return None
     read = cache(lambda name: _read_procedure(path.parent / Path(name).expanduser()))
     return lambda cells: {"procedure": _procedure(cells, read), "attributes": _attributes(cells.get("attributes"))}
+
+
+def personal_fields(row: Cells) -> dict[str, Any]:
+    """The procedure and the attributes of a row that is served. Such a row may name no file."""
+    cells = by_key(row)
+    if cells.get("procedure_file"):
+        raise InputError("a team reads no file for a request: give the procedure itself, as procedure")
+    return {"procedure": _procedure(cells, str), "attributes": _attributes(cells.get("attributes"))}
 
 
 def _procedure(cells: Cells, read: Callable[[str], Any]) -> Any:

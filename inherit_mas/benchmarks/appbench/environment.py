@@ -21,9 +21,7 @@ from inherit_mas.core.metrics import Metrics, mean_metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.data import Record
-from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.evolution.context import Method, TaskContext
-from inherit_mas.evolution.staged import Staged
+from inherit_mas.evolution.context import PreparingEnvironment, TaskContext
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.plan import MAX_ACTIONS, Action
 
@@ -36,7 +34,7 @@ class Prediction(BaseModel):
     actions: list[Action] | None = Field(max_length=MAX_ACTIONS)
 
 
-class AppBench(Staged, Benchmark):
+class AppBench(PreparingEnvironment, Benchmark):
     name = "appbench"
     brief = (
         "A request to a phone's apps. Today is Friday 2019-03-01. The result is a plan of API calls, and none is run. "
@@ -60,10 +58,8 @@ class AppBench(Staged, Benchmark):
     def tools(self, task: Task) -> Sequence[Tool]:
         return list(catalogue().values())
 
-    async def stage(self, context: TaskContext, method: Method) -> Candidate:
-        if self._picks_apps:
-            context.spec = TaskSpec(self, context.spec.task, await pick_apis(context))
-        return await method(context)
+    async def prepare(self, context: TaskContext) -> TaskSpec:
+        return TaskSpec(self, context.task, await pick_apis(context)) if self._picks_apps else context.spec
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         return list(check_plan(_actions(output)))

@@ -10,7 +10,7 @@ from inherit_mas.benchmarks.predictions import prediction_lines, read_prediction
 from inherit_mas.benchmarks.warpp.files import Customer
 from inherit_mas.benchmarks.warpp.metrics import BEFORE_FULFILMENT, compare
 from inherit_mas.benchmarks.warpp.spec import Handled, Reply, was_refused
-from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, opening, serve_alone, serve_in_turn
+from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, alone, in_turn, opening
 from inherit_mas.benchmarks.warpp.tools import authentication_tools, fulfilment_tools
 from inherit_mas.benchmarks.warpp.trajectory import Arm, Trajectory, gold
 from inherit_mas.core.environment import Finding
@@ -19,11 +19,11 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.roles import ROLES, Role
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.evolution.context import Method, TaskContext
-from inherit_mas.evolution.staged import Staged
+from inherit_mas.evolution.context import PreparingEnvironment, TaskContext
+from inherit_mas.runtime.spec import TaskSpec
 
 
-class Warpp(Benchmark, Staged):
+class Warpp(Benchmark, PreparingEnvironment):
     name = "warpp"
     brief = (
         "Serve a customer by following a procedure. Every tool call acts on the case, so one agent takes each "
@@ -47,15 +47,13 @@ class Warpp(Benchmark, Staged):
         return list(self._customers)
 
     def tools(self, task: Task) -> Sequence[Tool]:
-        """All of the domain's. `stage` gives each agent its share."""
+        """All of the domain's. `prepare` gives each agent its share."""
         customer = self._customers[task.id]
         return [*authentication_tools(customer), *fulfilment_tools(customer, customer.offered.values())]
 
-    async def stage(self, context: TaskContext, method: Method) -> Candidate:
+    async def prepare(self, context: TaskContext) -> TaskSpec | Candidate:
         customer = self._customers[context.spec.task.id]
-        if self._arm == "single":
-            return await serve_alone(context, method, customer)
-        return await serve_in_turn(context, method, customer, self._arm)
+        return alone(context, customer) if self._arm == "single" else await in_turn(context, customer, self._arm)
 
     def check(self, task: Task, output: Handled, observations: Sequence[Observation]) -> Sequence[Finding]:
         """It does not interpret the procedure, for that would hand the gold to the loop."""

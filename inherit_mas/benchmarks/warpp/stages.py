@@ -14,13 +14,15 @@ from inherit_mas.benchmarks.warpp.trajectory import AUTHENTICATOR, ORCHESTRATOR,
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text
+from inherit_mas.core.tool import Tool
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate, Proposal
-from inherit_mas.evolution.context import Method, TaskContext
-from inherit_mas.extensions.procedures import admit
+from inherit_mas.evolution.context import TaskContext
+from inherit_mas.extensions.procedures import as_written, personalised
 from inherit_mas.extensions.procedures.structured.fields import ANSWERS
+from inherit_mas.runtime.executor import all_of, run_team
+from inherit_mas.runtime.node import ExecutionOptions, NodeRun
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.runtime.worker import NodeRun
 
 NOT_AUTHENTICATED = Finding("error", f"no code passed within {TRIES} tries, so the request cannot be fulfilled")
 _OTHER = "other"
@@ -46,7 +48,7 @@ def opening(customer: Customer) -> Task:
     return Task(str(customer.id), f"The customer with customer_id {customer.id} says: {as_text(customer.request)}")
 
 
-async def serve_alone(context: TaskContext, method: Method, customer: Customer) -> Candidate:
+def alone(context: TaskContext, customer: Customer) -> TaskSpec:
     """The arm `single`: one agent is given every procedure and tool of the domain."""
     task, intents = opening(customer), customer.offered.values()
     parts = [
@@ -55,15 +57,14 @@ async def serve_alone(context: TaskContext, method: Method, customer: Customer) 
         f"{task.text}\n{_phone(customer)}\n{_answers(customer)}",
     ]
     environment, tools = context.spec.environment, context.spec.tools
-    context.spec = CaseSpec(environment, replace(task, text="\n\n".join(parts)), tools, "single", [SINGLE])
-    return await method(context)
+    return CaseSpec(environment, replace(task, text="\n\n".join(parts)), tools, "single", [SINGLE])
 
 
-async def serve_in_turn(context: TaskContext, method: Method, customer: Customer, arm: Arm) -> Candidate:
+async def in_turn(context: TaskContext, customer: Customer, arm: Arm) -> TaskSpec | Candidate:
     """The other arms: an orchestrator, then an authenticator, and only then the method."""
     task = opening(customer)
     node = Node(id="desk.orchestrator", role="orchestrator", instruction="Name the customer's intent.")
-    runs = await context.execute(Workflow(nodes=(node,)), TaskSpec(_Desk(_choice(*customer.offered)), task))
+    runs = await _at_desk(context, node, TaskSpec(_Desk(_choice(*customer.offered)), task))
     handled = Handled(arm=arm, trajectory=[ORCHESTRATOR])
     if not (intent := customer.offered.get(dict(runs[0].output or ()).get("intent", _OTHER))):
         why = runs[0].error or "it is none of those offered"
@@ -75,7 +76,7 @@ async def serve_in_turn(context: TaskContext, method: Method, customer: Customer
         told = replace(task, text=f"{task.text}\n{_phone(customer)}")
         spec = CaseSpec(_Desk(Reply), told, authentication_tools(customer), arm, so_far)
         node = Node(id="desk.authenticator", role="authenticator", instruction=_AUTHENTICATE, tools=(SEND, VERIFY))
-        runs.extend(await context.execute(Workflow(nodes=(node,)), spec))
+        runs.extend(await _at_desk(context, node, spec))
         assert isinstance(runs[-1].output, Handled)
         handled = runs[-1].output
         return handled.authenticated
@@ -87,11 +88,20 @@ async def serve_in_turn(context: TaskContext, method: Method, customer: Customer
         procedure=intent.written,
         attributes=customer.profile if personalise else {},
     )
-    admitted = await admit(context, case, fulfilment_tools(customer, [intent]), authenticate(), personalise=personalise)
-    if admitted is None:
+    tools = fulfilment_tools(customer, [intent])
+
+    async def prepare() -> tuple[Task, Sequence[Tool]]:
+        return await personalised(context.ask_meta, case, tools) if personalise else (as_written(case), tools)
+
+    passed, (case, tools) = await all_of(authenticate(), prepare())
+    if not passed:
         return await _turn_away(context, runs, handled, NOT_AUTHENTICATED)
-    context.spec = CaseSpec(context.spec.environment, *admitted, arm, [*handled.trajectory, f"agent: {intent.name}"])
-    return await method(context)
+    return CaseSpec(context.spec.environment, case, tools, arm, [*handled.trajectory, f"agent: {intent.name}"])
+
+
+async def _at_desk(context: TaskContext, node: Node, spec: TaskSpec) -> list[NodeRun]:
+    team = context.team.but(workflow=Workflow(nodes=(node,)), brief=_Desk.brief, max_turns=_Desk.max_turns)
+    return await run_team(team, spec, context.caller, ExecutionOptions())
 
 
 async def _turn_away(context: TaskContext, runs: Sequence[NodeRun], handled: Handled, why: Finding) -> Candidate:

@@ -12,6 +12,8 @@ MAX_NODES = 8
 MAX_EDGES = 12
 MAX_EXAMPLES = 24
 
+NodeKind = Literal["agent"]
+
 
 class Examples(BaseModel, frozen=True, extra="forbid"):
     """The training rows that a node is shown with their answers: the first few, or those nearest to its task."""
@@ -33,6 +35,7 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     examples: Examples | None = Field(None, exclude_if=lambda examples: examples is None)
     reasoning: bool = Field(True, exclude_if=bool)
     """Whether the last node thinks in a few words before it writes the output."""
+    kind: NodeKind = Field("agent", exclude_if=lambda kind: kind == "agent")
 
     def but(self, **changes: object) -> "Node":
         """A copy with some fields changed."""
@@ -50,6 +53,11 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
     def output(self) -> Node:
         """The last node."""
         return self.nodes[-1]
+
+    @property
+    def helpers(self) -> tuple[Node, ...]:
+        """The nodes that work for the one that writes the output."""
+        return self.nodes[:-1]
 
     @property
     def holds_tools(self) -> bool:
@@ -123,7 +131,7 @@ class Grammar:
             return f"{unknown[0]!r} is not one of the writes: {', '.join(self.writes) or 'there are none'}"
         # Edges only point forward, so a node that anyone reads has a path to the last.
         read = {source for node in nodes for source in node.inputs}
-        return next((f"no node reads node {node.id!r}" for node in nodes[:-1] if node.id not in read), None)
+        return next((f"no node reads node {node.id!r}" for node in workflow.helpers if node.id not in read), None)
 
     def _node_problem(self, node: Node, earlier: set[str]) -> str | None:
         if not node.id or node.id in earlier:

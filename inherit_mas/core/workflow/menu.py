@@ -4,11 +4,26 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inherit_mas.core.workflow.edits import Edit, edit_problem
-from inherit_mas.core.workflow.graph import Grammar, Workflow
+from pydantic import BaseModel
 
-KEEP = "keep"
+from inherit_mas.core.schemas import Schema, choice, record, some_of, string
+from inherit_mas.core.workflow.edits import Edit, edit_problem
+from inherit_mas.core.workflow.graph import MAX_EXAMPLES, Examples, Grammar, Workflow
+
+KEEP, STOP = "keep", "stop"
+FIRST_EXAMPLES = 6
 _TO_BE_WRITTEN = "\0"
+
+
+class Decision(BaseModel):
+    """The meta-model's reply to a menu."""
+
+    reason: str = ""
+    edit: str
+    tool: str | None = None
+    tools: list[str] | None = None
+    role: str | None = None
+    instruction: str | None = None
 
 
 @dataclass(frozen=True)
@@ -22,18 +37,44 @@ class Menu:
     workflow: Workflow
     grammar: Grammar
     already_run: Collection[Hashable]
-    more: Sequence[tuple[str, Edit]] = ()
-    """Labels and edits beside the usual ones."""
+    may_stop: bool = False
     only_rewrites: bool = False
+    offers_examples: bool = False
+    offers_direct: bool = False
+    """Whether the last node may be told to answer without reasoning."""
+    models: Sequence[str] = ()
+    """Those that a node may be moved to, the run's own first."""
 
     @cached_property
     def entries(self) -> dict[str, Edit | None]:
         # The workflow is new only if a drop has just changed it; then no further edit is needed.
         entries: dict[str, Edit | None] = {} if self.workflow.shape() in self.already_run else {KEEP: None}
-        for label, edit in (*self._possible(), *self.more):
+        for label, edit in (*self._possible(), *self._possible_on_a_data_set()):
             if label not in entries and (edit.op == "rewrite" or not self.only_rewrites) and not self._problem(edit):
                 entries[label] = edit
         return entries
+
+    @property
+    def schema(self) -> Schema:
+        """That of a `Decision`. The labels are spelled out here alone. A field that an edit lacks is ignored."""
+        grammar = self.grammar
+        tools = [*grammar.tools, *(write for write in grammar.writes if "allow" in self.entries)]
+        return record(
+            reason=string(80),
+            edit=choice([*self.entries, *[STOP] * self.may_stop]),
+            **({"tool": choice(tools)} if len(grammar.tools) + len(grammar.writes) > 1 and tools else {}),
+            role=choice(role.name for role in grammar.roles),
+            **({"tools": some_of(grammar.tools)} if grammar.tools else {}),
+            instruction=string(100),
+        )
+
+    def read(self, chosen: Decision) -> Edit | None:
+        """The edit that was decided on. Raises ValueError if there is no such edit."""
+        label, instruction = chosen.edit.strip(), (chosen.instruction or "").strip()
+        if any(label == f"rewrite {node.id}" and instruction == node.instruction for node in self.workflow.nodes):
+            instruction = f"{instruction} {chosen.reason}"  # a weak editor copies the old one, and says the cure here
+        details = {"tool": chosen.tool or "", "role": chosen.role or "", "instruction": instruction}
+        return self.choose(label, tools=chosen.tools, **details)
 
     def choose(
         self, label: str, *, tool: str = "", tools: Sequence[str] | None = None, role: str = "", instruction: str = ""
@@ -93,3 +134,15 @@ class Menu:
             yield f"remove {name}", Edit(op="remove_node", node=name)
         for write in self.grammar.writes:
             yield "allow", self._toggle(self.workflow.output.id, write)
+
+    def _possible_on_a_data_set(self) -> Iterator[tuple[str, Edit]]:
+        for node in self.workflow.nodes:
+            for pick in ("nearest", "fixed") if self.offers_examples else ():
+                count = 2 * node.examples.count if node.examples and node.examples.pick == pick else FIRST_EXAMPLES
+                examples = Examples.model_validate({"pick": pick, "count": min(count, MAX_EXAMPLES)})
+                yield f"{pick} {node.id}", Edit(op="give_examples", node=node.id, examples=examples)
+            for name in self.models:
+                own = "" if name == self.models[0] else name
+                yield f"move {node.id} {name}", Edit(op="move_model", node=node.id, model=own)
+        if self.offers_direct:
+            yield "direct", Edit(op="skip_reasoning", node=self.workflow.output.id)

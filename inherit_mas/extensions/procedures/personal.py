@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import canonical
 from inherit_mas.core.logs import log
 from inherit_mas.core.prompts import Prompt
@@ -32,6 +33,7 @@ Then join neighbouring steps that call no tool, renumber, and correct any refere
 )
 
 MAX_LOCAL_CHARS = 1500
+MAX_CHARS = 1_000_000
 
 
 class _Pruned(BaseModel):
@@ -86,3 +88,29 @@ async def _by_model(ask: Ask, task: Task, prose: str, tools: Sequence[Tool]) -> 
 def _following(task: Task, procedure: str, attributes: Mapping[str, Any] | None = None) -> Task:
     more = sections(procedure_to_follow=procedure, attributes=canonical(attributes) if attributes else "")
     return replace(task, text=f"{task.text}\n\n{more}") if more else task
+
+
+def vet(task: Task, tools: Sequence[Tool]) -> None:
+    """Raise InputError for a procedure or attributes that could not be used."""
+    try:
+        _vet(task, tools)
+    except InputError as error:
+        raise InputError(f"task {task.id}: {error}") from None
+
+
+def _vet(task: Task, tools: Sequence[Tool]) -> None:
+    if not isinstance(task.procedure, str | Mapping | None):
+        raise InputError(f"a procedure is text or a dict, not {type(task.procedure).__name__}")
+    if not isinstance(task.attributes, Mapping):
+        raise InputError(f"attributes are a dict, not {type(task.attributes).__name__}")
+    try:
+        size = len(canonical([task.procedure, task.attributes]))
+    except (TypeError, RecursionError) as error:
+        raise InputError(f"a procedure and attributes must be JSON data ({error})") from None
+    if size > MAX_CHARS:
+        raise InputError(f"a procedure and attributes have at most {MAX_CHARS:,} characters")
+    if isinstance(task.procedure, Mapping):
+        names = [tool.name for tool in tools]
+        for name in Procedure.read(task.procedure).pruned(task.attributes).tools:
+            if name not in names:
+                raise InputError(f"its procedure calls {name}, but the tools are: {', '.join(names) or 'none'}")

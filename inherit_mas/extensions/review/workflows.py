@@ -30,7 +30,7 @@ async def reviewed(context: TaskContext, first: Proposal) -> Proposal:
     done = await review(context, subject, first.workflow)
     *drafts, last = first, *(Proposal("review", change.plan, rationale=change.reason) for change in done.revisions)
     problems = "; ".join(filter(None, dict.fromkeys([last.error, *done.failures])))
-    return replace(last, parent=await context.save_drafts(drafts), error=problems or None)
+    return replace(last, parent=await context.lineage.save_drafts(drafts), error=problems or None)
 
 
 def _steps(workflow: Workflow) -> list[Step]:

@@ -3,7 +3,7 @@
 import math
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.team_file import TeamFile
+from inherit_mas.core.team import TeamSpec, examples_needed
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.report.optimization import cost_column, optimization
 from inherit_mas.report.requests import stored_calls
@@ -85,11 +85,8 @@ def team_file(scope: Scope, run_id: str, team_id: str) -> Row:
     own, written = teams.get(team_id, {}), _written(scope, run_id)
     if not (kind := _download(own, written)):
         raise InputError(f"Run {run_id} has no team {team_id} with a workflow.")
-    content: Workflow | TeamFile = (workflow := Workflow.model_validate(own["workflow"]))
-    if written and kind == "team":
-        models = tuple(dict.fromkeys([written.models[0], *(node.model for node in workflow.nodes if node.model)]))
-        examples = written.examples[: int(min(_examples_needed(workflow), len(written.examples)))]
-        content = written.model_copy(update={"workflow": workflow, "models": models, "examples": examples})
+    workflow = Workflow.model_validate(own["workflow"])
+    content = written.saved_with(workflow) if written and kind == "team" else workflow
     name = f"{kind}.json" if own["selected"] else f"{kind}-round-{own['round']}.json"
     return {"name": name, "text": content.model_dump_json(indent=2) + "\n"}
 
@@ -99,20 +96,14 @@ def _row(row: Row) -> Row:
     return only(row, "task_id", "split", "metric", "parent_metric") | texts
 
 
-def _written(scope: Scope, run_id: str) -> TeamFile | None:
+def _written(scope: Scope, run_id: str) -> TeamSpec | None:
     text = Records(scope.store).team_file(run_id)
-    return TeamFile.model_validate_json(text) if text else None
+    return TeamSpec.model_validate_json(text) if text else None
 
 
-def _download(team: Row, written: TeamFile | None) -> str | None:
+def _download(team: Row, written: TeamSpec | None) -> str | None:
     """What can be had of a team: its `team` file, if the best one's has the examples for it, or its `workflow`."""
     if not team.get("workflow"):
         return None
-    needed = _examples_needed(Workflow.model_validate(team["workflow"]))
-    return "team" if written and needed <= _examples_needed(written.workflow) else "workflow"
-
-
-def _examples_needed(workflow: Workflow) -> float:
-    """How many of the first training rows its nodes can be shown."""
-    wanted = [node.examples for node in workflow.nodes if node.examples]
-    return max((examples.count if examples.pick == "fixed" else math.inf for examples in wanted), default=0)
+    needed = examples_needed(Workflow.model_validate(team["workflow"]))
+    return "team" if written and needed <= examples_needed(written.workflow) else "workflow"

@@ -1,26 +1,23 @@
-"""One node at work: a tool loop that ends in a report or, for the last node, the output."""
+"""An agent at work: a tool loop that ends in a report or, for the last node, the output."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.core.environment import Passage
 from inherit_mas.core.errors import explain
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.text import as_text, cut, sections
 from inherit_mas.core.tool import Observation
-from inherit_mas.core.workflow.graph import Examples, Node, Workflow
 from inherit_mas.models.replies import whole_object, without_thought
 from inherit_mas.models.types import Message, ModelFailure, Request, system, user
 from inherit_mas.runtime.ask import Malformed, ask
 from inherit_mas.runtime.evidence import REPEATED, Evidence
-from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import FREE, CallSite, Cost
+from inherit_mas.runtime.node import NodeRun, Step
 from inherit_mas.runtime.output import OutputForm
-from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.runtime.worked_examples import shown_examples
 from inherit_mas.runtime.written_calls import written_calls
 
 ROLE = Prompt("worker_role", "Gives a node its part.", "You are the {role}. {instruction}")
@@ -52,67 +49,25 @@ CONCLUDE = Prompt(
 )
 
 
-@dataclass
-class NodeRun:
-    """What one node did."""
+class Agent:
+    """A node that asks a model. Its requests hold no node id, so it is inherited under any name and in any workflow."""
 
-    node: Node
-    text: str | None = None
-    output: BaseModel | None = None
-    reasoning: str = ""
-    """What the last node thought before it wrote the output."""
-    error: str | None = None
-    calls: list[Observation] = field(default_factory=list)
-    """Every call of a tool that it holds, in order."""
-    observations: list[Observation] = field(default_factory=list)
-    """The environment's first reads and its own calls, without repeats."""
-    numbers: dict[Passage, int] = field(default_factory=dict)
-    """The passages that it was shown."""
-    inherited: bool = False
-    cost: Cost = FREE
-
-
-@dataclass(frozen=True)
-class ExecutionOptions:
-    """Overrides the temperature and the limits on turns, and supplies worked examples."""
-
-    attempt: int = 0
-    """Attempts with different numbers are sampled separately."""
-    temperature: float = 0
-    max_turns: int | None = None
-    max_tool_calls: int | None = None
-    examples: Callable[[Examples], str] | None = None
-    """Gives the text of the worked examples that a node asks for."""
-
-
-class Worker:
-    """Runs one node. Its requests hold no node id, so a node is inherited under any name and in any workflow."""
-
-    def __init__(
-        self,
-        gateway: Gateway,
-        spec: TaskSpec,
-        site: CallSite,
-        workflow: Workflow,
-        node: Node,
-        *,
-        options: ExecutionOptions,
-        replica: int,
-    ) -> None:
-        self._gateway, self._spec, self._site, self._node = gateway, spec, site, node
-        self._is_last = node is workflow.output
-        self._schemas = spec.schemas_for(workflow.writes)
-        self._form = OutputForm(spec.environment, self._schemas, reasons=node.reasoning)
-        self._examples = options.examples(node.examples) if node.examples and options.examples else ""
-        self._max_turns = options.max_turns or spec.environment.max_turns
-        self._calls_left = options.max_tool_calls or spec.environment.max_tool_calls
+    def __init__(self, step: Step) -> None:
+        team, spec, node, options = step.team, step.spec, step.node, step.options
+        self._gateway, self._team, self._spec, self._site, self._node = step.gateway, team, spec, step.site, node
+        self._is_last = node is team.workflow.output
+        self._schemas = spec.schemas_for(team.workflow.writes)
+        self._form = OutputForm(team, self._schemas, reasons=node.reasoning)
+        self._examples = shown_examples(team.examples, spec.given.text, node.examples) if node.examples else ""
+        self._max_turns = options.max_turns or team.max_turns
+        self._calls_left = options.max_tool_calls or team.max_tool_calls
         specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}
         self._tools = {wire["name"]: spec.readers[name] for name, wire in specs.items()}
         self._request = Request(
             [],
             tools=list(specs.values()),
             temperature=options.temperature,
-            sample=(options.attempt, replica),
+            sample=(options.attempt, step.replica),
             model=node.model,
         )
         self._evidence = Evidence(spec.environment)
@@ -131,7 +86,10 @@ class Worker:
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
-        run.numbers, run.inherited, run.cost = self._evidence.numbers, self._site.inherited, self._site.cost
+        run.numbers = self._evidence.numbers
+        if run.output and (field := self._team.citation_field):
+            citations = run.output.model_dump(mode="json", by_alias=True).get(field) or ()
+            run.cited = [passage for citation in citations for passage in run.numbers if passage.citation == citation]
         return run
 
     async def _gather(self, ancestors: Sequence[NodeRun]) -> None:
@@ -165,7 +123,7 @@ class Worker:
             # A node with tools would pay for this list at every turn, and its instruction says what to find.
             writes = "" if self._tools else self._schemas.writes
             duty = REPORT() + (writes and f"\nThe last agent will plan the writes, from:\n{writes}")
-        brief, job = spec.environment.brief, ROLE(role=node.role, instruction=node.instruction)
+        brief, job = self._team.brief, ROLE(role=node.role, instruction=node.instruction)
         if self._first_reads and brief:
             job = f"{job}\n{duty}"
         else:
@@ -245,7 +203,7 @@ class Worker:
         request = self._asking(self._opening(is_repair=True), tools=())
 
         def read(reply: dict[str, Any]) -> BaseModel:
-            self._run.reasoning = as_text(reply.get(self._spec.environment.reasoning_field) or "")
+            self._run.reasoning = as_text(reply.get(self._team.reasoning_field) or "")
             return self._form.read(self._evidence.numbers, reply)
 
         return await ask(self._gateway, self._site, request, read, draft)

@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.app.first_workflow import FirstWorkflows
+from pydantic import BaseModel
+
 from inherit_mas.app.job import Job
 from inherit_mas.app.run import Run
+from inherit_mas.core.environment import Finding
 from inherit_mas.core.errors import InheritError, Misuse, ProviderError, Stopped, explain
 from inherit_mas.core.events import TaskEvent
 from inherit_mas.core.grades import graded
@@ -15,23 +18,34 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text
-from inherit_mas.evolution.context import PROMPT_VERSION, TaskContext
-from inherit_mas.evolution.records import candidate_row
-from inherit_mas.extensions.procedures import admitted
-from inherit_mas.runtime.spec import TaskSpec
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution.lineage import PROMPT_VERSION, Lineage
 from inherit_store import Store, StoreError, tables
 from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
 
-class Runner(Run):
+@dataclass(frozen=True)
+class Winner:
+    """What a result needs of a task's best candidate. The rest of it, and its ancestors, can then be freed."""
+
+    id: str
+    output: BaseModel | None
+    valid: bool
+    findings: list[Finding]
+    workflow: Workflow
+
+
+class EvolutionRun(Run):
     """A run that solves each task with the job's method."""
 
-    def __init__(self, store: Store, job: Job, run_id: str | None = None) -> None:
+    def __init__(self, store: Store, job: Job, run_id: str | None = None, *, keep_winners: bool = False) -> None:
         super().__init__(store, job, run_id)
+        self._keeps_winners = keep_winners
+        self.winners: dict[str, Winner] = {}
+        """By task, if they are kept. A user's type may not survive a trip through the store's JSON."""
         self.restarted = 0
         """Unfinished tasks whose candidates were set aside, because other prompts made them."""
-        self._source = FirstWorkflows(store, job)
         self._copies = _copies(job.tasks)
         self._todo: Iterator[tuple[int, Task]] = enumerate(job.tasks)
 
@@ -87,15 +101,16 @@ class Runner(Run):
 
     async def _solve(self, position: int, task: Task) -> str:
         """Returns the task's status."""
-        environment = self.job.environment
         self.ledger.emit(TaskEvent(task.id, "running"))
-        spec, copy = TaskSpec(environment, task), self._copies.get(position, 0)
-        context = TaskContext(self._gateway, spec, self._source, self.job.judge, copy, self.job.examples)
-        winner = await admitted(context, self.job.method)
+        job, lineage = self.job, Lineage(self.ledger, task.id)
+        _, winner = await self._solver.solve(job.environment, task, lineage, job.method, self._copies.get(position, 0))
+        if self._keeps_winners:
+            self.winners[task.id] = Winner(winner.id, winner.output, winner.valid, [*winner.findings], winner.workflow)
         # Only now, with the winner chosen, is anything compared with the gold answer.
-        metrics = {c.id: await self._metrics(task, c.output) for c in context.candidates if c.completed}
-        rows = [candidate_row(self.run_id, task.id, c, metrics[c.id]) for c in context.candidates if metrics.get(c.id)]
-        self._journal.add(*rows)
+        metrics = {c.id: await self._metrics(task, c.output) for c in lineage.candidates if c.completed}
+        for candidate in lineage.candidates:
+            if metrics.get(candidate.id):
+                lineage.add_metrics(candidate, metrics[candidate.id])
         if winner.output is None:
             return await self._fail(position, task, winner.findings[0].message, winner.id)
         result = self._row(position, task, metrics[winner.id], status="completed", candidate_id=winner.id)

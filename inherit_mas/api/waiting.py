@@ -1,13 +1,31 @@
-"""The one synchronous wrapper."""
+"""Waiting for work from a caller's own code, so that an interrupt loses nothing that was paid for."""
 
 import asyncio
 import contextvars
 import threading
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
+from inherit_mas.app.progress import following
+from inherit_mas.app.run import Run
+
 T = TypeVar("T")
+
+
+async def carry_out(run: Run, *, progress: bool = False) -> None:
+    """If this is cancelled, the calls in flight are saved first."""
+    async with following(run) if progress else nullcontext():
+        running, cancelled = asyncio.create_task(run.run()), None
+        while not running.done():
+            try:
+                await asyncio.wait([running])
+            except asyncio.CancelledError as error:
+                cancelled = error
+                run.interrupt()
+        running.result()
+        if cancelled:
+            raise cancelled
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

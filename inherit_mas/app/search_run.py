@@ -5,18 +5,15 @@ from collections.abc import Coroutine
 from typing import Any
 
 from inherit_mas.app.data_set import DataSet
-from inherit_mas.app.first_workflow import FirstWorkflows
 from inherit_mas.app.job import Job
 from inherit_mas.app.run import Run
-from inherit_mas.app.team_file import team_file
 from inherit_mas.core.errors import InheritError, InputError, Stopped, explain
 from inherit_mas.core.events import NoteEvent
-from inherit_mas.core.team_file import TeamFile
-from inherit_mas.evolution.context import PROMPT_VERSION
-from inherit_mas.extensions.procedures import admitted
+from inherit_mas.core.team import TeamSpec
+from inherit_mas.evolution.lineage import PROMPT_VERSION
 from inherit_mas.optimizer.evaluate import Evaluator
 from inherit_mas.optimizer.loop import optimize
-from inherit_mas.optimizer.search import Search, examples_of, rounds_of
+from inherit_mas.optimizer.search import Search, rounds_of
 from inherit_mas.optimizer.split import Row
 from inherit_mas.report.optimization import METHOD
 from inherit_store import Store, StoreError, tables
@@ -32,27 +29,23 @@ SELECT t.team_id, e.task_id FROM teams t LEFT JOIN evaluations e USING (run_id, 
 """
 
 
-class Optimizer(Run):
+class SearchRun(Run):
     """A run of `optimize`."""
 
     def __init__(self, store: Store, job: Job, data: DataSet, run_id: str | None = None, **stored: Any) -> None:
         """`stored` is kept with the run's settings, for `resume`."""
         super().__init__(store, job, run_id)
-        self.data, self._examples, self._stored = data, examples_of(data.split), stored
-        if job.settings.workflow and not self._examples and any(n.examples for n in job.settings.workflow.nodes):
-            raise InputError("the workflow uses worked examples, and these rows have no answers to make them from")
+        self.data, self._stored = data, stored
         self.rounds = rounds_of(job.settings)
         self._search: Search | None = None
         self._ending: str | None = None
 
     @property
-    def team(self) -> TeamFile | None:
+    def team(self) -> TeamSpec | None:
         """The best so far, once there is one."""
         if not (self._search and self._search.trials):
             return None
-        row = self.data.split.train[0]
-        workflow = self._search.leader.workflow
-        return team_file(workflow, self.job.settings, row.environment, row.task, self._examples)
+        return self.job.team.saved_with(self._search.leader.workflow)
 
     async def _open(self) -> tables.Run:
         run = self._new_run(METHOD, self._settings())
@@ -84,10 +77,8 @@ class Optimizer(Run):
         done: defaultdict[str, set[str]] = defaultdict(set)
         for team_id, task_id in self.store.sql(_DONE, [self.run_id], max_rows=EVERY_ROW).rows:
             done[team_id].add(task_id)
-        job, source = self.job, FirstWorkflows(self.store, self.job)
-        evaluator = Evaluator(self._gateway, source, admitted, self._examples, job.judge, bool(self.data.metric))
-        # Many rows at once, so that one node's calls go together and share a prefix cache.
-        self._search = search = Search(self._gateway, evaluator, self.data.split, done, max(64, 2 * job.concurrency))
+        evaluator = Evaluator(self.ledger, self._solver.solve, has_metric=bool(self.data.metric))
+        self._search = search = Search(self._gateway, self.job.team, evaluator, self.data.split, done)
         try:
             self._ending = _ENDINGS[await optimize(search)]
         except (InheritError, StoreError) as error:

@@ -1,0 +1,72 @@
+"""The arguments that the functions of the API share, as settings, an environment and a store."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from inherit_mas.app.loader import require_usable
+from inherit_mas.app.tasks.columns import ColumnChoice
+from inherit_mas.app.tasks.environment import Verdict, own_tasks
+from inherit_mas.app.tasks.reader import read_tasks
+from inherit_mas.app.team_file import read_team_or_workflow
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InputError
+from inherit_mas.core.grades import Rating
+from inherit_mas.core.settings import Settings
+from inherit_mas.core.team import TeamSpec
+from inherit_store import Store
+from inherit_store.store import in_memory
+
+T = TypeVar("T")
+Check = Callable[[T], Verdict | Awaitable[Verdict]] | None
+Judge = Callable[[T], Rating | Awaitable[Rating]] | None
+Authenticate = Callable[[], bool | Awaitable[bool]] | None
+Where = str | os.PathLike[str] | Store | None
+
+
+def settings_with(judge: object, settings: dict[str, Any]) -> Settings:
+    """The checked settings. A function is known by its name, and a workflow may be a `Team` or a file's path."""
+    if callable(method := settings.get("method")):
+        settings = settings | {"method": f"{method.__module__}:{getattr(method, '__name__', 'a function')}"}
+    if isinstance(start := settings.get("workflow"), str | os.PathLike):
+        settings = settings | {"workflow": read_team_or_workflow(Path(start).expanduser())}
+    elif team := getattr(start, "_spec", None):
+        settings = settings | {"workflow": team}
+    return Settings.of(**settings, judge=None if judge is None else getattr(judge, "__name__", "a function"))
+
+
+def environment_of(
+    rows: Any,
+    team: TeamSpec | None = None,
+    *,
+    input: str | Sequence[str] | None = None,
+    answer: str | None = None,
+    id: str | None = None,
+    **own: Any,
+) -> Environment:
+    """The environment for some rows, unless they are one already. `own` are the keywords of `own_tasks`."""
+    if isinstance(rows, Environment):
+        given = own | {"input": input, "answer": answer, "id": id, "tools": own.get("tools") or None}
+        if extra := [name for name, value in given.items() if value is not None]:
+            raise InputError(f"an Environment brings its own tasks, tools and scores: leave out {extra[0]}=")
+        return require_usable(rows, type(rows).__name__)
+    if input is None:
+        input = team.input_columns if team else ()
+    inputs: list[Any] = list(input) if isinstance(input, list | tuple) else [input]
+    if not all(isinstance(name, str) for name in [*inputs, answer or "", id or ""]):
+        raise InputError('input, answer and id are names of columns, as in input=["subject", "body"], answer="label"')
+    return own_tasks(read_tasks(rows, ColumnChoice(inputs, answer, id, spelling="{}=")), **own)
+
+
+@contextmanager
+def opened(store: Where) -> Iterator[Store]:
+    """The store that a `store=` argument names. A file that was opened here is let go at the end."""
+    if isinstance(store, Store):
+        yield store
+    elif in_memory(made := Store(store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb", create=True)):
+        yield made  # it lasts as long as a result with a plan to apply holds it
+    else:
+        with made:
+            yield made

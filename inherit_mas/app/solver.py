@@ -1,0 +1,78 @@
+"""The one path that a task takes, in evolution, in a search and when it is served."""
+
+import asyncio
+from dataclasses import replace
+
+from inherit_mas.app.job import Job
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.errors import InheritError
+from inherit_mas.core.task import Task
+from inherit_mas.core.tool import call
+from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.evolution.context import Method, PreparingEnvironment, TaskContext
+from inherit_mas.evolution.lineage import Lineage
+from inherit_mas.evolution.synthesize import synthesize
+from inherit_mas.extensions.procedures import personalised
+from inherit_mas.extensions.review.workflows import reviewed
+from inherit_mas.extensions.similar_lineages import SimilarLineages
+from inherit_mas.report.lookup import find_run
+from inherit_mas.runtime.ask import Caller
+from inherit_mas.runtime.executor import all_of
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.spec import TaskSpec
+from inherit_store import Store
+
+SAMPLES_PER_COPY = 1000
+"""Equal tasks of one run are sampled separately, and each leaves this much room for its own attempts."""
+
+
+class Solver:
+    """Takes a task through authentication and its procedure to a method, and gives that its first workflow."""
+
+    def __init__(self, job: Job, gateway: Gateway, store: Store | None) -> None:
+        self._job, self._gateway = job, gateway
+        self._lineages: SimilarLineages | None = None
+        if store and (run := job.settings.examples):
+            self._lineages = SimilarLineages(store, find_run(store, run), job.environment.name)
+
+    async def solve(
+        self, environment: Environment, task: Task, lineage: Lineage, method: Method, copy: int = 0
+    ) -> tuple[TaskContext, Candidate]:
+        """The task's context and the method's result. `copy` counts the run's earlier tasks with the same text."""
+        caller = Caller(self._gateway, lineage.task_id, lineage.next_id, copy * SAMPLES_PER_COPY)
+        context = TaskContext(TaskSpec(environment, task), self._job.team, caller, self._job.judge, lineage, self)
+        prepared = await _authenticate_and_prepare(context)
+        if isinstance(prepared, Candidate):
+            return context, prepared
+        prepared.given = task
+        context = replace(context, spec=prepared)
+        return context, await method(context)
+
+    async def first(self, context: TaskContext) -> Proposal:
+        """The user's workflow, a designer's or a synthesis, and then perhaps a review of it."""
+        settings, grammar, designer = context.settings, context.spec.grammar, self._job.designer
+        if settings.workflow:
+            first = Proposal("given", grammar.fitted(settings.workflow))
+        elif designer:
+            designed = await asyncio.to_thread(designer.design, context.task.text, grammar, settings.seed)
+            first = Proposal("designer", designed)
+        else:
+            first = await synthesize(context)
+        return await reviewed(context, first) if settings.review else first
+
+    def examples(self, context: TaskContext) -> str:
+        return self._lineages.like(context.task, context.spec) if self._lineages else ""
+
+
+async def _authenticate_and_prepare(context: TaskContext) -> TaskSpec | Candidate:
+    """Raises InheritError unless the environment authenticates the task. Its procedure is pruned meanwhile."""
+    spec, environment = context.spec, context.spec.environment
+    authentication = call(environment.authenticate, spec.task)
+    if isinstance(environment, PreparingEnvironment):
+        if await authentication is True:
+            return await environment.prepare(context)
+    else:
+        passed, (task, tools) = await all_of(authentication, personalised(context.ask_meta, spec.task, spec.tools))
+        if passed is True:
+            return spec if task is spec.task else TaskSpec(environment, task, tools)
+    raise InheritError("authentication did not pass, so no agent was started")

@@ -1,0 +1,80 @@
+"""What every kind of node is given, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from inherit_mas.core.environment import Passage
+from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.tool import Observation
+from inherit_mas.core.workflow.graph import Node
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import FREE, CallSite, Cost
+from inherit_mas.runtime.spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class ExecutionOptions:
+    """Overrides the temperature and the limits on turns."""
+
+    attempt: int = 0
+    """Attempts with different numbers are sampled separately."""
+    temperature: float = 0
+    max_turns: int | None = None
+    max_tool_calls: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One node of a team on one task, with the means to make its calls."""
+
+    team: TeamSpec
+    node: Node
+    spec: TaskSpec
+    gateway: Gateway
+    site: CallSite
+    options: ExecutionOptions
+    replica: int
+    """How many earlier nodes are just like it. Each is sampled separately."""
+
+
+@dataclass
+class NodeRun:
+    """The result of one node."""
+
+    node: Node
+    text: str | None = None
+    output: BaseModel | None = None
+    reasoning: str = ""
+    """What it thought before it wrote the output."""
+    confidence: float | None = None
+    """From 0 to 1, if the node can tell how sure it is."""
+    skipped: bool = False
+    """Whether it had nothing to do. The other nodes then run as if it were not there."""
+    error: str | None = None
+    calls: list[Observation] = field(default_factory=list)
+    """Every call of a tool that it holds, in order."""
+    observations: list[Observation] = field(default_factory=list)
+    """Its evidence: the environment's first reads and its own calls, without repeats."""
+    numbers: dict[Passage, int] = field(default_factory=dict)
+    """The passages that it was shown."""
+    cited: list[Passage] = field(default_factory=list)
+    """Those of them that its output cites."""
+    inherited: bool = False
+    cost: Cost = FREE
+
+
+class NodeRunner(Protocol):
+    """A kind of node: anything that turns the results of the nodes before it into a result."""
+
+    def __init__(self, step: Step) -> None: ...
+
+    async def run(self, ancestors: Sequence[NodeRun]) -> NodeRun:
+        """A failure of the node's own is part of its result, and is not raised."""
+
+
+def final(runs: Sequence[NodeRun]) -> NodeRun:
+    """The result that is the team's: that of the last node that was not skipped."""
+    return next(run for run in reversed(runs) if not run.skipped)
