@@ -30,7 +30,6 @@ def describe_team(environment: Environment, tasks: Sequence[Task], settings: Set
     """The team that these settings make of an environment."""
     takes_procedures = any(map(is_personal, tasks))
     saved, withheld = _saved_settings(settings, calls_meta=takes_procedures)
-    blank = environment.output.model_construct(answer=None)
     # Unchecked, since the environment and the settings have been.
     return TeamSpec.model_construct(
         format=FORMAT,
@@ -43,7 +42,7 @@ def describe_team(environment: Environment, tasks: Sequence[Task], settings: Set
         input_columns=environment.input_columns if isinstance(environment, Tasks) else (),
         takes_procedures=takes_procedures,
         output_schema=output_schema(environment.output),
-        returns_answer=environment.unwrapped(blank) is None,
+        returns_answer=_returns_answer(environment),
         reasoning_field=environment.reasoning_field,
         citation_field=environment.citation_field,
         max_turns=environment.max_turns,
@@ -66,6 +65,13 @@ def _saved_settings(settings: Settings, *, calls_meta: bool) -> tuple[dict[str, 
     return saved | ({"options": public} if public else {}), tuple(withheld)
 
 
+def _returns_answer(environment: Environment) -> bool:
+    try:
+        return environment.unwrapped(environment.output.model_construct(answer=None)) is None
+    except Exception:  # it reads other fields
+        return False
+
+
 def _hooks(environment: Environment) -> tuple[str, ...]:
     """The names of those methods that the environment has made its own."""
     methods = {name: getattr(environment, name) for name in _HOOKS}
@@ -79,6 +85,8 @@ def read_team_or_workflow(path: Path) -> TeamSpec | Workflow:
             return Workflow.model_validate(content)
         team = TeamSpec.model_validate(content)
         _require_schema("output_schema", team.output_schema)
+        if team.returns_answer and not isinstance(team.output_schema.get("properties", {}).get("answer"), dict):
+            raise ValueError("output_schema lacks the field answer")
         for name, tool in team.tools.items():
             _require_schema(f"tools.{name}.parameters", tool.parameters)
         return team
@@ -96,7 +104,7 @@ def _require_schema(field: str, schema: Schema) -> None:
         sketch(strict(schema))
     except jsonschema.SchemaError as error:
         raise ValueError(f"{field} is not a JSON schema: {error.message}") from None
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, InputError) as error:
         raise ValueError(f"{field} is not a schema as `optimize` writes one") from error
 
 

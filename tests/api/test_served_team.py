@@ -176,7 +176,7 @@ def test_a_served_team_authenticates_and_load_asks_for_code_by_name(model):
     search(model, Parcels())
     with pytest.raises(InputError, match="authenticate="):
         Team.load("team.json", tools=[depot])
-    with pytest.raises(InputError, match="first_reads.*environment="):
+    with pytest.raises(InputError, match=r"first_reads.*environment="):
         Team.load("team.json", tools=[depot], authenticate=lambda task: True)
     team = Team.load("team.json", environment=Parcels())
     with pytest.raises(InheritError, match="authentication did not pass"):
@@ -200,7 +200,7 @@ def test_a_file_holds_no_address_or_secret_and_load_names_them(model, capsys):
 
 def test_a_tool_whose_global_changes_under_a_living_team_gets_a_new_key(model, copied_stores, monkeypatch):
     search(model, tools=[postage], workflow=SOLO.with_nodes([SOLO.output.but(tools=("postage",))]))
-    model.script = lambda asked: None if asked.results else Say(calls=[("postage", {"parcel": "mine"})])
+    model.script = lambda asked: Say(calls=[("postage", {"parcel": "a"})]) if not asked.results else {"answer": "?"}
     with Store("s.duckdb", create=True) as store, Team.load("team.json", tools=[postage], store=store) as team:
         for rate in (1, 2, 1):
             monkeypatch.setitem(globals(), "RATE", rate)
