@@ -58,7 +58,8 @@ class Agent:
         self._is_last = node is team.workflow.output
         self._schemas = spec.schemas_for(team.workflow.writes)
         self._form = OutputForm(team, self._schemas, reasons=node.reasoning)
-        self._examples = shown_examples(team.examples, spec.given.text, node.examples) if node.examples else ""
+        examples = options.examples or team.examples
+        self._examples = shown_examples(examples, spec.given.text, node.examples) if node.examples else ""
         self._max_turns = options.max_turns or team.max_turns
         self._calls_left = options.max_tool_calls or team.max_tool_calls
         specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}

@@ -7,7 +7,7 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Passage
-from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.team import TeamSpec, WorkedExamples
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.graph import Node
 from inherit_mas.runtime.gateway import Gateway
@@ -17,13 +17,14 @@ from inherit_mas.runtime.spec import TaskSpec
 
 @dataclass(frozen=True)
 class ExecutionOptions:
-    """Overrides the temperature and the limits on turns."""
+    """Overrides the temperature, the limits on turns and the worked examples."""
 
     attempt: int = 0
     """Attempts with different numbers are sampled separately."""
     temperature: float = 0
     max_turns: int | None = None
     max_tool_calls: int | None = None
+    examples: WorkedExamples | None = None
 
 
 @dataclass(frozen=True)

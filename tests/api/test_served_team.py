@@ -200,7 +200,7 @@ def test_a_file_holds_no_address_or_secret_and_load_names_them(model, capsys):
 
 def test_a_tool_whose_global_changes_under_a_living_team_gets_a_new_key(model, copied_stores, monkeypatch):
     search(model, tools=[postage], workflow=SOLO.with_nodes([SOLO.output.but(tools=("postage",))]))
-    model.script = lambda asked: Say(calls=[("postage", {"parcel": "a"})]) if not asked.results else {"answer": "?"}
+    model.script = lambda asked: Say(calls=[("postage", {"parcel": "a"})]) if not asked.results else {"answer": "north"}
     with Store("s.duckdb", create=True) as store, Team.load("team.json", tools=[postage], store=store) as team:
         for rate in (1, 2, 1):
             monkeypatch.setitem(globals(), "RATE", rate)

@@ -104,7 +104,7 @@ def test_a_bad_file_row_or_reply_gets_a_clear_error(model):
     saved(model)
     content, team = json.loads(Path("team.json").read_text()), Team.load("team.json")
     for changed, message in [
-        (content | {"format": 2, "more": 1}, "team format 2.*upgrade inherit-mas"),
+        (content | {"format": 3, "more": 1}, "team format 3.*upgrade inherit-mas"),
         (content["workflow"], "a workflow and not a team"),
         (content | {"examples": []}, "worked examples"),
         (content | {"output_schema": {"properties": {"answer": {"type": 7}}}}, "not a JSON schema"),

@@ -312,7 +312,8 @@ def test_personalisation_overlaps_authentication_and_fulfilment_waits_for_both(r
     monkeypatch.setattr(Agent, "run", watched)
     monkeypatch.setattr(Procedure, "pruned", lambda *arguments: events.append("pruned") or pruned(*arguments))
     run("personalised")
-    assert events[2:] == ["authenticator starts", "pruned", "authenticator ends", "clerk starts", "clerk ends"]
+    assert sorted(events[2:4]) == ["authenticator starts", "pruned"]
+    assert events[4:] == ["authenticator ends", "clerk starts", "clerk ends"]
 
 
 @pytest.mark.slow

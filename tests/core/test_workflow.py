@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from inherit_mas.core.workflow.edits import Edit, drop
 from inherit_mas.core.workflow.graph import Grammar, Node, Workflow
-from inherit_mas.core.workflow.menu import KEEP, Menu
+from inherit_mas.core.workflow.menu import KEEP, Decision, Menu
 from inherit_mas.core.workflow.roles import ROLES
 from inherit_mas.evolution.synthesize import read_team, team_schema
 from tests.scripted import instance
@@ -67,7 +67,7 @@ def test_a_random_instance_of_the_reply_schemas_is_nearly_always_a_decision():
         flow = read_team(GRAMMAR, instance(team_schema(GRAMMAR), rng))
         menu = Menu(flow, GRAMMAR, {flow.shape()})
         try:
-            menu.read(instance(menu.schema, rng))
+            menu.read(Decision.model_validate(instance(menu.schema, rng)))
             valid += 1
         except ValueError:
             pass

@@ -233,7 +233,7 @@ def test_no_write_is_ever_made(model):
 def test_mistakes_are_named_before_any_token_is_spent(search, server):
     write("few.csv", ROWS[:5])
     write("gap.csv", [*ROWS, {"task": "No answer.", "answer": ""}])
-    Path("new.json").write_text('{"format": 2, "nodes": 1}')
+    Path("new.json").write_text('{"format": 3, "nodes": 1}')
     for flags, message in [
         (["--data", "few.csv"], "too few rows"),
         (["--data", "gap.csv"], "1 of 41 rows have no answer"),
@@ -241,7 +241,7 @@ def test_mistakes_are_named_before_any_token_is_spent(search, server):
         (["--val", "absent.csv"], "does not exist"),
         (["--out", "absent/team.json"], "cannot write"),
         (["--out", "rows.csv"], "holds your rows"),
-        (["--workflow", "new.json"], "has team format 2"),
+        (["--workflow", "new.json"], "has team format 3"),
     ]:
         assert message in search(*flags, status=2).err
     assert not server.requests

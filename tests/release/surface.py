@@ -23,6 +23,7 @@ ROUTES = [("GET", name) for name in ("", "stamp", "starters", "runs", "run", "ta
 ROUTES += [("POST", "sql"), ("POST", "csv")]
 SEARCH_ROUTES = [("GET", "team"), ("GET", "team-file")]
 ONLY_RETURNED = (inherit_mas.Batch, inherit_mas.Optimized, inherit_mas.Result, inherit_mas.methods.Candidate)
+ONLY_RETURNED += (inherit_mas.methods.TaskContext,)
 
 
 def printed(*arguments):
