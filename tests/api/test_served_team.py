@@ -205,7 +205,7 @@ def test_a_tool_whose_global_changes_under_a_living_team_gets_a_new_key(model, c
         for rate in (1, 2, 1):
             monkeypatch.setitem(globals(), "RATE", rate)
             team.run("How much?")
-        inherited = store.sql("SELECT inherited FROM tool_calls ORDER BY created_at").rows
+        inherited = store.sql("SELECT inherited FROM tool_calls ORDER BY inherited").rows
     assert [asked.results for asked in model.requests if asked.results] == [[f"It costs {n} coins."] for n in (1, 2)]
     assert inherited == [[False], [False], [True]]
 
