@@ -18,7 +18,7 @@ from inherit_mas.cli import main
 from inherit_mas.models import client
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.runtime import sender
-from inherit_store import Store, schema
+from inherit_store import Store, queries, schema
 from tests import quick_stores
 from tests.scripted import MODEL, NAMES, Scripted, answer_in_process
 
@@ -65,6 +65,7 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         if not is_about_stores(item):
             patch.setattr(duckdb, "connect", quick_stores.connect_for_few_rows)
+            patch.setattr(queries, "_inspect", quick_stores.inspect_once)
         return (yield)
 
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import duckdb
 
-from inherit_store import schema
+from inherit_store import queries, schema
 
 _connect_to_duckdb, _read_bytes = duckdb.connect, Path.read_bytes
-_connect_to_file, _limit = schema.connect, schema.limit
+_connect_to_file, _limit, _inspect = schema.connect, schema.limit, queries._inspect
+_allowed = set()
 _PLACEHOLDER = b"This store is in the memory of a test. If the test needs the file, mark it `store_file`."
 
 
@@ -15,6 +16,13 @@ def connect_for_few_rows(*database, config=None, **others):
     """`duckdb.connect`, without the threads and the compression, which cost more than they save on a few rows."""
     config = {"threads": 1, "force_compression": "uncompressed"} | (config or {})
     return _connect_to_duckdb(*database, config=config, **others)
+
+
+def inspect_once(cursor, sql):
+    """The guard on a query, which depends on its text alone. Tests send the same few again and again."""
+    if sql not in _allowed:
+        _inspect(cursor, sql)
+        _allowed.add(sql)
 
 
 def read_bytes(path):
