@@ -88,8 +88,8 @@ def _broken_schema(schema, strict):
 class Scripted(ScriptedModel):
     """`script(asked)` gives the reply, or None for the usual one. On the wire, `asked` also has `headers`."""
 
-    def __init__(self, script=None, latency=0.0, count=None, keep=True):
-        super().__init__(script, name=MODEL)
+    def __init__(self, script=None, latency=0.0, count=None, keep=True, logprobs=False):
+        super().__init__(script, name=MODEL, logprobs=logprobs)
         self.latency, self.keep, self.violations = latency, keep, []
         self.served = self.in_flight = self.peak = 0
         self._count = count or self._count
@@ -116,11 +116,15 @@ class Scripted(ScriptedModel):
     def serve(self, body, headers):
         asked = ModelRequest(body)
         asked.headers = headers
+        if asked.kind == "yes_no" and not self.logprobs:  # not counted, so that the counts are as in the process
+            return Fail(400, "logprobs are not supported")
         if isinstance(reply := self._answer(asked), Fail):
             return reply
         message, usage = self._complete(asked, reply)
+        likeliest = message.pop("top_logprobs", None)
         choice = {
             "index": 0,
+            "logprobs": {"content": [likeliest[0] | {"top_logprobs": likeliest}]} if likeliest else None,
             "message": message | {"content": reply.content},
             "finish_reason": reply.finish or ("tool_calls" if reply.calls else "stop"),
         }

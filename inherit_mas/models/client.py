@@ -16,8 +16,8 @@ from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.models.faults import classify
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
-from inherit_mas.models.responses import RawResponse, charge_of, defect, estimate, message_of, usage_of
-from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Usage
+from inherit_mas.models.responses import RawResponse, charge_of, defect, estimate, message_of, top_logprobs_of, usage_of
+from inherit_mas.models.types import ModelFailure, NotOffered, Reply, Resolved, Transient, Usage
 
 _LOCAL_TIMEOUT = 3600
 _IMPORTING = threading.Lock()
@@ -53,6 +53,8 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
         return arguments | route | {"timeout": _LOCAL_TIMEOUT}
     goes_on = "tools" in arguments and arguments.get("tool_choice") != "none"
     arguments = model.profile.cache_marks(goes_on=goes_on) | arguments
+    if request.asks_for_logprobs:  # litellm can send this to Gemini, but leaves it out of Gemini's list
+        arguments["allowed_openai_params"] = ["top_logprobs", *arguments.get("allowed_openai_params", ())]
     if model.endpoint and model.name not in HANDLERS:
         provider = _provider(model.name)
         if provider is None and "api_base" in arguments:
@@ -80,6 +82,8 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     """One attempt. Raises what `classify` makes of a failure."""
     if handler := HANDLERS.get(model.name):
         return await handler(model, request)
+    if request.asks_for_logprobs and not _offers_logprobs(arguments["model"], arguments.get("custom_llm_provider")):
+        raise NotOffered("logprobs")
     raw = RawResponse()
     try:
         async with asyncio.timeout(arguments["timeout"] + 1):
@@ -90,6 +94,8 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
         return _unread(model, request, raw, classify(error, model, ()))
     choice = response.choices[0] if response.choices else None
     message = message_of(choice.message, raw) if choice else None
+    if message and request.asks_for_logprobs:
+        message["top_logprobs"] = top_logprobs_of(response.choices[0].model_dump())
     counts = response.usage.model_dump() if getattr(response, "usage", None) else {}
     usage = usage_of(counts) or estimate(request, message)
     if choice and choice.finish_reason == "length" and not usage.completion_tokens:
@@ -99,7 +105,7 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     usage = _priced(model, usage, raw, response._hidden_params.get("response_cost") if as_counted else None)
     if raw.ended(providers.BROKEN_OFF):
         raise Transient(f"the provider broke off its reply ({raw.ending})", usage=usage)
-    return Reply(message, usage, _malformed(raw) or defect(model, message, choice and choice.finish_reason))
+    return Reply(message, usage, _malformed(raw) or defect(model, request, message, choice and choice.finish_reason))
 
 
 async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
@@ -150,6 +156,11 @@ def _listed_price(name: str) -> tuple[float, float] | None:
             if None not in rates:
                 return rates[0] * 1e6, rates[1] * 1e6
     return None
+
+
+@functools.cache
+def _offers_logprobs(name: str, provider: str | None) -> bool:
+    return "logprobs" in (litellm().get_supported_openai_params(name, provider) or ["logprobs"])
 
 
 @functools.cache

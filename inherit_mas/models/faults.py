@@ -92,7 +92,7 @@ def classify(failure: Exception, model: Model, features: Collection[Feature]) ->
         return Unreachable(f"cannot reach {model.name} at {where}: check --api-base and that the server is up")
     if error.has_cause(_DROPPED) or error.has_errno(errno.ECONNRESET):
         return Transient(f"the connection dropped before the reply came: {said}", timed_out=True)
-    if mentions(providers.OVERFLOW) or mentions(providers.CAP_TOO_HIGH):
+    if mentions(providers.OVERFLOW) or (mentions(providers.CAP_TOO_HIGH) and "logprobs" not in features):
         return _too_large(error, model, features)
     if mentions(providers.NO_CHOICES):
         return ModelFailure("empty reply: the provider returned no choices")
@@ -102,7 +102,9 @@ def classify(failure: Exception, model: Model, features: Collection[Feature]) ->
         if mentions(providers.FILTERED):
             return ModelFailure(f"refused by the provider: {said}")
         if feature := _refused(error, features):
-            return Unsupported(feature, said)
+            return Unsupported(feature, said, certain=feature == "logprobs")
+        if "logprobs" in features:  # in words that we do not know, or for its cap of one token
+            return Unsupported("logprobs", said)
         if "temperature" in model.options and mentions("temperature"):
             return ProviderError(f"{model.name} refuses this temperature: leave out --temperature ({said})")
         return Rejected(f"{model.name} rejected the request: check {flag}, --api-base and --option ({said})")

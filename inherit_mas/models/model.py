@@ -23,6 +23,8 @@ THINKING_OUTPUT_CAP = 16_384
 """For a model that thinks. Anthropic also refuses a cap that is not above the budget for thinking."""
 LOWEST_OUTPUT_CAP = 512
 """A default cap that is refused is halved, down to this."""
+TOP_LOGPROBS = 5
+"""Some providers, such as Azure and DashScope, list no more tokens than this."""
 LOCAL_OUTPUT_CAP = 1024
 LOCAL_STRING_FACTOR = 3
 """A larger embedded model has so many times a tiny one's room, which only stops it from running on."""
@@ -68,10 +70,8 @@ class Model:
         if weights:
             options.pop("api_base", None)
         if cap_is_default := options.keys().isdisjoint(_CAPS):
-            thinks = profile.thinks or options.keys() & {"reasoning_effort", "thinking"}
-            options["max_tokens"] = (
-                LOCAL_OUTPUT_CAP if weights else THINKING_OUTPUT_CAP if thinks else OUTPUT_CAPS[role]
-            )
+            hosted_cap = THINKING_OUTPUT_CAP if profile.thinks_with(options) else OUTPUT_CAPS[role]
+            options["max_tokens"] = LOCAL_OUTPUT_CAP if weights else hosted_cap
         endpoint = weights.hash if weights else endpoint_of(name, options.get("api_base"))
         price = settings.prices.get(name, (0, 0) if weights else None)
         model = cls(role, name, endpoint, options, settings.seed, price, weights, cap_is_default and not weights)
@@ -128,7 +128,11 @@ class Model:
             attempt, replica = request.sample if self.samples(request, lacks) else (0, 0)
             setup["seed"] = self.seed + 1000 * attempt + replica
             features.add("seed")
-        self._cap(setup, features, lacks)
+        if request.logprobs and self._may_give_logprobs(lacks):
+            setup |= {"max_tokens": 1, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
+            features |= {"max_tokens", "logprobs"}
+        else:
+            self._cap(setup, features, lacks)
         messages = notes_folded(list(request.messages))
         if request.tools:  # never with a response format, which turns tools off on some providers
             functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
@@ -157,7 +161,11 @@ class Model:
     def _in_steps(self, request: Request, lacks: Collection[Feature]) -> bool:
         if request.tools:  # an embedded model's template may ignore them
             return self.weights is not None or "tools" in self.profile.lacks.union(lacks)
-        return self.is_tiny and not request.schema  # a step is what bounds its text
+        return self.is_tiny and not (request.schema or request.logprobs)  # a step is what bounds its text
+
+    def _may_give_logprobs(self, lacks: Collection[Feature]) -> bool:
+        """A reasoning model's first token would be a thought. Only such a model refuses the name `max_tokens`."""
+        return not ("logprobs" in lacks or "max_tokens" in lacks or self.profile.thinks_with(self.options))
 
     def _cap(self, setup: dict[str, Any], features: set[Feature], lacks: Collection[Feature]) -> None:
         """Put the output cap into `setup`."""

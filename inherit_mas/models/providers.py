@@ -90,6 +90,9 @@ class Profile:
             key_variables=_KEY_VARIABLES.get(provider) or f"{provider.upper().replace('-', '_')}_API_KEY",
         )
 
+    def thinks_with(self, options: dict[str, Any]) -> bool:
+        return self.thinks or not options.keys().isdisjoint({"reasoning_effort", "thinking"})
+
     def with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
         """Ollama's context is 4,096 tokens, and past it the oldest message, the task, is dropped in silence.
 
@@ -162,6 +165,7 @@ CAP_TOO_HIGH = (
 
 _TOOL_CHOICE = r"tool.choice(?<!auto-tool-choice)(?!.*auto-tool-choice)"
 REFUSALS: dict[Feature, str] = {
+    "logprobs": r"log.?prob",
     # An Azure deployment's name hides that it is a reasoning model. Reported in litellm 13714.
     "max_tokens": r"max_tokens\W+is not supported|unsupported.parameter\W+max_tokens|use\W+max_completion_tokens",
     "temperature": r"temperature",

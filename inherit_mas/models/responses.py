@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from inherit_mas.core.hashing import canonical
-from inherit_mas.core.text import cut
+from inherit_mas.core.text import cut, well_formed
 from inherit_mas.models import providers
 from inherit_mas.models.model import Model
 from inherit_mas.models.replies import without_thought
@@ -81,6 +81,19 @@ def message_of(received: Any, raw: RawResponse) -> Message:
     return message
 
 
+def top_logprobs_of(choice: dict[str, Any]) -> list[dict[str, Any]]:
+    """The likeliest first tokens of a choice in OpenAI's format; empty if it lists none."""
+    match choice:
+        case {"logprobs": {"content": [{"top_logprobs": list(listed)}, *_]}}:
+            # Rounding can put a log-probability just above zero, and JSON has no infinity.
+            return [
+                {"token": well_formed(option["token"]), "logprob": min(option["logprob"], 0.0)}
+                for option in listed
+                if isinstance(option["logprob"], int | float) and math.isfinite(option["logprob"])
+            ]
+    return []
+
+
 def usage_of(counts: dict[str, Any]) -> Usage | None:
     """From counts in OpenAI's format. None if there are none to believe: litellm reads missing usage as zero."""
     prompt, written, total = (counts.get(f"{kind}_tokens") or 0 for kind in ("prompt", "completion", "total"))
@@ -111,10 +124,12 @@ def estimate(request: Resolved, reply: Message | None = None, completion_tokens:
     return Usage(_tokens(shown), written, estimated=True, cost_usd=None)
 
 
-def defect(model: Model, message: Message | None, finish_reason: str | None) -> str | None:
+def defect(model: Model, request: Resolved, message: Message | None, finish_reason: str | None) -> str | None:
     """Why a reply cannot be used, if it cannot."""
     if message is None:
         return "empty reply: the provider returned no choices"
+    if request.asks_for_logprobs and finish_reason != "content_filter":
+        return None  # it is meant to be cut short, and its one token may be blank
     if finish_reason == "length":
         return f"truncated at {model.output_cap} tokens: raise --option {model.role}.{model.cap_option}"
     if refusal := message.get("refusal"):

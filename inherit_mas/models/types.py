@@ -9,7 +9,8 @@ from inherit_mas.core.schemas import Schema
 Message = dict[str, Any]
 Feature = str
 """A part of a request that it can do without: `tools`, `tool_choice`, `tool_required`, `json_schema`, `json_mode`,
-`temperature`, `seed`, `max_tokens` by that name, one schema (`json_schema:HASH`) or a default cap (`output_cap:N`)."""
+`temperature`, `seed`, `logprobs`, `max_tokens` by that name, one schema (`json_schema:HASH`) or a default cap
+(`output_cap:N`)."""
 
 
 def system(text: str) -> Message:
@@ -38,6 +39,8 @@ class Request:
     """The reply should be a tool call. A model that cannot be made to is left to choose. `must_conclude` wins."""
     model: str | None = None
     """A node's own model, in place of its role's."""
+    logprobs: bool = False
+    """Asks for one token. The reply's `top_logprobs` lists the likeliest, each with `token` and `logprob`."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class Resolved:
     messages: Sequence[Message]
     setup: dict[str, Any]
     features: frozenset[Feature]
+
+    @property
+    def asks_for_logprobs(self) -> bool:
+        """Whether it is for the log-probabilities of one token, and not for text."""
+        return "top_logprobs" in self.setup and self.setup.get("max_tokens") == 1
 
 
 @dataclass(frozen=True)
@@ -80,11 +88,21 @@ class ModelFailure(Exception):
 
 
 class Unsupported(Exception):
-    """The model refused a feature that the request can do without."""
+    """The model refused a feature that the request can do without.
 
-    def __init__(self, feature: Feature, message: str) -> None:
+    `certain` means that no later reply is needed to confirm it.
+    """
+
+    def __init__(self, feature: Feature, message: str, *, certain: bool = False) -> None:
         super().__init__(message)
-        self.feature: Feature = feature
+        self.feature, self.certain = feature, certain
+
+
+class NotOffered(Unsupported):
+    """The provider is known to lack a feature, so the request was not sent and there is nothing to book."""
+
+    def __init__(self, feature: Feature) -> None:
+        super().__init__(feature, f"the provider does not offer {feature}", certain=True)
 
 
 class Transient(Exception):

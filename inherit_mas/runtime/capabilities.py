@@ -5,7 +5,7 @@ from collections import defaultdict
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
 from inherit_mas.models.model import Model
-from inherit_mas.models.types import Feature
+from inherit_mas.models.types import Feature, NotOffered, Reply, Resolved, Unsupported
 from inherit_store import Store
 from inherit_store.records import Records
 from inherit_store.tables import Quirk
@@ -30,21 +30,31 @@ class Capabilities:
             )
         return self._lacks[model.identity]
 
-    def learn(self, model: Model, feature: Feature) -> None:
-        if feature not in self.of(model):
-            log().warning(instead_of(feature), model=model.name, feature=feature)
-            self._lacks[model.identity] |= {feature}
-            row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
-            self._unconfirmed[model.identity].append(row)
+    def learn(self, model: Model, refusal: Unsupported) -> list[Quirk]:
+        """Note a refusal, and return what to store. An error's wording can mislead, so most wait for `confirm`."""
+        if (feature := refusal.feature) in self.of(model):
+            return []
+        if not isinstance(refusal, NotOffered):
+            log().warning(_instead_of(feature), model=model.name, feature=feature)
+        self._lacks[model.identity] |= {feature}
+        row = Quirk(id=_id(model, feature), model=model.name, endpoint=model.endpoint, feature=feature)
+        if refusal.certain:
+            return [row]
+        self._unconfirmed[model.identity].append(row)
+        return []
 
-    def confirm(self, model: Model) -> list[Quirk]:
-        """Note that the model has replied. Returns what to store: only now, since an error's wording can mislead."""
+    def confirm(self, model: Model, request: Resolved, reply: Reply) -> list[Quirk]:
+        """Note that the model has replied, and return the refusals that may now be stored."""
+        # The embedded model has them, and lists none only for a token that is part of a character.
+        expected = request.asks_for_logprobs and not (reply.error or model.weights)
+        if expected and not (reply.message or {}).get("top_logprobs"):
+            self.learn(model, Unsupported("logprobs", "the reply has no log-probabilities"))
         self.reached[model.name] = model.endpoint
         self.proven.add((model.role, model.name))
         return self._unconfirmed.pop(model.identity, [])
 
 
-def instead_of(feature: Feature) -> str:
+def _instead_of(feature: Feature) -> str:
     """What is done about a refused feature, for the user."""
     match feature.partition(":"):
         case "output_cap", _, cap:

@@ -76,6 +76,8 @@ class Gateway:
                 if outcome := await self._replay(earlier) or await self._recall(earlier):
                     return outcome, fewer
                 forms += [fewer | {feature} for feature in sorted(form.features & refused)]
+        if request.logprobs and not resolved.asks_for_logprobs:
+            raise ModelFailure(f"{model.name} gives no log-probabilities")
         return await self._pass(entry, partial(self.sender.call, model, resolved, entry)), refused
 
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:

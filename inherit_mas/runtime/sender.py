@@ -14,7 +14,7 @@ from inherit_mas.models import client
 from inherit_mas.models.faults import Rejected, Unreachable
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import estimate
-from inherit_mas.models.types import ModelFailure, Reply, Resolved, Transient, Unsupported, Usage
+from inherit_mas.models.types import ModelFailure, NotOffered, Reply, Resolved, Transient, Unsupported, Usage
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.ledger import Entry, Ledger, Outcome
 from inherit_mas.runtime.limits import Limits
@@ -81,7 +81,8 @@ class Sender:
                 self._ledger.book_attempt(entry, "abandoned in flight", _worst_case(model, request), clock() - sent_at)
                 raise
             except (Transient, Unsupported, InheritError) as fault:
-                self._ledger.book_attempt(entry, str(fault), _cost_of(fault, model, request), clock() - sent_at)
+                if not isinstance(fault, NotOffered):
+                    self._ledger.book_attempt(entry, str(fault), _cost_of(fault, model, request), clock() - sent_at)
                 self._react(fault, model, sent_at)
                 await self._ledger.journal.commit()
                 raise
@@ -107,13 +108,14 @@ class Sender:
             if model.endpoint not in self._capabilities.reached.values():
                 raise
             raise Transient(str(error)) from error
-        if learned := self._capabilities.confirm(model):
+        if learned := self._capabilities.confirm(model, request, reply):
             self._ledger.journal.add(*learned)
         return reply
 
     def _react(self, fault: Exception, model: Model, sent_at: float) -> None:
         if isinstance(fault, Unsupported):
-            self._capabilities.learn(model, fault.feature)
+            if learned := self._capabilities.learn(model, fault):
+                self._ledger.journal.add(*learned)
         elif isinstance(fault, ProviderError | Stopped):
             self._limits.halt(fault)
         elif isinstance(fault, Transient) and fault.crowded:

@@ -1,6 +1,7 @@
 """A model that answers from a script, inside this process."""
 
 import json
+import math
 import secrets
 import threading
 from collections.abc import Callable, Mapping
@@ -16,7 +17,7 @@ from inherit_mas.models.faults import classify
 from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import defect, estimate
-from inherit_mas.models.types import Message, Reply, Resolved, Usage
+from inherit_mas.models.types import Message, NotOffered, Reply, Resolved, Usage
 from inherit_mas.testing.prompts import ModelRequest, usual
 from inherit_mas.testing.replies import Fail, Say, ScriptedReply
 
@@ -29,6 +30,7 @@ class ScriptedModel:
     `script(request)` returns text, a dict for a JSON reply, a `Say`, a `Fail`, or None for a default reply that fits
     the request. It is called in a thread for each request. An error in it ends the run with a `ProviderError`.
     The default `name` is new for each instance, so that no test inherits another script's replies from a store.
+    With `logprobs=True` it also gets `yes_no` requests, for which the script returns the probability of "yes".
     Entering raises `InputError` if the name is in use.
 
         with ScriptedModel(lambda request: {"answer": "Vienna"} if request.kind == "worker" else None) as model:
@@ -36,8 +38,8 @@ class ScriptedModel:
         assert result.ledger["spent_tokens"] == model.tokens
     """
 
-    def __init__(self, script: Script | None = None, *, name: str | None = None) -> None:
-        self.script = script
+    def __init__(self, script: Script | None = None, *, name: str | None = None, logprobs: bool = False) -> None:
+        self.script, self.logprobs = script, logprobs
         self.name = name or f"scripted/{secrets.token_hex(4)}"
         self.requests: list[ModelRequest] = []
         """Every request that reached it, in order. An inherited call makes none."""
@@ -55,6 +57,8 @@ class ScriptedModel:
         del HANDLERS[self.name]
 
     async def _send(self, model: Model, request: Resolved) -> Reply:
+        if request.asks_for_logprobs and not self.logprobs:
+            raise NotOffered("logprobs")
         options = {name: value for name, value in request.setup.items() if name != "endpoint"}
         body = options | {"model": model.name.split("/", 1)[-1], "messages": request.messages}
         asked = ModelRequest(json.loads(json.dumps(body)))  # a copy, which a script may keep or change
@@ -68,7 +72,7 @@ class ScriptedModel:
         usage = Usage(counts["prompt_tokens"], counts["completion_tokens"])
         usage = usage if reply.usage else estimate(request, message)
         usage = replace(usage, cost_usd=client.price(model, usage))
-        return Reply(message, usage, defect(model, message, reply.finish))
+        return Reply(message, usage, defect(model, request, message, reply.finish))
 
     def _answer(self, asked: ModelRequest) -> Say | Fail:
         self.requests.append(asked)
@@ -79,6 +83,9 @@ class ScriptedModel:
         asked.reply = reply = usual(asked) if scripted is None else scripted
         if isinstance(reply, Say | Fail):
             return reply
+        if asked.kind == "yes_no" and isinstance(reply, int | float):
+            probabilities = {"yes": reply, "no": 1 - reply}
+            return Say("yes" if reply >= 0.5 else "no", finish="length", probabilities=probabilities)
         return Say(reply if isinstance(reply, str) else json.dumps(reply))
 
     def _complete(self, asked: ModelRequest, reply: Say) -> tuple[Message, dict[str, Any]]:
@@ -89,6 +96,9 @@ class ScriptedModel:
             message["tool_calls"] = [
                 {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": f} for f in functions
             ]
+        if asked.kind == "yes_no":
+            likely = reply.probabilities.items()
+            message["top_logprobs"] = [{"token": token, "logprob": math.log(p)} for token, p in likely if p > 0]
         schemas = [asked.body[part] for part in ("tools", "response_format") if part in asked.body]
         spelled = "".join(json.dumps(schema, separators=(",", ":")) for schema in schemas)
         usage = {

@@ -10,7 +10,7 @@ from inherit_mas.core.schemas import Schema
 from inherit_mas.models.types import Message
 from inherit_mas.testing.replies import Say, ScriptedReply, instance
 
-Kind = Literal["synthesis", "worker", "judge", "edit"]
+Kind = Literal["synthesis", "worker", "judge", "edit", "yes_no"]
 
 _KIND_BY_FIELD: dict[str, Kind] = {"team": "synthesis", "agents": "synthesis", "edit": "edit", "verdicts": "judge"}
 
@@ -36,8 +36,9 @@ class ModelRequest:
         if spelled := re.search(r"fits this schema:\n(.*)", self.system):
             self.schema = json.loads(spelled[1])
         fields = (self.schema or {}).get("properties", {})
-        self.kind: Kind = next((kind for name, kind in _KIND_BY_FIELD.items() if name in fields), "worker")
-        """`synthesis`, `worker`, `judge` or `edit`."""
+        other: Kind = "yes_no" if body.get("logprobs") and body.get("max_tokens") == 1 else "worker"
+        self.kind: Kind = next((kind for name, kind in _KIND_BY_FIELD.items() if name in fields), other)
+        """`synthesis`, `worker`, `judge`, `edit` or `yes_no`."""
         self.reply: ScriptedReply | None = None
         self.tokens = 0
 
@@ -89,6 +90,8 @@ def usual(asked: ModelRequest) -> ScriptedReply:
             agent(finder, f"Find the {part} fact ({rng.randrange(1000)}).", tools) for part in ("first", "second")
         ]
         return {"agents": [*finders, agent(roles[-1], "Combine the facts.", reads=[1, 2])]}
+    if asked.kind == "yes_no":
+        return rng.uniform(0.2, 0.95)
     if asked.kind == "judge":
         nodes = _field(asked, "verdicts")["properties"]
         return verdict(asked, rng.randint(20, 95), **{node: "useless" for node in nodes if rng.random() < 0.15})

@@ -20,6 +20,8 @@ class Say:
     """Why the reply ended early: "length" or "content_filter"."""
     usage: Mapping[str, Any] | bool = True
     """A dict sets `prompt_tokens` or `completion_tokens`. False reports no count, so that the engine estimates."""
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    """For a `yes_no` request, the likeliest first tokens, such as `{"Yes": 0.7, "no": 0.2}`."""
 
 
 @dataclass
@@ -33,8 +35,8 @@ class Fail:
     """The provider's own name for the error, such as "insufficient_quota"."""
 
 
-ScriptedReply = str | Mapping[str, Any] | Say | Fail
-"""A dict is sent as JSON."""
+ScriptedReply = str | Mapping[str, Any] | float | Say | Fail
+"""A dict is sent as JSON. A number answers a `yes_no` request with that probability of "yes"."""
 
 _FORMATTED = {
     "date": "2000-01-01",

@@ -5,6 +5,7 @@ same reports, and the plain ones of each format.
 """
 
 import json
+import math
 import re
 import secrets
 import socket
@@ -14,6 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "dummy-key"
 DROP = object()
+LIKELIEST = {"Yes": 0.5, "No": 0.15, " yes": 0.1, "The": 0.1, "NO": 0.05}
+"""The first tokens of any reply, for a request that asks for log-probabilities."""
 PORTS = set()
 """Of the servers that have been started."""
 
@@ -156,7 +159,7 @@ class OpenAI(Provider):
     model, base = "gpt-4o-mini", "/v1"
     fields = frozenset({"role", "content", "tool_calls", "tool_call_id", "name"})
     parameters = frozenset({"model", "messages", "tools", "tool_choice", "response_format", "temperature", "seed"})
-    parameters |= {"max_tokens", "max_completion_tokens", "stream", "usage"}
+    parameters |= {"max_tokens", "max_completion_tokens", "stream", "usage", "logprobs", "top_logprobs"}
 
     def read(self, path, headers, body):
         self.admit(path, headers)
@@ -177,6 +180,7 @@ class OpenAI(Provider):
         require(not schema or _is_strict(schema), "Invalid schema: every field must be required")
         results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
         asked = Asked(body, tools, body.get("tool_choice") != "none", results, schema)
+        require(body.get("logprobs") or "top_logprobs" not in body, "top_logprobs requires logprobs")
         self.check(asked)
         return asked
 
@@ -206,6 +210,10 @@ class OpenAI(Provider):
             "completion_tokens_details": {"reasoning_tokens": turn.thought},
         }
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if call else "stop"}
+        if count := asked.body.get("top_logprobs"):
+            listed = [{"token": token, "logprob": math.log(p), "bytes": None} for token, p in LIKELIEST.items()]
+            choice["logprobs"] = {"content": [listed[0] | {"top_logprobs": listed[:count]}]}
+            choice |= {"message": message | {"content": "Yes"}, "finish_reason": "length"}
         head = {"id": secrets.token_hex(8), "object": "chat.completion", "created": 1, "model": asked.body["model"]}
         return head | {"choices": [choice], "usage": usage}
 
@@ -220,15 +228,19 @@ def _is_strict(schema):
     return all(map(_is_strict, [*fields.values(), *schema.get("anyOf", ()), *filter(None, [schema.get("items")])]))
 
 
-class Azure(OpenAI):
-    """A reasoning model, deployed under a name that does not say so."""
-
-    model, base, thought = "azure/our-deployment", "", 40
+class AzureChat(OpenAI):
+    model, base = "azure/our-deployment", ""
     options = {"api_key": KEY, "api_version": "2024-10-21"}  # noqa: RUF012
 
     def admit(self, path, headers):
         require(path == "/openai/deployments/our-deployment/chat/completions?api-version=2024-10-21", path, 404)
         require(headers["api-key"] == KEY, "Access denied due to invalid subscription key", 401, lesson=True)
+
+
+class Azure(AzureChat):
+    """A reasoning model, deployed under a name that does not say so."""
+
+    thought = 40
 
     def check(self, asked):
         cap = (
@@ -360,7 +372,7 @@ class Gemini(Provider):
     model, base, thought = "gemini/gemini-3-flash-preview", "/v1beta", 35
 
     def read(self, path, headers, body):
-        require(path.startswith("/v1beta/models/gemini-3-flash-preview:generateContent"), f"no route {path}", 404)
+        require(path.startswith(f"/v1beta/models/{self.model.split('/')[1]}:generateContent"), f"no route {path}", 404)
         require(headers["x-goog-api-key"] == KEY or f"key={KEY}" in path, "API key not valid.", lesson=True)
         require(_alternate(body["contents"], "model"), "function response turn must come after a function call turn")
         parts = [part for content in body["contents"] for part in content["parts"]]
@@ -371,6 +383,7 @@ class Gemini(Provider):
         tools = {f["name"]: _either(f, "parameters_json_schema") or f["parameters"] for f in declared}
         config = body["generationConfig"]
         require(not (tools and _either(config, "response_mime_type")), "Function calling with JSON is unsupported")
+        require("top_logprobs" not in json.dumps(body), 'Unknown name "top_logprobs": Cannot find field.')
         mode = body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode")
         results = [result for part in parts if (result := _either(part, "function_response"))]
         schema = _either(config, "response_json_schema") or _either(config, "response_schema")
@@ -383,6 +396,11 @@ class Gemini(Provider):
         usage = {"promptTokenCount": turn.prompt, "candidatesTokenCount": turn.written}
         usage |= {"thoughtsTokenCount": turn.thought, "totalTokenCount": turn.prompt + turn.written + turn.thought}
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP", "index": 0}
+        if (config := asked.body["generationConfig"]).get("responseLogprobs"):
+            listed = [{"token": token, "logProbability": math.log(p)} for token, p in LIKELIEST.items()]
+            top = [{"candidates": listed[: config.get("logprobs", 0)]}]
+            candidate["logprobsResult"] = {"chosenCandidates": listed[:1], "topCandidates": top}
+            candidate |= {"content": {"role": "model", "parts": [{"text": "Yes"}]}, "finishReason": "MAX_TOKENS"}
         return {"candidates": [candidate], "usageMetadata": usage}
 
     def error(self, refusal):

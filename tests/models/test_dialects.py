@@ -19,6 +19,7 @@ from inherit_mas.models import client
 from inherit_store import Store
 from tests.models import dialects as d
 from tests.models.dialects import DROP, require
+from tests.runtime.test_yes_no import ask_in_turn
 from tests.support import PAIR, Quiz
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning:pydantic")]
@@ -112,6 +113,75 @@ def test_a_wrong_key_names_the_providers_variables(dialect):
         run = solve(provider, options={"aws_access_key_id" if dialect is d.Bedrock else "api_key": "wrong-one"})
     assert isinstance(run.problem, ProviderError)
     assert named in str(run.problem)
+
+
+WITH_LOGPROBS = {
+    d.OpenAI: "gpt-4o-mini",
+    d.Compatible: "a-name-of-no-provider",
+    d.AzureChat: "azure/our-deployment",
+    d.Gemini: "gemini/gemini-2.0-flash",
+    d.Groq: "groq/llama-3.3-70b-versatile",
+    d.DeepSeek: "deepseek/deepseek-chat",
+    d.OpenRouter: "openrouter/meta-llama/llama-3.1-8b-instruct",
+}
+
+
+def yes_or_no(provider):
+    provider.model = WITH_LOGPROBS.get(type(provider), provider.model)
+    return ask_in_turn("One?", "Two?", model=provider.model, api_base=provider.url, options=provider.options)
+
+
+def without_logprobs(asked, reply):
+    for choice in reply.get("choices") or reply["candidates"]:
+        choice.pop("logprobs", None)
+        choice.pop("logprobsResult", None)
+
+
+@pytest.mark.parametrize("dialect", WITH_LOGPROBS)
+@pytest.mark.parametrize(("case", "answer", "paid"), [("given", 0.75, 2), ("left out", None, 1), ("refused", None, 0)])
+def test_logprobs_are_read_or_their_lack_is_learnt_once_and_a_rerun_sends_nothing(dialect, case, answer, paid):
+    with dialect() as provider:
+        if case == "left out":
+            provider.after = without_logprobs
+        if case == "refused":
+            provider.before = refuse("Logprobs is not enabled for this model")
+        first, again = yes_or_no(provider), yes_or_no(provider)
+    assert first.answers == again.answers == pytest.approx([answer] * 2)
+    assert (len(provider.requests), len(provider.refusals)) == (paid, case == "refused")
+    assert first.spent == booked(first) == again.inherited == provider.tokens
+    assert [bool(call["error"]) for call in first.calls] == ([False] * paid or [True])
+    assert again.spent == 0
+
+
+@pytest.mark.parametrize(
+    "logprobs",
+    [
+        {"tokens": ["Yes"], "token_logprobs": [-0.1]},
+        {"content": [{"token": "Yes", "logprob": -0.1}]},
+        {"content": [{"token": "Yes", "logprob": None, "top_logprobs": [{"token": "Yes", "logprob": None}]}]},
+    ],
+)
+def test_logprobs_in_another_form_count_as_none_and_are_paid_for_once(logprobs):
+    with d.Compatible() as provider:
+        provider.after = lambda _, reply: reply["choices"][0].update(logprobs=logprobs)
+        first, again = yes_or_no(provider), yes_or_no(provider)
+    assert first.answers == again.answers == [None, None]
+    assert (len(provider.requests), first.spent) == (1, provider.tokens)
+
+
+@pytest.mark.parametrize("dialect", [d.Anthropic, d.Bedrock, d.Mistral, d.Ollama, d.OllamaGenerate])
+def test_a_provider_without_logprobs_is_sent_nothing_even_if_litellm_would_drop_them(dialect, monkeypatch):
+    monkeypatch.setattr(client.litellm(), "drop_params", True)
+    with dialect() as provider:
+        provider.model = provider.model.replace("small", "tiny")  # a Mistral that does not reason
+        asked = yes_or_no(provider)
+    assert (asked.answers, asked.calls, provider.requests, provider.refusals) == ([None, None], [], [], [])
+
+
+def test_a_reasoning_model_whose_name_hides_it_is_not_paid_for_logprobs():
+    with d.Azure() as provider:
+        assert yes_or_no(provider).answers == [None, None]
+    assert (provider.tokens, len(provider.refusals)) == (0, 1)
 
 
 def test_anthropic_gets_its_thinking_back_and_its_cache_is_used_with_no_change_to_the_key():
