@@ -16,7 +16,7 @@ from hypothesis import settings
 
 from inherit_mas.cli import main
 from inherit_mas.models import client
-from inherit_mas.models.in_process import HANDLERS
+from inherit_mas.models.client import HANDLERS
 from inherit_mas.runtime import sender
 from inherit_store import Store, queries, schema
 from tests import quick_stores

@@ -113,8 +113,9 @@ class _Doctor:
 
     def price(self, *, is_charged: bool) -> _Finding:
         model = self._models["worker"]
-        prompt, completion = (client.price(model, usage) for usage in (Usage(10**6, 0), Usage(0, 10**6)))
-        if prompt is not None:
+        prompt, completion = (client.price(model, usage) for usage in (Usage(1000, 0), Usage(0, 1000)))
+        if prompt is not None and completion is not None:
+            prompt, completion = 1000 * prompt, 1000 * completion  # a prompt of a million may be in a dearer tier
             return "ok", f"${prompt:g} for a million prompt tokens and ${completion:g} for a million completion tokens"
         known = "the provider says what each call cost, but" if is_charged else "costs will be unknown, and"
         return "warning", f"none is listed, so {known} --budget-usd needs one: give --price {model.name}=IN,OUT"

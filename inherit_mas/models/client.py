@@ -4,20 +4,26 @@ import asyncio
 import functools
 import json
 import os
+import re
 import threading
 import warnings
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
+from uuid import uuid4
 
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.text import well_formed
-from inherit_mas.models import local, providers
+from inherit_mas.models import catalog, local, providers
 from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.models.faults import classify
-from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import RawResponse, charge_of, defect, estimate, message_of, top_logprobs_of, usage_of
 from inherit_mas.models.types import ModelFailure, NotOffered, Reply, Resolved, Transient, Usage
+
+HANDLERS: dict[str, Callable[[Model, Resolved], Awaitable[Reply]]] = {}
+"""By name, the models that answer inside this process, as `send` does. `inherit_mas.testing` registers them."""
 
 _LOCAL_TIMEOUT = 3600
 _IMPORTING = threading.Lock()
@@ -105,13 +111,17 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     usage = _priced(model, usage, raw, response._hidden_params.get("response_cost") if as_counted else None)
     if raw.ended(providers.BROKEN_OFF):
         raise Transient(f"the provider broke off its reply ({raw.ending})", usage=usage)
-    return Reply(message, usage, _malformed(raw) or defect(model, request, message, choice and choice.finish_reason))
+    return Reply(message, usage, raw.problem or defect(model, request, message, choice and choice.finish_reason))
 
 
 async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
+    # A copy, because litellm edits messages and schemas in place.
+    arguments = _copy(arguments) | _ONCE | {"logger_fn": raw.keep}
     try:
-        # A copy, because litellm edits messages and schemas in place.
-        response = await litellm().acompletion(**_copy(arguments) | _ONCE | {"logger_fn": raw.keep})
+        if _may_use_responses_api(arguments["model"]):
+            response = await _respond(arguments, raw)
+        else:
+            response = await litellm().acompletion(**arguments)
     except Exception:
         if not raw.with_plain_content():
             raise
@@ -119,21 +129,33 @@ async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
     return litellm().ModelResponse(**body) if (body := raw.with_plain_content()) else response
 
 
+async def _respond(arguments: dict[str, Any], raw: RawResponse) -> Any:
+    """A call that litellm may pass on to OpenAI's Responses API."""
+    for tool in arguments.get("tools", ()):
+        # The default there is strict, which makes every argument required. Reported in litellm 36979.
+        tool["function"]["strict"] = False
+    # litellm forgets `logger_fn` on the way, so the body is read from its record of the call.
+    utils, arguments["litellm_call_id"] = litellm().utils, str(uuid4())
+    record, arguments = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **arguments)
+    try:
+        return await litellm().acompletion(**arguments, litellm_logging_obj=record)
+    finally:
+        raw.keep(record.model_call_details)
+
+
 def _unread(model: Model, request: Resolved, raw: RawResponse, fault: Exception) -> Reply:
     """The model answered, and so was paid, but litellm raised on its answer."""
     usage = _priced(model, usage_of(raw.counts) or estimate(request, raw.message), raw)
-    if problem := _malformed(raw) or (isinstance(fault, ModelFailure) and str(fault)):
+    if problem := raw.problem or (isinstance(fault, ModelFailure) and str(fault)):
         return Reply(None, usage, problem)
     raise Transient(str(fault), usage=usage) from fault
 
 
-def _malformed(raw: RawResponse) -> str | None:
-    return f"malformed reply: the provider could not read it ({raw.ending})" if raw.ended(providers.MALFORMED) else None
-
-
 def price(model: Model, usage: Usage) -> float | None:
     """Dollars by the user's price or litellm's list; None if the model is in neither."""
-    rates = model.price or (None if model.name in HANDLERS else _listed_price(model.name))
+    rates = model.price
+    if not rates and model.name not in HANDLERS:
+        rates = catalog.rates_of(_listed(model.name), usage.prompt_tokens)
     return rates and (usage.prompt_tokens * rates[0] + usage.completion_tokens * rates[1]) / 1e6
 
 
@@ -146,16 +168,13 @@ def _priced(model: Model, usage: Usage, raw: RawResponse, by_litellm: float | No
     return replace(usage, cost_usd=cost)
 
 
-@functools.cache
-def _listed_price(name: str) -> tuple[float, float] | None:
-    provider, listed = _provider(name), litellm().model_cost
-    # Not `get_model_info`: it gives zero for some unknown models, and asks the server about others.
-    for entry in (listed.get(name), listed.get(name.removeprefix(f"{provider}/"))):
-        if entry and str(entry.get("litellm_provider")).startswith(str(provider)):
-            rates = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
-            if None not in rates:
-                return rates[0] * 1e6, rates[1] * 1e6
-    return None
+def _listed(name: str) -> dict[str, Any]:
+    return catalog.entry_of(name, _provider(name), litellm().model_cost)
+
+
+def _may_use_responses_api(name: str) -> bool:
+    by_name = re.search(providers.USES_RESPONSES, name) or _listed(name).get("mode") == "responses"
+    return bool(by_name or litellm().route_all_chat_openai_to_responses)
 
 
 @functools.cache

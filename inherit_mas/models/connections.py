@@ -53,6 +53,7 @@ class Connections:
                 await self.run(self._close())
 
     async def _close(self) -> None:
+        from litellm import aclient_session as session
         from litellm import in_memory_llm_clients_cache as cache
         from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
@@ -61,6 +62,8 @@ class Connections:
         # Only this loop's clients: the program may have its own. All leave the cache before anything is awaited.
         ours = cache.update_cache_key_with_event_loop("")
         clients = [cache.cache_dict.pop(key) for key in list(cache.cache_dict) if key.endswith(ours)]
+        # A client that wraps the program's own session would close that too.
+        clients = [c for c in clients if not (session and getattr(c, "_client", None) is session)]
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSING_SECONDS):
                 await asyncio.gather(*map(_close, clients), return_exceptions=True)

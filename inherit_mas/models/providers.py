@@ -1,13 +1,14 @@
 """All that differs between providers: how each is asked, and how each words its errors.
 
-A rule names where it is reported. None has been checked against the provider itself. Models are told by their names,
-because a run that inherits every call must work out its keys without importing litellm.
+A rule names where it is reported. None has been checked against the provider itself. Nothing here imports litellm,
+because a run that inherits every call must work out its keys without it.
 """
 
 import re
 from dataclasses import dataclass
 from typing import Any, Self
 
+from inherit_mas.models import catalog
 from inherit_mas.models.types import Feature, Message
 
 # How a model is asked
@@ -41,11 +42,15 @@ _THINKS = (
     r"|deepseek-(reasoner|r1|v[4-9]|flash)|qwq|qwen-?3(?!.*(instruct|coder))|magistral|grok-(3-mini|[4-9]|code)"
     r"|glm-(4\.[5-9]|[5-9])|minimax-m|thinking|(?<!non-)reasoning"
 )
+# litellm lists these as reasoning models too, but they think only when asked to, unless their entry says otherwise.
+_THINKS_IF_ASKED = r"claude-|gpt-.*chat"
 # Gemini 3 may loop at a temperature below its own default. Reported in Google's guide to it.
 _LOOPS_WHEN_COLD = r"gemini-([3-9]|[\w-]+-latest)"
 # Anthropic caches only a prefix that is marked. Reported in litellm's `cache_control_injection_points`.
 # The clouds refuse the mark for some models before Claude 4.
 _NEEDS_CACHE_MARKS = r"^(anthropic/)?claude-|^(bedrock|vertex_ai|openrouter|azure_ai)/.*claude-(?!3|v?2|instant)"
+# litellm sends these to OpenAI's Responses API, at least when they have tools, as it does those that it lists for it.
+USES_RESPONSES = r"(^|/)responses/|gpt-[5-9]"
 OLLAMA_CONTEXT = 16_384
 
 # These must come back with the tool results. litellm makes the first two out of Anthropic's and OpenAI's own formats.
@@ -63,6 +68,15 @@ def provider_of(model: str) -> str | None:
 
 def variable_prefixes(provider: str) -> tuple[str, ...]:
     return _VARIABLE_PREFIXES.get(provider) or (re.split("[-_]", provider)[0].upper(),)
+
+
+def _thinks(model: str) -> bool:
+    if re.search(_THINKS, model.lower()):
+        return True
+    entry = catalog.entry_of(model, provider_of(model), catalog.reasoning_models())
+    if re.search(_THINKS_IF_ASKED, model.lower()):
+        return bool(entry.get("thinking_on_by_default") or entry.get("thinking_always_on"))
+    return bool(entry)
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,7 @@ class Profile:
         if provider == "ollama":  # litellm only feigns tool calls there; `ollama_chat/` has real ones
             lacks.add("tools")
         return cls(
-            thinks=bool(re.search(_THINKS, name)),
+            thinks=_thinks(model),
             lacks=frozenset(lacks),
             marks_cache=bool(re.search(_NEEDS_CACHE_MARKS, name)),
             is_ollama=provider in ("ollama", "ollama_chat"),
@@ -119,12 +133,14 @@ def notes_folded(messages: list[Message]) -> list[Message]:
     return folded
 
 
-# How a reply ends. litellm turns each of these into `stop`.
+# How a reply ends. litellm turns each of these into `stop` or `length`.
 
 # The provider broke off, so the reply is half of one. Reported in OpenRouter's errors page; the rest are in litellm.
 BROKEN_OFF = r"error|abort(ed)?|cancell?ed|timeout|network_error|insufficient_system_resource"
 # The model wrote what the provider could not read. Reported for Gemini in pydantic-ai 3300.
 MALFORMED = r"malformed_\w+|unexpected_tool_call|too_many_tool_calls"
+# The context filled up before the output cap was reached. Reported in Anthropic's and Mistral's references.
+CONTEXT_FULL = r"model_context_window_exceeded|model_length"
 
 # How errors are worded. Case is ignored.
 

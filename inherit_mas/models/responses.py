@@ -24,17 +24,45 @@ class RawResponse:
         self.body: dict[str, Any] = {}
 
     def keep(self, details: dict[str, Any]) -> None:
-        """For litellm's `logger_fn`, which is called before and after the request."""
-        if details.get("log_event_type") == "post_api_call" and not self.body:
+        """Take the body from litellm's details of the call, which have none until it has come."""
+        if not self.body:
             with suppress(ValueError, TypeError):
                 self.body = dict(json.loads(details.get("original_response") or ""))
 
     @property
     def message(self) -> dict[str, Any]:
+        """In the format of OpenAI's chat completions; empty if the body is in neither of OpenAI's formats."""
         match self.body:
             case {"choices": [{"message": dict(message)}, *_]}:
                 return message
+            case {"object": "response", "output": list(items)}:
+                # Commentary announces the work, and litellm takes it for the answer. Reported in openai-python 3859.
+                final = (item for item in items if item.get("type") == "message" and item.get("phase") != "commentary")
+                parts = [part for item in final for part in item.get("content") or ()]
+                refusal = "".join(part.get("refusal") or "" for part in parts)
+                return {"content": "".join(map(_text_of, parts)), "refusal": refusal}
         return {}
+
+    @property
+    def is_from_responses_api(self) -> bool:
+        return self.body.get("object") == "response"
+
+    @property
+    def problem(self) -> str | None:
+        """Why the reply cannot be used, where litellm hides that."""
+        match self.body:
+            case {"object": "response", "status": "failed", "error": {"code": code, "message": said}}:
+                return f"failed at the provider: {cut(f'{code}: {said}', 400)}"
+            case {"object": "response", "status": "failed"}:
+                return "failed at the provider, which gave no reason"
+            case {"object": "response", "status": "completed", "output": list(items)}:
+                if all(item.get("type") == "reasoning" for item in items):
+                    return "empty reply: the model wrote nothing but its reasoning"
+        if self.ended(providers.MALFORMED):
+            return f"malformed reply: the provider could not read it ({self.ending})"
+        if self.ended(providers.CONTEXT_FULL):
+            return "context overflow: the prompt and the reply together filled the model's context window"
+        return None
 
     @property
     def ending(self) -> str:
@@ -43,6 +71,7 @@ class RawResponse:
                 {"choices": [{"finish_reason": str(reason)}, *_]}
                 | {"candidates": [{"finishReason": str(reason)}, *_]}
                 | {"stopReason": str(reason)}
+                | {"stop_reason": str(reason)}
                 | {"finish_reason": str(reason)}
             ):
                 return reason
@@ -57,6 +86,15 @@ class RawResponse:
         match self.body:
             case {"usageMetadata": dict(counts)}:
                 return {"prompt_tokens": counts.get("promptTokenCount"), "total_tokens": counts.get("totalTokenCount")}
+            case {"usage": {"input_tokens": int(prompt), "output_tokens": written} as counts}:
+                # Anthropic counts cached tokens apart. OpenAI's Responses API only has other names for the details.
+                read, kept = (counts.get(f"cache_{use}_input_tokens") or 0 for use in ("read", "creation"))
+                return dict(counts) | {
+                    "prompt_tokens": prompt + read + kept,
+                    "completion_tokens": written,
+                    "prompt_tokens_details": counts.get("input_tokens_details") or {"cached_tokens": read},
+                    "completion_tokens_details": counts.get("output_tokens_details"),
+                }
             case {"usage": dict(counts)}:
                 return counts
         return {}
@@ -78,6 +116,8 @@ def message_of(received: Any, raw: RawResponse) -> Message:
         message |= {name: value for name in providers.RAW_REASONING if (value := raw.message.get(name)) is not None}
     elif refusal := raw.message.get("refusal"):
         message["refusal"] = str(refusal)
+    elif raw.is_from_responses_api and raw.message:
+        message["content"] = raw.message["content"] or None
     return message
 
 

@@ -14,7 +14,6 @@ from inherit_mas.core.errors import InputError, ProviderError
 from inherit_mas.core.tool import call
 from inherit_mas.models import client
 from inherit_mas.models.faults import classify
-from inherit_mas.models.in_process import HANDLERS
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import defect, estimate
 from inherit_mas.models.types import Message, NotOffered, Reply, Resolved, Usage
@@ -48,13 +47,13 @@ class ScriptedModel:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        if self.name in HANDLERS:
+        if self.name in client.HANDLERS:
             raise InputError(f"a scripted model named {self.name} is already in use")
-        HANDLERS[self.name] = self._send
+        client.HANDLERS[self.name] = self._send
         return self
 
     def __exit__(self, *_: object) -> None:
-        del HANDLERS[self.name]
+        del client.HANDLERS[self.name]
 
     async def _send(self, model: Model, request: Resolved) -> Reply:
         if request.asks_for_logprobs and not self.logprobs:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,3 +54,28 @@ def test_the_base_install_runs_the_example_and_a_users_method_outside_the_checko
     empty_cache = os.environ | {"INHERIT_MAS_CACHE": str(tmp_path / "cache")}
     refused = subprocess.run([program, "run", "example"], cwd=tmp_path, env=empty_cache, capture_output=True, text=True)
     assert (refused.returncode, "`local` extra" in refused.stderr) == (2, True)
+
+
+def test_the_lowest_versions_that_are_allowed_do_the_main_jobs_with_no_extra(server, tmp_path):
+    sh(*UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    # Editable, because uv takes the dependencies of a wheel for indirect ones, and would pick their newest.
+    sh(*UV, "pip", "install", "--python", "env", "--resolution", "lowest-direct", "-e", ROOT, cwd=tmp_path)
+    bound = re.search(r'"structlog>=([\d.]+)', (ROOT / "pyproject.toml").read_text())[1]
+    assert f"structlog=={bound}" in sh(*UV, "pip", "freeze", "--python", "env", cwd=tmp_path)
+
+    def program(*arguments):
+        return sh(tmp_path / "env/bin/inherit-mas", *arguments, cwd=tmp_path)
+
+    flags = ["--model", MODEL, "--api-base", server.url, "--json"]
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/rivers.md").write_text("# Rivers\n\nThe Danube flows through Vienna.\n")
+    (tmp_path / "rows.csv").write_text("question,answer\n" + "".join(f"Is {n} odd?,{n % 2}\n" for n in range(30)))
+    solved = json.loads(program("solve", "Which river flows through Vienna?", "--docs", "notes", *flags))
+    assert solved["tokens"]["spent"] == server.tokens
+    assert any("The Danube flows" in asked.text for asked in server.requests)
+    assert json.loads(program("run", "example", "--limit", 1, *flags))["status"] == "completed"
+    assert any(asked.results for asked in server.requests)
+    program("optimize", "tasks", "--data", "rows.csv", "--rounds", 1, "--out", "team.json", *flags)
+    assert json.loads((tmp_path / "team.json").read_text())["workflow"]
+    program("report", "--out", "report.html")
+    assert "--budget-tokens" in program("run", "--help")

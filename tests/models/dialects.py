@@ -279,6 +279,9 @@ class Groq(OpenAI):
     def extras(self):
         return {"reasoning": "I should look it up."}
 
+    def write(self, asked, turn):
+        return super().write(asked, turn) | {"service_tier": "on_demand"}
+
 
 class DeepSeek(OpenAI):
     model, base, thought = "deepseek/deepseek-reasoner", "", 60
@@ -318,6 +321,42 @@ class OpenRouter(OpenAI):
 
     def error(self, refusal):
         return {"error": {"message": str(refusal), "code": refusal.status} | refusal.fields}
+
+
+class Responses(Provider):
+    """OpenAI's Responses API, with a model that announces its work before it answers."""
+
+    model, base, thought = "gpt-5-pro", "/v1", 45
+
+    def read(self, path, headers, body):
+        require(path == "/v1/responses", f"no route {path}", 404)
+        require(headers["Authorization"] == f"Bearer {KEY}", "Incorrect API key provided", 401, lesson=True)
+        tools = body.get("tools", ())
+        require(all(tool.get("strict") is False for tool in tools), "optional arguments would become required")
+        results = [item["output"] for item in body["input"] if item.get("type") == "function_call_output"]
+        schema = body.get("text", {}).get("format", {}).get("schema")
+        parameters = {tool["name"]: tool["parameters"] for tool in tools}
+        return Asked(body, parameters, body.get("tool_choice") != "none", results, schema)
+
+    def message(self, phase, **part):
+        head = {"type": "message", "id": f"msg_{self.sign()}", "role": "assistant", "status": "completed"}
+        return head | {"phase": phase, "content": [{"type": "output_text", "annotations": []} | part]}
+
+    def write(self, asked, turn):
+        output = [{"type": "reasoning", "id": f"rs_{self.sign()}", "summary": []}]
+        output += [self.message("commentary", text="I will check the evidence.")]
+        if turn.call:
+            call = {"name": turn.call[0], "arguments": json.dumps(turn.call[1]), "call_id": f"call_{self.sign()}"}
+            output += [{"type": "function_call", "id": f"fc_{self.sign()}", "status": "completed"} | call]
+        else:
+            output += [self.message("final_answer", text=turn.text)]
+        usage = {"input_tokens": turn.prompt, "output_tokens": turn.written + turn.thought}
+        usage |= {"total_tokens": sum(usage.values()), "input_tokens_details": {"cached_tokens": 0}}
+        usage |= {"output_tokens_details": {"reasoning_tokens": turn.thought}}
+        head = {"id": f"resp_{self.sign()}", "object": "response", "created_at": 1, "model": asked.body["model"]}
+        return head | {"status": "completed", "error": None, "output": output, "usage": usage}
+
+    error = OpenAI.error
 
 
 def _alternate(messages, other="assistant"):

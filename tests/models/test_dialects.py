@@ -6,7 +6,9 @@ import json
 import os
 import socket
 from dataclasses import replace
+from pathlib import Path
 
+import httpx
 import pytest
 from pydantic import create_model
 
@@ -15,7 +17,9 @@ from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.core.errors import ProviderError, Stopped
 from inherit_mas.core.settings import Settings
-from inherit_mas.models import client
+from inherit_mas.models import client, local
+from inherit_mas.models.model import Model
+from inherit_mas.models.types import Usage
 from inherit_store import Store
 from tests.models import dialects as d
 from tests.models.dialects import DROP, require
@@ -93,7 +97,7 @@ def refuse(message, status=400, **fields):
 HOSTED = [d.OpenAI, d.Azure, d.Anthropic, d.Gemini, d.Bedrock, d.Mistral, d.Groq, d.DeepSeek, d.OpenRouter]
 
 
-@pytest.mark.parametrize("dialect", [*HOSTED, d.Ollama, d.OllamaGenerate])
+@pytest.mark.parametrize("dialect", [*HOSTED, d.Responses, d.Ollama, d.OllamaGenerate])
 def test_a_task_with_tools_and_a_structured_output_is_solved_booked_and_inherited(dialect):
     with dialect() as provider:
         run = solve(provider)
@@ -176,6 +180,16 @@ def test_a_provider_without_logprobs_is_sent_nothing_even_if_litellm_would_drop_
         provider.model = provider.model.replace("small", "tiny")  # a Mistral that does not reason
         asked = yes_or_no(provider)
     assert (asked.answers, asked.calls, provider.requests, provider.refusals) == ([None, None], [], [], [])
+
+
+def test_the_embedded_model_is_asked_for_one_plain_token_and_one_reply_without_logprobs_proves_nothing(monkeypatch):
+    Path("tiny.gguf").write_bytes(b"GGUF")
+    with d.Compatible() as provider:
+        monkeypatch.setattr(local, "weights", lambda name: local.Weights(Path("tiny.gguf"), "hash"))
+        monkeypatch.setattr(local, "serve", lambda weights: local.Server(provider.url, d.KEY))
+        provider.after = once(without_logprobs)
+        assert ask_in_turn("One?", "Two?", model="local").answers == pytest.approx([None, 0.75])
+    assert [(asked.body["max_tokens"], "grammar" in asked.body) for asked in provider.requests] == [(1, False)] * 2
 
 
 def test_a_reasoning_model_whose_name_hides_it_is_not_paid_for_logprobs():
@@ -352,6 +366,87 @@ def test_openais_refusal_is_quoted():
     with d.OpenAI() as provider:
         provider.after = once(lambda _, reply: reply | {"choices": [{"message": message, "finish_reason": "stop"}]})
         assert solve(provider).errors == ["refused by the model: I cannot help with that."]
+
+
+@pytest.mark.parametrize("name", ["gpt-5-pro", "openai/responses/gpt-4o-mini", "o3-pro"])
+def test_the_responses_api_gets_lenient_tools_and_its_commentary_is_no_part_of_an_answer(name):
+    with d.Responses() as provider:
+        run = solve(provider, model=name)
+    assert FACT in run.output
+    assert [tool["strict"] for tool in provider.requests[0].body["tools"]] == [False]
+    [writer] = [asked for asked in provider.requests if asked.schema and "answer" in asked.schema["properties"]]
+    assert "I will check" not in json.dumps(writer.body)
+
+
+CUT_SHORT = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+REFUSAL = {"type": "refusal", "refusal": "I cannot help with that."}
+FAILED = {"status": "failed", "error": {"code": "server_error", "message": "No response."}, "output": []}
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        (lambda output: {"output": output[:1]}, "empty reply: the model wrote nothing but its reasoning"),
+        (lambda output: {"output": output[:2]}, "empty reply: no text and no tool call"),
+        (lambda output: FAILED, "failed at the provider: server_error: No response."),
+        (lambda output: {"output": [output[1] | {"phase": None, "content": [REFUSAL]}]}, "refused by the model: I"),
+        (lambda output: CUT_SHORT | {"output": output[:1]}, "truncated at 16384 tokens"),
+    ],
+)
+def test_a_response_without_an_answer_is_booked_as_billed_named_and_not_retried(change, error):
+    with d.Responses() as provider:
+        provider.after = once(lambda _, reply: reply | change(reply["output"]))
+        run = solve(provider)
+    [failed] = [call for call in run.calls if call["error"] and call["prompt_tokens"]]
+    assert failed["error"].startswith(error)
+    assert (failed["reasoning_tokens"], failed["estimated"], failed["cost_usd"] > 0) == (45, False, True)
+    assert booked(run) == provider.tokens
+    assert not any(asked.results for asked in provider.requests)
+
+
+@pytest.mark.parametrize(("dialect", "field"), [(d.Anthropic, "stop_reason"), (d.Bedrock, "stopReason")])
+def test_a_reply_that_fills_the_context_window_is_an_overflow(dialect, field):
+    with dialect() as provider:
+        provider.after = once(lambda _, reply: reply | {field: "model_context_window_exceeded"})
+        run = solve(provider)
+    assert [error.partition(":")[0] for error in run.errors] == ["context overflow"]
+    assert booked(run) == provider.tokens
+
+
+@pytest.mark.parametrize("dialect", [d.OpenAI, d.AzureChat])
+def test_a_session_that_the_program_gave_litellm_is_used_and_left_open(dialect, monkeypatch):
+    sent = []
+
+    async def note(request):
+        sent.append(request)
+
+    session = httpx.AsyncClient(event_hooks={"request": [note]})
+    monkeypatch.setattr(client.litellm(), "aclient_session", session)
+    with dialect() as provider:
+        assert [solve(provider, Census(question)).problem for question in ("One?", "Two?")] == [None, None]
+    assert (session.is_closed, len(sent)) == (False, len(provider.requests))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bedrock/converse/us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "bedrock/invoke/us.amazon.nova-lite-v1:0",
+        "ft:gpt-4o-mini-2024-07-18:acme::a1b2",
+        "openai/ft:gpt-4.1-mini-2025-04-14:acme:support:a1b2",
+        "dashscope/qwen-flash",
+        "dashscope/qwen3-max",
+    ],
+)
+@pytest.mark.parametrize("prompt", [1000, 150_000])
+def test_a_routed_fine_tuned_or_tiered_model_has_litellms_price(name, prompt):
+    ours = client.price(Model.for_role("worker", Settings(model=name)), Usage(prompt, 100))
+    assert 0 < ours == pytest.approx(sum(client.litellm().cost_per_token(name, prompt, 100)))
+
+
+@pytest.mark.parametrize("name", ["hosted_vllm/gpt-4o", "openai/acme/gpt-4o", "openai/claude-haiku-4-5", "nobody/x"])
+def test_a_model_that_only_resembles_a_listed_one_has_no_price(name):
+    assert client.price(Model.for_role("worker", Settings(model=name)), Usage(1000, 100)) is None
 
 
 def test_an_address_that_a_script_sets_on_litellm_is_in_the_key(monkeypatch):

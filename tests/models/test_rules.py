@@ -64,6 +64,8 @@ def test_a_model_that_cannot_be_made_to_call_can_still_be_made_to_conclude():
             "o3-mini azure/o4-mini gpt-5-mini gemini/gemini-2.5-flash deepseek/deepseek-reasoner groq/qwen/qwen3-32b",
             16_384,
         ),
+        # Only litellm's list knows these.
+        ("moonshot/kimi-k2.5 bedrock/converse/us.deepseek.r1-v1:0 ft:o4-mini-2025-04-16:acme::a1b2", 16_384),
         ("gpt-4o gpt-5-chat-latest claude-3-5-haiku claude-haiku-4-5 deepseek/deepseek-chat openai/qwen3-coder", 4096),
     ],
 )
