@@ -24,6 +24,11 @@ from inherit_store import Store, StoreError, tables
 from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
+_FAILED_CALLS = """
+SELECT c.id, task_id FROM _private.call c JOIN _private.task t USING (run_id, task_id)
+WHERE run_id = ? AND t.status = 'failed' AND c.error IS NOT NULL
+"""
+
 
 @dataclass(frozen=True)
 class Winner:
@@ -61,19 +66,28 @@ class EvolutionRun(Run):
         todo = [pair for pair in self._todo if pair[1].id not in done]
         self.finished, self._todo = len(done), iter(todo)
         if before.get("prompt_version") != PROMPT_VERSION:
-            self._set_aside([task.id for _, task in todo])
+            self.restarted = self._set_aside([task.id for _, task in todo])
+        else:
+            self._retry_failed_tasks()
         await self._journal.commit(run)
         return run
 
-    def _set_aside(self, task_ids: list[str]) -> None:
-        """Keep these tasks' candidates as drafts, before round 0. Other prompts made them, so the tasks start again."""
+    def _retry_failed_tasks(self) -> None:
+        """A replay of their failed calls would only fail again, so those are made anew. The others are replayed."""
+        failed = self.store.sql(_FAILED_CALLS, [self.run_id], max_rows=EVERY_ROW).pairs()
+        self.ledger.to_retry = set(failed)
+        # The new path may be shorter. Each round that it does reach replaces its draft.
+        self._set_aside(sorted(set(failed.values())))
+
+    def _set_aside(self, task_ids: list[str]) -> int:
+        """Keep the candidates of tasks that start again as drafts, before round 0. Returns how many tasks had any."""
         rows = [row for row, _ in Records(self.store).candidates_so_far(self.run_id, task_ids)]
         own = [row for row in rows if row.run_id == self.run_id]
         rounds = Counter(row.task_id for row in own)
-        self.restarted = len(rounds)
         for row in own:
             aside = {"status": "draft", "round": row.round - rounds[row.task_id], "metrics": None}
             self._journal.add(tables.Candidate.from_record(row.model_dump() | aside))
+        return len(rounds)
 
     def _outcome(self) -> Exception | None:
         if self.finished < len(self.job.tasks):

@@ -78,7 +78,7 @@ def explain_round(candidate: Candidate) -> str | None:
         return f"The meta-model was asked for {wanted} and gave no valid one, so this round ran nothing."
     if candidate.status == "draft" and candidate.origin != "stop":
         if candidate.nodes != "[]" or not candidate.workflow:
-            return "Other prompts made this round, so it was set aside when the run was resumed."
+            return "This round was set aside when the run was resumed and its task started again."
         return "This draft never ran: the review revised it into the next workflow."
     if candidate.origin == "refinement" and not candidate.edit and candidate.dropped == "[]":
         return "The meta-model chose to keep the workflow as it was."

@@ -61,9 +61,8 @@ class Gateway:
             resolved = model.resolve(request, lacks)
             sample = request.sample if model.samples(request, lacks) else (0, 0)
             context = {"seed": self.settings.seed, "sample": sample} | self._scope(site, step)
-            return resolved, Entry(
-                site, step, site.role, model.name, key_of(resolved.setup, resolved.messages, context)
-            )
+            key = key_of(resolved.setup, resolved.messages, context)
+            return resolved, self.ledger.entry(site, step, site.role, model.name, key)
 
         resolved, entry = put(refused := self.capabilities.of(model))
         # A refusal that another request brought to light must not lose what this one got before it was known.
@@ -85,7 +84,7 @@ class Gateway:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
         setup = await self._tool_keys.setup(tool, arguments)
         data = setup["data"]
-        entry = Entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
+        entry = self.ledger.entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))
 
         async def run() -> Outcome:
             started = time.monotonic()

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -67,12 +67,14 @@ class Entry:
     role: str
     name: str
     key: Key
+    retry: int = 0
+    """How often this call has failed in a task that was then taken up again."""
 
     @cached_property
     def call_id(self) -> str:
         """The same whenever the run gets here, which is how `resume` finds the call again."""
-        site = self.site
-        return digest([site.candidate_id, site.role, site.node_id, self.step, self.key.hash])
+        site, retry = self.site, [self.retry] if self.retry else []
+        return digest([site.candidate_id, site.role, site.node_id, self.step, self.key.hash, *retry])
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class Ledger:
         self.subscribers: list[Subscriber] = []
         self.preferred: dict[str, str] = {}
         """By request hash, the call to inherit in place of the one that the store would give."""
+        self.to_retry: set[str] = set()
+        """The ids of failed calls that are made again, and not replayed."""
         self._stored: set[str] = set()
 
     @property
@@ -122,6 +126,13 @@ class Ledger:
                 rates = prices.get(model, (0, 0))
                 self.spent_tokens += prompt + completion
                 self.spent_usd += (prompt * rates[0] + completion * rates[1]) / 1e6 if usd is None else usd
+
+    def entry(self, site: CallSite, step: int, role: str, name: str, key: Key) -> Entry:
+        """A call that is made again gets an id of its own, so that its failure stays on the books."""
+        entry = Entry(site, step, role, name, key)
+        while entry.call_id in self.to_retry:
+            entry = replace(entry, retry=entry.retry + 1)
+        return entry
 
     async def replay(self, entry: Entry) -> Outcome | None:
         """What this very call came to before the run was stopped, failures included."""

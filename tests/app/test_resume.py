@@ -71,6 +71,43 @@ def test_only_resume_replays_the_models_own_failures(cli, server):
     assert cli.candidates(cli.run())[0]["origin"] == "synthesis"
 
 
+A_TEAM_OR_ELSE_ONE_AGENT = """
+from inherit_mas.methods import Proposal
+
+async def solve(context):
+    team = await context.evaluate(await context.first_proposal(), judged=False)
+    return team if team.output else await context.evaluate(Proposal("alone", context.single_agent), judged=False)
+"""
+
+
+@pytest.mark.parametrize(("fault", "reuse"), [(Say(), "all"), (Say("No", finish="content_filter"), "off")])
+def test_resume_retries_the_failed_calls_of_a_failed_task_and_pays_for_no_other(cli, server, fault, reuse):
+    def script(asked):
+        return fault if outage and asked.kind == "worker" and asked.schema else None
+
+    Path("mine.py").write_text(A_TEAM_OR_ELSE_ONE_AGENT)
+    server.script, outage, flags = script, False, ["--reuse", reuse, "--method", "mine.py:solve"]
+    clean = cli.run(*flags, "--store", "clean.duckdb")
+    server.reset()
+    outage = True
+    assert "inherit-mas resume" in cli.run(*flags, status=1)["stderr"]
+    served = server.served
+    assert cli("resume", "--json", status=1).json["failed"] == 1
+    assert server.served > served
+    assert all(asked.reply is fault for asked in server.requests[served:])
+
+    outage = False
+    resumed = cli("resume", "--json").json
+    assert resumed["tokens"]["spent"] == server.tokens
+    assert len(server.asked("synthesis")) == 1
+    left_over, *candidates = cli.candidates(resumed)
+    assert (left_over["status"], candidates) == ("draft", cli.candidates(clean, "clean.duckdb"))
+    for command in (["show"], ["audit"], ["report", "--out", "report.html"]):
+        cli(*command)
+    if reuse == "all":
+        assert cli.run(*flags)["tokens"]["spent"] == 0
+
+
 def test_resume_does_not_follow_a_changed_variable_to_another_server(cli, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     cli("run", "example", "--model", MODEL, "--budget-tokens", 1, status=3)
