@@ -37,7 +37,7 @@ def ask_in_turn(*questions, **settings):
 
 
 @pytest.fixture(autouse=True)
-def folder(copied_stores, tmp_path, monkeypatch):
+def folder(stores_in_memory, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
