@@ -167,6 +167,7 @@ class Candidate(Row, table=True):
     rationale: str | None
     workflow: str | None
     nodes: str
+    """An object for each node that has a result. Without `kind` it is an agent, and without `skipped` it ran."""
     output: str | None
     valid: bool
     findings: str
@@ -176,6 +177,14 @@ class Candidate(Row, table=True):
     defect: str | None
     error: str | None
     metrics: str | None
+    confidence: float | None = Field(default=None, sa_type=Double)
+    """From 0 to 1, or None if nothing could be measured."""
+    signals: str | None = None
+    """The parts of the confidence, as a JSON object of numbers."""
+    at_fault: str | None = None
+    """The node that the judge blamed."""
+    reason: str | None = None
+    """Why it replaced, or did not replace, the best candidate before it."""
 
 
 class Action(Row, table=True):

@@ -9,7 +9,8 @@ CREATE OR REPLACE VIEW candidates AS
 SELECT c.run_id, c.task_id, c.id AS candidate_id, c.parent_id, c.round, c.origin, c.status,
        c.edit::JSON AS edit, c.dropped::JSON AS dropped, c.rationale, c.workflow::JSON AS workflow,
        c.output::JSON AS output, c.valid, c.findings::JSON AS findings, c.changes, c.score, c.critique,
-       c.defect, c.error, coalesce(t.candidate_id = c.id, false) AS selected, c.metrics::JSON AS metrics
+       c.defect, c.error, coalesce(t.candidate_id = c.id, false) AS selected, c.metrics::JSON AS metrics,
+       c.confidence, c.signals::JSON AS signals, c.at_fault, c.reason
 FROM _private.candidate c
 LEFT JOIN _private.task t ON t.run_id = c.run_id AND t.task_id = c.task_id;
 
@@ -25,7 +26,7 @@ WITH scored AS (
 SELECT t.run_id, t.task_id, t.position, t.text AS task, t.status, t.candidate_id, c.output::JSON AS output,
        c.score, t.metrics::JSON AS metrics, s.first_metrics::JSON AS first_metrics,
        s.last_metrics::JSON AS last_metrics, s.best_metrics::JSON AS best_metrics, t.error,
-       t.gold::JSON AS gold
+       t.gold::JSON AS gold, c.confidence
 FROM _private.task t
 LEFT JOIN _private.candidate c ON c.run_id = t.run_id AND c.id = t.candidate_id
 LEFT JOIN scored s ON s.run_id = t.run_id AND s.task_id = t.task_id
@@ -43,11 +44,13 @@ SELECT * FROM descent;
 
 CREATE OR REPLACE VIEW node_runs AS
 SELECT n.run_id, n.task_id, n.candidate_id, n.node_id, n.position, n.role, n.inherited, n.verdict,
-       v.body::JSON ->> '$' AS output, n.error
+       v.body::JSON ->> '$' AS output, n.error, coalesce(n.kind, 'agent') AS kind,
+       CASE WHEN n.skipped THEN 'skipped' WHEN n.error IS NOT NULL THEN 'failed' ELSE 'completed' END AS status
 FROM (
     SELECT run_id, task_id, id AS candidate_id, unnest(from_json(nodes, '[{
         "node_id": "VARCHAR", "position": "INTEGER", "role": "VARCHAR", "inherited": "BOOLEAN",
-        "verdict": "VARCHAR", "output": "VARCHAR", "error": "VARCHAR"}]'), recursive := true)
+        "verdict": "VARCHAR", "output": "VARCHAR", "error": "VARCHAR", "kind": "VARCHAR",
+        "skipped": "BOOLEAN"}]'), recursive := true)
     FROM _private.candidate
 ) n
 LEFT JOIN _private.value v ON v.id = n.output;
@@ -57,6 +60,22 @@ SELECT id AS call_id, run_id, task_id, candidate_id, node_id, role, step, name A
        source_call_id IS NOT NULL AS inherited, source_call_id, source_run_id, prompt_tokens,
        completion_tokens, cached_tokens, reasoning_tokens, estimated, cost_usd, error, seconds, created_at
 FROM _private.call WHERE role <> 'tool';
+
+CREATE OR REPLACE VIEW messages AS
+-- A prompt is a chain of turns, which is followed back from its last. The reply is one step past that.
+WITH RECURSIVE said(call_id, steps_back, message, previous) AS (
+    SELECT id, 0, reply, last_turn FROM _private.call WHERE role <> 'tool'
+    UNION ALL
+    SELECT s.call_id, s.steps_back + 1, t.message, t.previous FROM said s JOIN _private.turn t ON t.id = s.previous
+), numbered AS (
+    SELECT call_id, max(steps_back) OVER (PARTITION BY call_id) - steps_back AS position, message FROM said
+)
+SELECT call_id, position, coalesce(v.body::JSON ->> 'role', 'assistant') AS role,
+       concat_ws(chr(10), nullif(v.body::JSON ->> 'content', ''), list_aggregate([
+           concat(tool ->> 'name', '(', tool ->> 'arguments', ')')
+           FOR tool IN json_extract(v.body, '$.tool_calls[*].function')
+       ], 'string_agg', chr(10))) AS content
+FROM numbered JOIN _private.value v ON v.id = numbered.message;
 
 CREATE OR REPLACE VIEW tool_calls AS
 SELECT c.id AS call_id, c.run_id, c.task_id, c.candidate_id, c.node_id, c.step, c.name AS tool,
@@ -95,7 +114,7 @@ FROM _private.team;
 
 CREATE OR REPLACE VIEW evaluations AS
 SELECT e.run_id, e.team_id, c.task_id, e.split, c.output::JSON AS output, e.metric, e.feedback,
-       e.id AS candidate_id, t.text AS task, t.gold::JSON AS gold
+       e.id AS candidate_id, t.text AS task, t.gold::JSON AS gold, c.confidence
 FROM _private.evaluation e
 JOIN _private.candidate c ON c.id = e.id
 JOIN _private.task t ON t.run_id = c.run_id AND t.task_id = c.task_id;
