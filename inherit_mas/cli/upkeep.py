@@ -74,7 +74,7 @@ def merge(
     from inherit_store.store import locate
 
     with ExitStack() as stack:
-        sources = {file: stack.enter_context(merging.opened_copy(file, locate(store))) for file in files}
+        sources = stack.enter_context(merging.opened_copies(files, locate(store)))
         for file, source in sources.items():
             if damage := _check(source)["damage"]:
                 raise InputError(f"{file} is damaged, so nothing was merged: {damage[0]['problem']}")

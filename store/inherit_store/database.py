@@ -1,7 +1,5 @@
 """The open file, in the one process that holds it."""
 
-import subprocess
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,7 @@ import orjson
 from inherit_store import garbage, queries, schema
 from inherit_store.batches import BATCH_BYTES, MAX_BYTES, Record, batches, bounded, fits
 from inherit_store.errors import StoreError, StoreFull
-from inherit_store.locks import Locks
+from inherit_store.locks import EXPORT, Locks
 from inherit_store.schema import literal
 
 STARTING = "starting"
@@ -25,7 +23,6 @@ _REWRITABLE = {"run", "task", "candidate", "action", "team", "evaluation"}
 """In these tables the last row written under an id stands. In the others the first does."""
 _SORT_AT_ROWS = 4000
 _LOOKUP_SIZE = 500  # a longer IN list would make DuckDB scan the table
-_COPY = "import shutil, sys; shutil.copyfile(*sys.argv[1:])"
 
 
 class Closed(Exception):
@@ -50,7 +47,8 @@ class Database:
         """Without locks, the file is opened read-only."""
         self.path = path
         self._locks = locks
-        self._connection = schema.connect(path, read_only=locks is None)
+        exports = locks.scratch_folder(EXPORT) if locks else None
+        self._connection = schema.connect(path, read_only=locks is None, exports=exports)
         self._mutex = threading.Condition(threading.Lock())
         self._closed = False
         self._readers: set[duckdb.DuckDBPyConnection] = set()
@@ -128,14 +126,13 @@ class Database:
                 raise StoreError(f"{going[0]} is still going, and may need what would be removed: wait for it")
             return garbage.collect(cursor.execute("USE store"), run_ids, dry_run, forget_actions)
 
-    def copy(self, target: str) -> None:
-        """The file and its log, by another process: closing the file in this one would drop DuckDB's lock."""
-        with self._settled():
-            for suffix in ("", ".wal") if Path(f"{self.path}.wal").exists() else ("",):
-                command = [sys.executable, "-I", "-S", "-c", _COPY, f"{self.path}{suffix}", target + suffix]
-                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-                    reason = done.stderr.strip().rpartition("\n")[2]
-                    raise StoreError(f"cannot copy {self.path}: {reason}")
+    def copy(self, folder: str) -> None:
+        """DuckDB makes the copy, because nothing else may open its file while it holds the lock."""
+        with self._settled() as connection, connection.cursor() as cursor:
+            try:
+                schema.export_rows(cursor, Path(folder))
+            except duckdb.Error as error:
+                raise StoreError(f"cannot copy {self.path}: {str(error).splitlines()[0]}") from error
 
     @contextmanager
     def _settled(self) -> Iterator[duckdb.DuckDBPyConnection]:

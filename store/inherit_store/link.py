@@ -41,6 +41,11 @@ class Link:
             raise StoreError(f"{self._shared.path} is read-only")
         return self._shared.locks.holding(name, if_taken)
 
+    @property
+    def locks(self) -> Locks | None:
+        """None if the store is read-only."""
+        return self._shared.locks
+
     def request(self, operation: str, *arguments: Any) -> Any:
         """Have the holder do something. If it leaves or dies, another takes over and it is asked again."""
         lost_at = None

@@ -1,5 +1,6 @@
 """The folder beside a store through which processes agree on who does what."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from inherit_store.errors import StoreError
 
-HOLDER = "holder"
+HOLDER, EXPORT = "holder", "export"
 
 
 class Locks:
@@ -53,11 +54,26 @@ class Locks:
         finally:
             lock.release()
 
+    def scratch_folder(self, name: str) -> Path:
+        return self.folder / f"{name}.scratch"
+
+    @contextmanager
+    def scratch(self, name: str, if_taken: str) -> Iterator[Path]:
+        """Hold the lock, with an empty folder that goes at the end. What a killed process left there goes first."""
+        with self.holding(name, if_taken):
+            shutil.rmtree(folder := self.scratch_folder(name), ignore_errors=True)
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
 
 class MemoryLocks(Locks):
     """The locks of a store that has no file, and that no other process can reach."""
 
     def __init__(self) -> None:
+        self.folder = Path()
         self._taken: set[str] = set()
         self._mutex = threading.Lock()
 

@@ -5,7 +5,6 @@ a merge that was killed is finished by the next, and a second one writes nothing
 """
 
 import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ import orjson
 from inherit_store import schema
 from inherit_store.batches import Record, batches
 from inherit_store.errors import StoreError
+from inherit_store.locks import Locks
 from inherit_store.store import EVERY_ROW, Store, locate
 
 MERGING = "merging"
@@ -40,27 +40,37 @@ class Merged:
 
 
 @contextmanager
-def opened_copy(path: Path, beside: Path) -> Iterator[Store]:
-    """A private copy of a source, since opening a store may change its format. Raises StoreError."""
-    if not (found := locate(path)).is_file():
-        raise StoreError(f"there is no store at {path}")
-    if beside.exists() and found.samefile(beside):
-        raise StoreError(f"{path} is the store that is being merged into: name another with --store")
-    with ExitStack() as stack:
-        try:
-            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="inherit-mas-merge-")), "source")
-            with schema.connect(found, read_only=True):  # refuses what is no store, or is being written
-                for suffix in (".wal", "") if Path(f"{found}.wal").exists() else ("",):
-                    shutil.copyfile(f"{found}{suffix}", f"{copy}{suffix}")
-        except OSError as error:
-            raise StoreError(f"cannot copy {path} to the temporary folder: {error.strerror}") from error
-        yield stack.enter_context(Store(copy))
+def opened_copies(paths: Sequence[Path], target: Path) -> Iterator[dict[Path, Store]]:
+    """Open a private copy of each source, since opening a store may change its format. Raises StoreError.
+
+    The copies lie in the target's lock folder, where the next merge removes them if this one is killed.
+    """
+    for path in paths:
+        if not (found := locate(path)).is_file():
+            raise StoreError(f"there is no store at {path}")
+        if target.exists() and found.samefile(target):
+            raise StoreError(f"{path} is the store that is being merged into: name another with --store")
+    with Locks(target).scratch("merge", f"another merge into {target} is going on") as folder, ExitStack() as stack:
+        copies = {path: folder / f"source-{number}" for number, path in enumerate(paths)}
+        yield {path: stack.enter_context(Store(_copied(locate(path), copy))) for path, copy in copies.items()}
+
+
+def _copied(source: Path, copy: Path) -> Path:
+    try:
+        with schema.connect(source, read_only=True):  # refuses what is no store, or is being written
+            for suffix in (".wal", "") if Path(f"{source}.wal").exists() else ("",):
+                shutil.copyfile(f"{source}{suffix}", f"{copy}{suffix}")
+    except OSError as error:
+        raise StoreError(f"cannot copy {source} to {copy.parent}: {error.strerror}") from error
+    return copy
 
 
 def merge(target: Store, source: Store) -> Merged:
-    """Raises StoreError, before anything is written, if a run that both have went on differently in each."""
+    """Add one of `opened_copies`.
+
+    Raises StoreError, before anything is written, if a run that both have went on differently in each.
+    """
     with ExitStack() as claims:
-        claims.enter_context(target._link.claim("merge", f"another merge into {target.path} is going on"))
         return _Merge(target, source).run(claims)
 
 

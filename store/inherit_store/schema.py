@@ -14,6 +14,8 @@ MEMORY = Path(":memory:")
 """The path of a store that has no file. That of any other is absolute."""
 TOKENS = "prompt_tokens + completion_tokens"
 """A call's tokens, in SQL. Cached and reasoning tokens are parts of these two."""
+PARQUET = "(FORMAT parquet, ROW_GROUP_SIZE 2048)"
+"""A group of rows is held in memory while it is written, and a row may be a long message."""
 _MEMORY_MB = 640
 
 # The guards bind the whole instance, so they also hold for SQL that users type.
@@ -50,7 +52,8 @@ def _attaching(path: Path, read_only: bool) -> str:
     return f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {read_only}); USE store;"
 
 
-def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+def connect(path: Path, *, read_only: bool = False, exports: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """Open a store. The connection can reach no other file, except in the folder `exports`."""
     if path == MEMORY:
         return _in_memory()
     with _explained(f"cannot open the store {path}"), ExitStack() as undo:
@@ -62,6 +65,8 @@ def connect(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection
         # Read-only at first, so that a file we refuse stays untouched.
         connection = undo.enter_context(attach(path, read_only=True))
         _require_known_format(connection, path)
+        if exports:
+            connection.execute(f"SET allowed_directories = [{literal(exports)}]")
         connection.execute(f"USE memory; DETACH store; {_attaching(path, read_only)} {_GUARDS}")
         undo.pop_all()
         return connection
@@ -73,6 +78,11 @@ def _in_memory() -> duckdb.DuckDBPyConnection:
     connection.execute(f"SET enable_progress_bar = false; {_attaching(MEMORY, False)}")
     _apply(connection, MIGRATIONS)
     return connection.execute(_GUARDS)
+
+
+def export_rows(connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+    """Write the store as it is at one moment, in files that `IMPORT DATABASE` reads."""
+    connection.execute(f"EXPORT DATABASE store TO {literal(folder)} {PARQUET}")
 
 
 def is_current(connection: duckdb.DuckDBPyConnection) -> bool:

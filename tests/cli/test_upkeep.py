@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -121,3 +124,14 @@ def test_export_overwrites_nothing_and_leaves_nothing_behind(cli, out):
     before = sorted(Path().iterdir()), Path("inherit.duckdb").read_bytes()
     assert out in cli("export", "store", "--out", out, status=2).err
     assert (sorted(Path().iterdir()), Path("inherit.duckdb").read_bytes()) == before
+
+
+def test_a_read_only_store_is_exported_and_so_is_one_that_another_process_holds(cli, monkeypatch):
+    cli.run()
+    with Store():
+        subprocess.run([sys.executable, "-m", "inherit_mas", "export", "store", "--out", "held.duckdb"], check=True)
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+        cli("export", "store", "--out", "read-only.duckdb")
+    for name in ("held.duckdb", "read-only.duckdb"):
+        assert cli.sql("FROM calls ORDER BY ALL", store=name) == cli.sql("FROM calls ORDER BY ALL") != []

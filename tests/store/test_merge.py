@@ -96,12 +96,13 @@ def test_a_merge_whose_process_is_killed_loses_nothing(cli, tmp_path):
     cli.run("--method", "react")
     cli.run("--store", "theirs.duckdb")
     ours, both, kills = content(), union(content(), content("theirs.duckdb")), 0
-    env = os.environ | {"TMPDIR": str(tmp_path)}  # a killed merge leaves its copy of the source there
+    env = os.environ | {"TMPDIR": str(tmp_path)}
     while status := subprocess.run([sys.executable, "-c", KILLED_AT_A_WRITE], env=env).returncode:
         assert status == -signal.SIGKILL and (kills := kills + 1) < 10
         assert all(set(ours[view]) <= set(rows) for view, rows in content().items())
         cli("check")
-    assert kills > 1 and content() == both
+        assert len(list(tmp_path.rglob("source-?"))) == 1
+    assert kills > 1 and content() == both and not list(tmp_path.rglob("*source*"))
 
 
 @pytest.mark.parametrize("release", RELEASES)
