@@ -82,7 +82,7 @@ def grids(comparison: dict[str, Any]) -> dict[str, Grid]:
         "workers' tokens": lambda arm: (
             f"{arm['worker_tokens']:,.0f}{change(arm, arm['worker_tokens'], first['worker_tokens'])}"
         ),
-        "dollars": lambda arm: dollars(arm["usd"]),
+        "1,000 tasks cost": lambda arm: dollars(arm["usd"] and 1000 * arm["usd"]),
     }
     stages = {
         "candidates": lambda arm: f"{arm['candidates']:.1f}",

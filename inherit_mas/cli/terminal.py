@@ -69,7 +69,11 @@ def cell(value: Any) -> str:
 
 
 def dollars(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
+    if usd is None:
+        return "unknown"
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
@@ -80,7 +84,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
     cells = [list(map(cell, row)) for row in rows]
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for number, name in enumerate(columns):
-        numeric = all(re.fullmatch(r"[-+$\d.,%]*(e[-+]\d+)?|unknown", row[number]) for row in cells)
+        numeric = all(re.fullmatch(r"[-+<$\d.,%]*(e[-+]\d+)?|unknown", row[number]) for row in cells)
         grid.add_column(plain(name), justify="right" if numeric and number else "left", overflow="fold")
     for row in cells:
         grid.add_row(*row)

@@ -156,7 +156,7 @@ def price(model: Model, usage: Usage) -> float | None:
     rates = model.price
     if not rates and model.name not in HANDLERS:
         rates = catalog.rates_of(_listed(model.name), usage.prompt_tokens)
-    return rates and (usage.prompt_tokens * rates[0] + usage.completion_tokens * rates[1]) / 1e6
+    return rates and usage.cost_at(rates)
 
 
 def _priced(model: Model, usage: Usage, raw: RawResponse, by_litellm: float | None = None) -> Usage:

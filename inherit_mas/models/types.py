@@ -72,6 +72,10 @@ class Usage:
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
 
+    def cost_at(self, rates: tuple[float, float]) -> float:
+        """The dollars, at these for a million prompt tokens and a million completion tokens."""
+        return (self.prompt_tokens * rates[0] + self.completion_tokens * rates[1]) / 1e6
+
 
 @dataclass(frozen=True)
 class Reply:

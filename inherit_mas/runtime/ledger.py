@@ -103,6 +103,8 @@ class Ledger:
         """By request hash, the call to inherit in place of the one that the store would give."""
         self.to_retry: set[str] = set()
         """The ids of failed calls that are made again, and not replayed."""
+        self.prices: Mapping[str, tuple[float, float]] = {}
+        """By model, the prices that this run was given. A call that it does not pay for now is valued at these."""
         self._stored: set[str] = set()
 
     @property
@@ -139,7 +141,7 @@ class Ledger:
         if not (row := await self.journal.get(Call, entry.call_id)):
             return None
         outcome = await self._outcome(row)
-        self._note(entry, outcome.usage, inherited=row.source_call_id is not None)
+        self._note(entry, self._valued(entry, outcome.usage), inherited=row.source_call_id is not None)
         return outcome
 
     async def recall(self, key: Key) -> Outcome | None:
@@ -151,9 +153,9 @@ class Ledger:
 
     def inherit(self, entry: Entry, source: Outcome) -> None:
         self.inherited_tokens += source.usage.tokens
-        self._note(entry, source.usage, inherited=True)
+        self._note(entry, usage := self._valued(entry, source.usage), inherited=True)
         origin = {"source_call_id": source.call_id, "source_run_id": source.run_id}
-        self.journal.add(self._row(entry.call_id, entry, source.usage, source.reply, reply=source.reply_id, **origin))
+        self.journal.add(self._row(entry.call_id, entry, usage, source.reply, reply=source.reply_id, **origin))
 
     def book(
         self, entry: Entry, reply: Any, error: str | None, usage: Usage, seconds: float, *, reusable: bool
@@ -176,6 +178,10 @@ class Ledger:
         usage = Usage(**bounded(vars(usage)))
         row = self._row(secrets.token_hex(16), entry, usage, error=error, seconds=seconds)
         self._pay([*self._unstored(entry.key, {}), row], usage)
+
+    def _valued(self, entry: Entry, usage: Usage) -> Usage:
+        rates = self.prices.get(entry.name)
+        return replace(usage, cost_usd=usage.cost_at(rates)) if rates else usage
 
     def _pay(self, rows: list[Row], usage: Usage) -> None:
         self.spent_tokens += usage.tokens

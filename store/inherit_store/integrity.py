@@ -25,7 +25,7 @@ def _dangling(table: str, column: str, target: str) -> str:
 
 
 def _inherited(row: str) -> str:
-    same = ("request_hash", "reply", "error", "estimated", "cost_usd", "prompt_tokens", "completion_tokens")
+    same = ("request_hash", "reply", "error", "estimated", "prompt_tokens", "completion_tokens")
     return f"hash({', '.join(f'{row}.{name}' for name in (*same, 'cached_tokens', 'reasoning_tokens'))})"
 
 

@@ -102,3 +102,14 @@ assert not {"litellm", "sqlmodel"} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_an_inherited_call_is_valued_at_this_runs_price(cli):
+    unpriced, cheap, dear = cli.run(), cli.run(*PRICE), cli.run("--price", f"{MODEL}=6,6")
+    tokens = sum(unpriced["tokens"].values())
+    saved = [cli("audit", run["run_id"], "--json").json["total"]["saved_usd"] for run in (unpriced, cheap, dear)]
+    assert saved == [None, pytest.approx(tokens * 2e-6), pytest.approx(tokens * 6e-6)]
+    arms = cli("compare", unpriced["run_id"], cheap["run_id"], dear["run_id"], "--json").json["arms"]
+    a_task = arms[0]["tokens"]["mean"]
+    assert [arm["usd"] for arm in arms] == [None, pytest.approx(a_task * 2e-6), pytest.approx(a_task * 6e-6)]
+    cli("check")
