@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that the quick ones stay quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -54,6 +55,9 @@ app.add_typer(data_app, name="data", rich_help_panel=_DATA)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows would use a code page
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         app(arguments, prog_name="inherit-mas")
     except Exception as error:

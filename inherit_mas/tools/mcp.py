@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 START_SECONDS = 60.0
 """Long enough for `npx` or `uvx` to install a server first."""
 MAX_PAGES = 1000
+WINDOWS = os.name == "nt"
 
 # Or a stray line on a server's stdout prints a traceback. A program that sets up logging still gets it.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -73,7 +74,7 @@ def server_tools(
     except ImportError:
         raise missing_extra("mcp", "an MCP server") from None
 
-    words = _words(command)
+    words = command_words(command)
     # The portal is an event loop on a thread of its own, so the tools can be called from any other.
     with TemporaryFile("w+", errors="replace") as stderr, start_blocking_portal() as portal:
         try:
@@ -86,15 +87,19 @@ def server_tools(
             session.cancel()
 
 
-def _words(command: str | Sequence[str]) -> list[str]:
-    try:
-        if isinstance(command, str):  # on Windows a backslash is part of a path
-            command = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
-    except ValueError as error:
-        raise InputError(f"the MCP server's command cannot be read: {explain(error).lower()}") from None
-    if not command:
+def command_words(command: str | Sequence[str]) -> list[str]:
+    """Split a server's command at spaces and quotes. On Windows a backslash is part of a path, and escapes nothing."""
+    words = command
+    if isinstance(command, str):
+        lexer = shlex.shlex(command, posix=True)
+        lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "" if WINDOWS else "\\"
+        try:
+            words = list(lexer)
+        except ValueError as error:
+            raise InputError(f"the MCP server's command cannot be read: {explain(error).lower()}") from None
+    if not words:
         raise InputError("the MCP server's command is empty")
-    return [os.fspath(word) for word in command]
+    return [os.fspath(word) for word in words]
 
 
 def _server(words: list[str], env: Mapping[str, str] | None, stderr: TextIO) -> Any:

@@ -1,10 +1,13 @@
 """The commands, as a user types them."""
 
+import io
 import json
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
+from inherit_store import Store
 from tests.scripted import MODEL
 from tests.support import write_questions
 
@@ -140,3 +143,10 @@ def test_a_run_resumes_from_another_folder(cli, monkeypatch):
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     assert cli("resume", "--store", "../inherit.duckdb", "--budget-tokens", 10**6, "--json").json["completed"] == 1
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(cli):
+    Store(create=True).close()
+    with redirect_stdout(io.TextIOWrapper(file := io.BytesIO(), "cp1252", write_through=True)):
+        cli("sql", "SELECT '東京' AS city", "--format", "csv")
+        assert file.getvalue().decode() == "city\n東京\n"

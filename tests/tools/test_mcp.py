@@ -15,6 +15,7 @@ from mcp.server import Server
 from pydantic import BaseModel
 
 import inherit_mas
+from inherit_mas.app.tasks.servers import _launch
 from inherit_mas.core.errors import InputError
 from inherit_mas.runtime.spec import ToolSchemas
 from inherit_mas.tools import mcp
@@ -261,3 +262,11 @@ def test_schemas_of_real_servers_reach_the_model_and_come_back_as_a_valid_plan(f
     plan = forms.read_output({"actions": [{"tool": "save", "arguments": {"x": sent, "optional": None}}]})
     assert plan.actions[0].arguments == find.given({"x": sent, "optional": None}) == {"x": meant}
     _check_types(save, plan.actions[0].arguments)  # or it raises
+
+
+def test_a_command_is_split_in_one_way_and_keeps_its_backslashes_on_windows(monkeypatch):
+    assert mcp.command_words(r"run a\ b 'c d' #e") == ["run", "a b", "c d", "#e"]
+    monkeypatch.setattr(mcp, "WINDOWS", True)
+    command = r"""C:\bin\py.exe "C:\my files\" '\\host\share'"""
+    words = [r"C:\bin\py.exe", "C:\\my files\\", r"\\host\share"]
+    assert mcp.command_words(command) == words and _launch(command) == (words, {})

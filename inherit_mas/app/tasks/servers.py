@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise, takewhile
@@ -10,6 +9,7 @@ from itertools import pairwise, takewhile
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.tool import Tool
 from inherit_mas.models.endpoints import redact, without_secrets
+from inherit_mas.tools.mcp import command_words, server_tools
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -33,8 +33,6 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
     tools: list[Tool] = []
     with ExitStack() as servers:
         for words, env in launches:
-            from inherit_mas.tools.mcp import server_tools
-
             tools += servers.enter_context(server_tools(words, read_only, env))
         names = [tool.name for tool in tools]
         if unknown := [name for name in read_only if name not in names]:
@@ -45,23 +43,16 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
 def refuse_secrets(commands: Sequence[str]) -> None:
     """For a new run only: one that is stored must always be able to resume and apply."""
     for command in commands:
-        if any(_secrets(_words(command))) or redact(command, {}) != command:
+        if any(_secrets(command_words(command))) or redact(command, {}) != command:
             raise InputError(
                 "--mcp seems to hold a secret, which would be stored: name a variable, in single quotes, "
                 "as in --mcp 'TOKEN=$TOKEN server'"
             )
 
 
-def _words(command: str) -> list[str]:
-    try:
-        return shlex.split(command)
-    except ValueError as error:
-        raise InputError(f"--mcp is not a whole command: {error}") from None
-
-
 def _launch(command: str) -> tuple[list[str], dict[str, str]]:
     """The words to run, and the variables that leading NAME=VALUE words set."""
-    words, env = [_VARIABLE.sub(_value, word) for word in _words(command)], {}
+    words, env = [_VARIABLE.sub(_value, word) for word in command_words(command)], {}
     while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
         env[assignment[1]] = assignment[2]
         del words[0]
