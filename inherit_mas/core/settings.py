@@ -213,6 +213,10 @@ def same_requests(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return all(one.get(name, default) == other.get(name, default) for name, default in defaults.items())
 
 
+_VERBATIM = r"""`[^`]*`|(?<!\w)'[^']*'(?!\w)|"[^"]*"|(?:^|raised |failed: )[A-Z]\w*: (?s:.*)"""
+"""What is never respelled: a command in backticks, a value in quotes, and an exception from its class's name on."""
+
+
 @contextmanager
 def naming_keywords() -> Iterator[None]:
     """Make errors name settings as a Python caller does. Messages are written once, with flags."""
@@ -230,6 +234,5 @@ def naming_keywords() -> Iterator[None]:
         yield
     except Exception as error:
         if hasattr(error, "exit_status"):  # the engine's or the store's
-            # A command in backticks is passed over, because its flags are meant.
-            error.args = (re.sub(r"`[^`]*`|(--[a-z-]+)(?: ([^\s=]+)=(\S*[^\s.,;)]))?", respell, str(error)),)
+            error.args = (re.sub(rf"{_VERBATIM}|(--[a-z-]+)(?: ([^\s=]+)=(\S*[^\s.,;)]))?", respell, str(error)),)
         raise

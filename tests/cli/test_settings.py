@@ -74,6 +74,9 @@ def test_evolve_names_keywords_and_no_flags(tmp_path, settings, named):
         ("try --option judge.max_tokens=99.", "try `options={'judge.max_tokens': 99}`."),
         ("check --model or --judge-model, and --store", "check `model` or `judge_model`, and `store`"),
         ("run `inherit-mas doctor --model m` (needs --model-len)", None),
+        ("the metric raised Oops: unknown flag `x` --timeout", None),
+        ("run 3f failed: ValueError: bad flags\n--timeout", None),
+        ("the row's id '--seed' isn't known: see --seed", "the row's id '--seed' isn't known: see `seed`"),
     ],
 )
 def test_only_flags_that_are_keywords_are_respelled(written, said):
