@@ -17,7 +17,8 @@ pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from inherit_mas.app.tracing import export
-from inherit_mas.app.tracing.spans import CAPTURE
+from inherit_mas.app.tracing.spans import CAPTURE, _usage
+from inherit_mas.core.events import CallEvent
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +121,18 @@ def test_a_missing_extra_or_another_protocol_is_named_before_any_call(cli, serve
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     assert "`trace` extra" in cli.run("--trace", status=2)["stderr"]
     assert server.served == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "provider"),
+    [
+        ("gpt-4o-mini", "openai"),
+        ("anthropic/claude-haiku-4-5", "anthropic"),
+        ("bedrock/converse/amazon.nova-lite-v1:0", "aws.bedrock"),
+        ("gemini/gemini-2.5-flash", "gcp.gemini"),
+        ("azure/mine", "azure.ai.openai"),
+    ],
+)
+def test_a_provider_has_its_conventional_name(model, provider):
+    call = CallEvent("task", "candidate", None, "meta", model, tokens=1, inherited=False)
+    assert _usage(call)["gen_ai.provider.name"] == provider

@@ -9,9 +9,24 @@ from opentelemetry.trace import Link, Span, SpanKind, StatusCode, Tracer, set_sp
 
 from inherit_mas.core.events import CallEvent, CandidateEvent, Event, NodeEvent, RunEvent, TaskEvent
 from inherit_mas.core.text import as_text
+from inherit_mas.models.providers import provider_of
 from inherit_mas.models.types import Message
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "bedrock_converse": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+"""The conventions' name for each provider that litellm calls by another."""
 
 _Place = tuple[str, ...]
 """A task's id, then perhaps a candidate's, and then a node's."""
@@ -106,9 +121,9 @@ def _own(**values: Any) -> dict[str, Any]:
 
 def _usage(call: CallEvent) -> dict[str, Any]:
     """An inherited call costs nothing."""
-    paid, (provider, slash, _) = not call.inherited, call.name.partition("/")
+    paid, provider = not call.inherited, provider_of(call.name)
     return {
-        **({"gen_ai.provider.name": provider} if slash else {}),
+        **({"gen_ai.provider.name": _PROVIDERS.get(provider, provider)} if provider else {}),
         "gen_ai.request.model": call.name,
         "gen_ai.usage.input_tokens": (call.tokens - call.completion_tokens) * paid,
         "gen_ai.usage.output_tokens": call.completion_tokens * paid,
