@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, RunName, StoreFile, open_store
-from inherit_mas.cli.terminal import complain, dollars, print_json, print_table, say
+from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
     from inherit_store import Store
@@ -31,7 +31,7 @@ def audit(
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Tokens and dollars spent and inherited, by role, model and round."""
+    """Tokens and dollars spent and inherited, by role, model and round, and how good the judge was."""
     from inherit_mas.report import audit as books
     from inherit_mas.report.lookup import find_run
 
@@ -43,6 +43,8 @@ def audit(
         print_json(report)
         return
     _print_audit(report)
+    if report["judge"]:
+        _print_judge(report["judge"])
     if verified:
         _print_verified(report["verified"])
 
@@ -79,6 +81,30 @@ def _print_audit(report: dict[str, Any]) -> None:
             _paragraph("Run {source_run_id} supplied {tokens:,} tokens in {calls:,} calls.".format(**source))
     for note in report["notes"]:
         _paragraph(note)
+
+
+def _print_judge(judge: dict[str, Any]) -> None:
+    from inherit_mas.report.compare import FEW_TASKS
+
+    def line(label: str, found: dict[str, Any]) -> list[Any]:
+        area = "unknown" if found["auroc"] is None else f"{found['auroc']:.2f}"
+        interval = "unknown" if found["low"] is None else "{low:.2f} to {high:.2f}".format(**found)
+        return [one_line(label, 24), area, interval, found["candidates"], found["right"], found["tasks"]]
+
+    rule = "1" if judge["right_at"] == 1 else f"at least {judge['right_at']:g}"
+    say()
+    _paragraph(f"The judge against the gold. A candidate is right if its {judge['metric']} is {rule}.")
+    rows = [line("judge's score", judge["score"]), line("confidence", judge["confidence"])]
+    rows += (line(f"signal {name}", found) for name, found in judge["signals"].items())
+    rows.append(line("returned: confidence", judge["returned_confidence"]))
+    say()
+    print_table(["", "AUROC", "95% interval", "candidates", "right", "tasks"], rows)
+    say()
+    _paragraph("AUROC is the chance that a right candidate ranks above a wrong one. Guessing gives 0.5.")
+    if judge["tasks"] < FEW_TASKS:
+        _paragraph(f"With fewer than {FEW_TASKS} tasks, the intervals are too narrow to trust.")
+    if judge["repaired"] is not None:
+        _paragraph("Of {tasks:,} first answers, the run repaired {repaired:,} and broke {broke:,}.".format(**judge))
 
 
 def _print_verified(verified: dict[str, Any]) -> None:

@@ -71,21 +71,25 @@ def show(
 def _print_results(results: list[dict[str, Any]]) -> None:
     from inherit_mas.report.export import answer_in
 
-    texts = ["output", "gold"] if any(result["gold"] is not None for result in results) else ["output"]
-    rows = (
-        [
-            *(r["task_id"], r["status"], r["score"], metrics_text(r["metrics"], 2)),
-            *(one_line(cell(text), 48 // len(texts)) for text in [answer_in(r["output"]), r["gold"]][: len(texts)]),
-        ]
-        for r in results
-    )
-    print_table(["task", "status", "score", "metrics", *texts], rows)
+    def present(name: str) -> list[str]:
+        return [name] if any(result.get(name) is not None for result in results) else []
+
+    texts, figures = ["output", *present("gold")], ["score", *present("confidence")]
+
+    def line(result: dict[str, Any]) -> list[Any]:
+        result = result | {"output": answer_in(result["output"])}
+        numbers = (result[name] and round(result[name], 2) for name in figures)
+        starts = (one_line(cell(result[name]), 48 // len(texts)) for name in texts)
+        return [result["task_id"], result["status"], *numbers, metrics_text(result["metrics"], 2), *starts]
+
+    print_table(["task", "status", *figures, "metrics", *texts], map(line, results))
 
 
 def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
     from inherit_store.store import EVERY_ROW
 
-    sql = "SELECT task_id, status, score, metrics, output, gold FROM results WHERE run_id = ? ORDER BY position"
+    columns = "COLUMNS('^(task_id|status|score|confidence|metrics|output|gold)$')"  # an older format lacks some
+    sql = f"SELECT {columns} FROM results WHERE run_id = ? ORDER BY position"
     return list(store.sql(sql, [run_id], max_rows=EVERY_ROW))
 
 

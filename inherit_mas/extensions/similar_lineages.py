@@ -19,13 +19,14 @@ from inherit_store.store import EVERY_ROW
 SHOWN = 2
 CONSIDERED = 20
 MIN_SCORE = 70
-"""The judge's score, never the gold metric: gold reaches only the scorer."""
+"""The judge's score or, without one, the confidence in percent. Gold reaches only the scorer."""
 MAX_LINE_CHARS = 300
 
 # Each good winner and its ancestors, the oldest first.
 _LINEAGES = """
 WITH RECURSIVE line(id) AS (
-    SELECT candidate_id FROM candidates WHERE run_id = $1 AND selected AND valid AND score >= $2
+    SELECT candidate_id FROM candidates WHERE run_id = $1 AND selected AND valid
+    AND coalesce(score, 100 * confidence) >= $2
     UNION ALL SELECT parent_id FROM line JOIN candidates ON candidate_id = id WHERE parent_id IS NOT NULL
 )
 SELECT task_id, task, workflow, edit, dropped, rationale, c.score
@@ -70,4 +71,6 @@ def _told(lineage: list[dict[str, Any]], spec: TaskSpec) -> Iterator[str]:
     for row in later:
         change = change_text(row["dropped"], row["edit"] and Edit(**row["edit"])) or "review"
         yield f"Then {change}: {cut(row['rationale'] or 'no reason given', MAX_LINE_CHARS)}"
-    yield f"This team scored {lineage[-1]['score']:g}:\n{describe.team(Workflow(**lineage[-1]['workflow']), spec)}"
+    winner = lineage[-1]
+    outcome = "was sure of its output" if winner["score"] is None else f"scored {winner['score']:g}"
+    yield f"This team {outcome}:\n{describe.team(Workflow(**winner['workflow']), spec)}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from inherit_mas.report import costs
+from inherit_mas.report.judge_audit import audit_judge
 from inherit_mas.report.optimization import is_optimization
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
@@ -60,6 +61,11 @@ _NOTES = {
 
 
 def audit(store: Store, run_id: str) -> dict[str, Any]:
+    """The audit of a run's costs, with that of its `judge`."""
+    return audit_costs(store, run_id) | {"judge": audit_judge(store, run_id)}
+
+
+def audit_costs(store: Store, run_id: str) -> dict[str, Any]:
     # A read-only store of format 1 has no such view.
     rows = list(store.sql(_BREAKDOWN.format(teams=_TEAMS * is_optimization(store, run_id)), [run_id]))
     keys = ("role", "model", "round")

@@ -15,7 +15,10 @@ WITH cost AS (
     SELECT candidate_id, {SPENT_AND_INHERITED} AS tokens
     FROM calls WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 GROUP BY ALL
 ), nodes AS (
-    SELECT candidate_id, list(struct_pack(node_id, role, inherited, verdict, error) ORDER BY position) AS nodes
+    -- By a pattern, because a read-only store of an older format lacks some of these columns.
+    SELECT candidate_id, list(
+        struct_pack(*COLUMNS('^(node_id|role|inherited|verdict|error|kind|status)$')) ORDER BY position
+    ) AS nodes
     FROM node_runs WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 GROUP BY ALL
 )
 SELECT c.*, coalesce(nodes, []) AS nodes, coalesce(tokens, {{'spent': 0, 'inherited': 0}}) AS tokens
@@ -30,6 +33,7 @@ _ORIGINS = {
     "given": "This is what the run was given to start from.",
     "designer": "The trained designer wrote this workflow, with no call of the meta-model.",
     "review": "The review revised the one before into this.",
+    "free_edit": "A rule made this edit, with no call of the meta-model.",
     "restart": "The edits so far had found nothing valid or had barely moved a poor score, "
     "so the meta-model started again with a new workflow.",
     "stop": "The meta-model saw no edit that would help, so the task ended here and nothing more ran.",

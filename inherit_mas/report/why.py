@@ -36,6 +36,7 @@ class NodeRun:
     node_id: str
     role: str
     inherited: bool
+    skipped: bool
     given: dict[str, Any]
     """What the workflow gave it, by part."""
 
@@ -81,15 +82,16 @@ class TaskBatch:
 def _node_runs(candidate: Candidate, task: str, outputs: dict[str, Any]) -> Iterator[NodeRun]:
     runs = {run["node_id"]: run for run in json.loads(candidate.nodes)}
     for node in json.loads(candidate.workflow)["nodes"] if runs and candidate.workflow else ():
-        inputs = (runs[source] for source in node["inputs"])
-        reports = (f"{run['role']}: {'(failed)' if run['error'] else outputs[run['output']]}" for run in inputs)
+        inputs = (runs[source] for source in node["inputs"] if not runs[source].get("skipped"))
+        reports = (f"{run['role']}: {'(failed)' if run['error'] else outputs.get(run['output'], '')}" for run in inputs)
         given = {
             "task": task,
             "instruction": node["instruction"],
             "input": "\n".join(reports),
             "tools": "\n".join(sorted(node["tools"])),
         }
-        yield NodeRun(candidate, node["id"], node["role"], runs[node["id"]]["inherited"], given)
+        own = runs[node["id"]]
+        yield NodeRun(candidate, node["id"], node["role"], own["inherited"], own.get("skipped", False), given)
 
 
 def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any]:
@@ -111,7 +113,8 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
 def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
     """Why a node of the batch ran live, or who paid for it.
 
-    `reason` is `inherited`, `changed`, `failed_before`, `no_fingerprint`, `simultaneous` or `first`.
+    `reason` is `inherited`, `changed`, `failed_before`, `no_fingerprint`, `simultaneous`, `first`, `skipped`
+    or `no_calls`.
     `paid_by` lists the nodes that paid for the calls it inherited. A node that changed has `compared_with`
     and `differences`, each with a `part`, its text `before` and `after`, and the lines of a `diff`.
     """
@@ -119,7 +122,11 @@ def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
     payers = _payers(batch, calls)
     report = node.place | {"inherited": node.inherited, "calls": len(calls), "paid_by": payers}
     report |= {"compared_with": None, "differences": []}
-    if node.inherited:
+    if node.skipped:
+        return report | {"reason": "skipped", "summary": f"{node_id} was skipped, because it had nothing to do."}
+    if not calls:
+        return report | {"reason": "no_calls", "summary": f"{node_id} made no call, so it cost nothing."}
+    if all(call["inherited"] for call in calls):
         runs = sorted({payer["run_id"] for payer in payers})
         who = " and ".join("this run" if run == node.candidate.run_id else f"run {run}" for run in runs)
         return report | {"reason": "inherited", "summary": f"{node_id} was inherited: {who} paid for it."}
@@ -138,7 +145,8 @@ def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> t
         return "simultaneous", "the same request was being made elsewhere, and had no reusable result yet", {}
     if not (nearest := _nearest(batch, node)):
         return "first", f"it is the first {node.role} on this task", {}
-    pairs = list(zip(batch.last_attempts(nearest), calls, strict=False))
+    if not (pairs := list(zip(batch.last_attempts(nearest), calls, strict=False))):
+        return "first", f"{nearest.node_id} made no call in round {nearest.candidate.round}", {}
     old, new = next((pair for pair in pairs if pair[0]["request_hash"] != pair[1]["request_hash"]), pairs[-1])
     found = _differences(nearest.given, node.given)
     named = {difference["part"] for difference in found}

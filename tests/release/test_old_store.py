@@ -1,5 +1,8 @@
 """A store that a release wrote."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from inherit_mas import InheritError
@@ -78,3 +81,12 @@ def test_a_search_inherits_all_of_it_and_finds_the_same_team(released, cli, mode
     assert (again["status"], again["tokens"]["spent"], model.requests) == ("completed", 0, [])
     query = "SELECT round, status, workflow, val_metric, selected FROM teams WHERE run_id = ? ORDER BY round"
     assert cli.sql(query, again["run_id"]) == cli.sql(query, released["runs"]["search"]) != []
+
+
+def test_a_read_only_one_is_shown_and_audited_in_the_format_that_it_has(released, cli, monkeypatch):
+    run_id, before = released["runs"]["finished"], Path("inherit.duckdb").read_bytes()
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+        shown, audited = cli("show", run_id).out, cli("audit", run_id, "--json").json
+    assert Path("inherit.duckdb").read_bytes() == before
+    assert "selected" in shown and audited == cli("audit", run_id, "--json").json

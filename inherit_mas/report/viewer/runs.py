@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.report.audit import audit
+from inherit_mas.report.audit import audit_costs
 from inherit_mas.report.summary import summarize, summarize_runs
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS
 from inherit_mas.report.viewer.scope import Row, Scope, only
@@ -65,7 +65,7 @@ def run(scope: Scope, run_id: str) -> Row:
     """One run. If it is of `optimize`, it has a `search` in place of `rounds`."""
     is_search = scope.is_search(run_id)
     with ThreadPoolExecutor() as pool:  # the audit is much of the work, and DuckDB can do it alongside
-        audited = pool.submit(audit, scope.store, run_id)
+        audited = pool.submit(audit_costs, scope.store, run_id)
         if not (tasks := list(map(_task, scope.rows(_TASKS, run_id, is_search)))):
             raise InputError(f"Run {run_id} has no tasks yet.")
         summary, settings = summarize(scope.store, run_id), scope.settings(run_id)

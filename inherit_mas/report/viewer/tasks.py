@@ -110,4 +110,4 @@ def _candidates(
 
 def _node(node: Row, why: Row) -> Row:
     own = only(node, "node_id", "inherited", "verdict", "error")
-    return own | only(why, "summary", "differences") | {"earlier_error": why.get("earlier_error")}
+    return own | only(why, "summary", "differences", "reason") | {"earlier_error": why.get("earlier_error")}

@@ -18,8 +18,9 @@ function changeOf(candidate, parent, idle = "draft") {
     const before = gone(node.id) ? undefined : earlier.find((other) => other.id === node.id);
     const run = candidate.nodes.find((other) => other.node_id === node.id);
     const change = before ? !same(before, node) && "edited" : earlier.length > 0 && "added";
-    const fate = !run ? idle : run.inherited ? "inherited" : before && parent.nodes.length ? "rerun" : "ran";
-    return { key: keyOf(node.id), node, before, run, state: change || fate };
+    const live = before && parent.nodes.length ? "rerun" : "ran";
+    const fate = !run ? idle : { skipped: "skipped", inherited: "inherited" }[run.reason] ?? live;
+    return { key: keyOf(node.id), node, before, run, state: change || fate, isAtFault: node.id === candidate.at_fault };
   });
   const place = (key) => nodes.findIndex((item) => item.key === key);
   earlier.forEach((node, index) => {
@@ -37,9 +38,10 @@ function changeOf(candidate, parent, idle = "draft") {
   return { nodes, edges, writes: [parent?.workflow ?? candidate.workflow, candidate.workflow].map(({ writes }) => writes?.join(", ") || "any") };
 }
 
-const FIELDS = { role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning" };
+const FIELDS = { kind: "kind", role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning" };
 
 function spelled(node, field) {
+  if (field === "kind") return node.kind ?? "agent";
   if (field === "reasoning") return node.reasoning === false ? "off" : "on";
   if (field === "examples" && node.examples) return `${node.examples.count} ${node.examples.pick}`;
   return [node[field]].flat().join(", ") || (field === "model" ? "(the run's)" : "(none)");

@@ -47,18 +47,19 @@ function wrapped(name) {
   return lines;
 }
 
-const extrasOf = ({ tools, examples }) =>
-  [tools.length > 0 && plural(tools.length, "tool"), examples && plural(examples.count, "example")].filter(Boolean).join(", ");
+const extrasOf = ({ kind, tools, examples }) =>
+  kind === "read" ? "no model call" : [tools.length > 0 && plural(tools.length, "tool"), examples && plural(examples.count, "example")].filter(Boolean).join(", ");
 
-function nodeBox({ node, name, extras, run, state }, corner, height, { href, tokens, current }) {
-  const flag = run?.error ? "failed" : run?.verdict !== "useful" && run?.verdict;
+function nodeBox({ node, name, extras, run, state, isAtFault }, corner, height, { href, tokens, current }) {
+  const flag = run?.error ? "failed" : isAtFault ? "at fault" : run?.verdict !== "useful" && run?.verdict;
   const reads = node.inputs.length ? `, reads ${node.inputs.join(", ")}` : "";
   const label = `${node.id}: ${[state, flag].filter(Boolean).join(", ")}${reads}`;
-  // An edited or added node may still be inherited, if its requests were made before.
-  const cost = run && (run.inherited && state !== "inherited" ? "inherited" : `${brief(tokens)} tok`);
+  // An edited or added node may still be skipped, or inherited if its requests were made before.
+  const isUnsaid = ["inherited", "skipped"].includes(run?.reason) && state !== run.reason;
+  const cost = run && (isUnsaid ? run.reason : `${brief(tokens)} tok`);
   const line = (index) => ({ x: BOX.padding, y: 20 + index * BOX.line });
   return svg("g", { transform: `translate(${corner})` },
-    svg("a.node", { class: state, href, "aria-label": plain(label), "aria-current": current && "true" },
+    svg("a.node", { class: state === "skipped" ? "kept" : state, href, "aria-label": plain(label), "aria-current": current && "true" },
       svg("title", `${label}\n${shorten(node.instruction, 400)}`),
       svg("rect.ring", { x: -4, y: -4, width: BOX.width + 8, height: height + 8, rx: 11 }),
       svg("rect.box", { width: BOX.width, height, rx: 8 }),

@@ -46,6 +46,7 @@ function inspector(page, candidate, place, where) {
       h("a.button.close", { href: link({ ...place, candidate: null, node: null, role: null }), title: "Escape" }, "Close")),
     calls.length > 0 && labelled(hasPaid ? (run ? "Why it ran" : "Cost") : "Where it came from",
       run && !run.inherited && why(run), payers(page, calls), facts(costFacts(costOf(calls, page.run_id)))),
+    run && !calls.length && h("p.text", run.summary),
     node && labelled("Instruction",
       run?.error && finding("error", run.error, "failed"),
       h("p.text", node.instruction),

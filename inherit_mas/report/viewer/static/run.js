@@ -66,7 +66,7 @@ function scoreByRound(rounds, metric) {
 
 function taskTable({ run, tasks, search }, place) {
   const [metric, ...others] = metricsOf(run.metrics).map(([name]) => name);
-  const isJudged = tasks.some((task) => task.score != null);
+  const isJudged = tasks.some((task) => task.score != null || task.scores.some((value) => value != null));
   const note = [
     isJudged && "The judge scores from 0 to 100 without knowing the answer.",
     metric && `The metric knows it: a task is right when its ${metric} is 1.`,

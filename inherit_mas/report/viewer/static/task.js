@@ -3,6 +3,7 @@
 const ORIGINS = {
   synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow",
   designer: "Designed workflow", review: "Revised in review", refinement: "No edit", stop: "Stopped", react: "One agent",
+  free_edit: "Free edit",
 };
 
 function taskView(task, place) {
@@ -74,6 +75,7 @@ function candidateCard(task, candidate, place, isShownAbove) {
   const figures = [
     candidate.score != null && h("span.score", h("span.quiet", "judge"), h("b", score(candidate.score)),
       gain !== 0 && h("span", { class: gain > 0 ? "gain" : "loss" }, signed(score)(gain))),
+    candidate.confidence != null && h("span.score", h("span.quiet", "confidence"), h("b", fixed(candidate.confidence, 2))),
     metric && h("span.score", h("span.quiet", `metric ${metric}`), h("b", fixed(truth))),
   ];
   return card(task, candidate, `Round ${candidate.round}`, { title, figures },
@@ -87,12 +89,19 @@ function candidateCard(task, candidate, place, isShownAbove) {
       h("div.outcome",
         !isShownAbove && findings(candidate),
         badToolCalls(candidate, place),
+        standing(candidate),
         h("div.columns",
           !isShownAbove && candidate.output != null && labelled("Output", answer(candidate.output)),
           candidate.changes && labelled("Would change", h("p.text", candidate.changes)),
           // A critique stands beside the edit that it led to, so here only if it led to none.
           !hasChild && candidate.critique ? critique(candidate, "The judge") : candidate.feedback && labelled("Feedback", prose(candidate.feedback))),
         h("footer", callLinks(candidate, place), h("span.id.quiet", candidate.candidate_id.slice(0, 8))))));
+}
+
+/** The parts of its confidence, and why it did or did not replace the best candidate before it. */
+function standing({ signals, reason }) {
+  const parts = Object.entries(signals ?? {}).map(([name, value]) => [name, fixed(value, 2)]);
+  return [parts.length > 0 && labelled("Parts of the confidence", facts(parts)), reason && labelled("Against the best before it", prose(reason))];
 }
 
 function unsavedCard(task, own, place) {
