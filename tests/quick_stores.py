@@ -41,13 +41,13 @@ class StoresInMemory:
     def __init__(self):
         self._by_path, self._spare = {}, []
 
-    def connect(self, path, *, read_only=False):
+    def connect(self, path, **options):
         if path != schema.MEMORY and not path.exists():
             path.write_bytes(_PLACEHOLDER)
             self._by_path[path] = self._spare.pop() if self._spare else self._new_database()
         if path in self._by_path:
             return self._by_path[path].cursor().execute("USE store")
-        return _connect_to_file(path, read_only=read_only)
+        return _connect_to_file(path, **options)
 
     def limit(self, connection, path):
         if path not in self._by_path:

@@ -74,18 +74,22 @@ def workflow(
     if format.lower() not in ("json", "mermaid"):
         raise InputError(f"--format is json or mermaid, not {format!r}")
     require_writable(out, store)
-    # An environment lists its headline metric first.
-    sql = """SELECT task_id, workflow, score, json_keys(metrics)[1], (metrics -> '$.*')[1]::DOUBLE AS metric
-             FROM candidates WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
-             ORDER BY metric DESC NULLS LAST, valid DESC, score DESC NULLS LAST, task_id LIMIT 2"""
+    # An environment lists its headline metric first. The union is for a read-only store without `confidence`.
+    sql = """SELECT task_id, workflow, score, confidence, json_keys(metrics)[1], (metrics -> '$.*')[1]::DOUBLE AS metric
+             FROM (FROM candidates UNION ALL BY NAME SELECT NULL::DOUBLE AS confidence)
+             WHERE run_id = ? AND selected AND coalesce(task_id = ?, true)
+             ORDER BY metric DESC NULLS LAST, valid DESC, coalesce(score, 100 * confidence) DESC NULLS LAST, task_id
+             LIMIT 1"""
     with open_store(store) as opened:
         run_id = find_run(opened, run)
         rows = opened.sql(sql, [run_id, find_task(opened, run_id, task) if task else None]).rows
     if not rows:
         raise InputError(f"run {run_id} has not finished {f'task {task}' if task else 'any task'}")
-    task_id, stored, score, metric, value = rows[0]
+    task_id, stored, score, confidence, metric, value = rows[0]
     if not task:
         judged = "no score from the judge" if score is None else f"a score of {score:g} from the judge"
+        if score is None and confidence is not None:
+            judged = f"a confidence of {confidence:.2f}"
         measured = f"the run's best {metric}, {value:.3g}" if metric else "no metric to say whether it is right"
         complain(f"This is the workflow of task {task_id}, whose winner has {judged} and {measured}.")
     winner = Workflow.model_validate(stored)

@@ -56,6 +56,7 @@ def _details(candidate: dict[str, Any], gold: Any, width: int, detailed: bool) -
         yield Text.assemble(
             f"  {one_line(name, 200)}",
             (f" [{one_line(tools, 2000)}]" if tools else "", "dim"),
+            (" [earlier answer]" if node.get("answers") else "", "dim"),
             _fate(run) if run else "",
             ("  at fault" if node["id"] == candidate.get("at_fault") else "", "red"),
         )

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 Metrics = dict[str, float]
 WEIGHT = ":weight"
+GOOD_CONFIDENCE = 0.6
+"""A winner that has neither a metric nor a judge's score is worth learning from if its confidence is this high."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
+from inherit_mas.core.metrics import GOOD_CONFIDENCE
 from inherit_mas.core.task import Task, identity, own_words
 from inherit_mas.core.text import cut
 from inherit_mas.core.workflow.edits import Edit, change_text
@@ -19,14 +20,14 @@ from inherit_store.store import EVERY_ROW
 SHOWN = 2
 CONSIDERED = 20
 MIN_SCORE = 70
-"""The judge's score or, without one, the confidence in percent. Gold reaches only the scorer."""
+"""The judge's score, never the gold metric: gold reaches only the scorer."""
 MAX_LINE_CHARS = 300
 
 # Each good winner and its ancestors, the oldest first.
 _LINEAGES = """
 WITH RECURSIVE line(id) AS (
     SELECT candidate_id FROM candidates WHERE run_id = $1 AND selected AND valid
-    AND coalesce(score, 100 * confidence) >= $2
+    AND coalesce(score >= $2, confidence >= $3)
     UNION ALL SELECT parent_id FROM line JOIN candidates ON candidate_id = id WHERE parent_id IS NOT NULL
 )
 SELECT task_id, task, workflow, edit, dropped, rationale, c.score
@@ -43,11 +44,11 @@ class SimilarLineages:
         if theirs != environment:
             raise InputError(f"run {run_id} was on {theirs}, so it has no examples for {environment}")
         self._lineages: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        for row in store.sql(_LINEAGES, [run_id, MIN_SCORE], max_rows=EVERY_ROW):
+        for row in store.sql(_LINEAGES, [run_id, MIN_SCORE, GOOD_CONFIDENCE], max_rows=EVERY_ROW):
             self._lineages[row["task_id"]].append(row)
         if not self._lineages:
             raise InputError(
-                f"run {run_id} has no examples: none of its winners is valid and scored {MIN_SCORE} or more"
+                f"run {run_id} has no examples: none of its winners is valid, and sure or scored {MIN_SCORE} or more"
             )
         # A title is searched too, so the id goes in as one word that no task holds.
         self._ids = {f"x{digest(task_id)}": task_id for task_id in self._lineages}

@@ -38,9 +38,7 @@ class Gateway:
         self.sender = Sender(settings, ledger, self.limits, capabilities)
         self._tool_keys = ToolKeys()
         self._in_flight: dict[str, asyncio.Future[Outcome | None]] = {}
-
-    def __post_init__(self) -> None:
-        self.ledger.prices = {model.name: model.price for model in self.models.values() if model.price}
+        ledger.prices = {model.name: model.price for model in models.values() if model.price}
 
     async def model(self, site: CallSite, request: Request) -> Message:
         """The model's reply. Raises ModelFailure if it gave none that can be used."""

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inherit_mas.extensions.designer.successes import read_successes
+from inherit_mas.extensions.similar_lineages import SimilarLineages
 from inherit_mas.report.bootstrap import auroc
 from inherit_mas.report.judge_audit import audit_judge
 from inherit_mas.report.viewer import runs, tasks
@@ -119,3 +121,20 @@ def test_reports_show_a_free_read_a_skipped_node_and_a_candidate_without_a_score
     assert cli("compare", "one", "many", "--common", "--json").json["arms"][0]["judge"]["agreement"] is None
     audited = cli("audit", "many").out
     assert audited.count("unknown") == 10 and "em is 1" in audited and max(map(len, audited.splitlines())) <= 80
+
+
+def test_a_sure_winner_is_learnt_from_and_exported_though_it_has_no_score(cli):
+    def node(name, *inputs, **more):
+        return {"id": name, "role": "researcher", "instruction": "Go.", "inputs": inputs, "tools": []} | more
+
+    def team(*nodes, **columns):
+        return [{"workflow": {"nodes": list(nodes)}} | columns]
+
+    edited = [node("a"), node("b", "a", answers=True), node("read", "b", kind="read"), node("c", "b", "read")]
+    with Store(create=True) as opened:
+        add_run(opened, "edited", [team(*edited, confidence=0.6), team(node("unsure"), confidence=0.59)])
+        (success,) = read_successes(opened, solved_at=90)
+        assert success.team == (("researcher", "researcher"), {(0, 1)})
+        add_run(opened, "plain", [team(node("judged"), score=65), team(node("sure"), confidence=0.9)])
+        assert list(SimilarLineages(opened, "plain", "python")._lineages) == ["1"]
+    assert cli("export", "workflow", "plain").json["nodes"][0]["id"] == "sure"

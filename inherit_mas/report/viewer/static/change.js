@@ -38,9 +38,10 @@ function changeOf(candidate, parent, idle = "draft") {
   return { nodes, edges, writes: [parent?.workflow ?? candidate.workflow, candidate.workflow].map(({ writes }) => writes?.join(", ") || "any") };
 }
 
-const FIELDS = { kind: "kind", role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning" };
+const FIELDS = { kind: "kind", role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning", answers: "earlier answer" };
 
 function spelled(node, field) {
+  if (field === "answers") return node.answers ? "yes" : "no";
   if (field === "kind") return node.kind ?? "agent";
   if (field === "reasoning") return node.reasoning === false ? "off" : "on";
   if (field === "examples" && node.examples) return `${node.examples.count} ${node.examples.pick}`;

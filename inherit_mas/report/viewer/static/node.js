@@ -1,13 +1,13 @@
 // An open node, or the calls of the meta-model or the judge: why it ran, what it was asked, what it said.
 
-const CALLERS = { meta: "Meta-model", judge: "Judge" };
+const CALLERS = { meta: "Meta-model", judge: "Judge", tool: "Look ahead" };
 const ABSENCES = {
   removed: "That run was removed by gc, which kept only the call.",
   left_out: "That run is not in this report.",
   unknown: "That run is not in this store.",
 };
 
-/** Of some calls, those of a node or else those of the meta-model or the judge. */
+/** Of some calls, those of a node or else those of the meta-model, the judge, or a look ahead for more to read. */
 const callsOf = (calls, { node, role }) =>
   calls.filter((call) => (node == null ? call.node_id == null && call.role === role : call.node_id === node));
 
@@ -21,7 +21,7 @@ const target = (owner, part, place) => ({
 /** A link for each caller that the graph does not show, so that every call can be reached. */
 function callLinks(candidate, place) {
   const outside = candidate.calls.filter((call) => !candidate.nodes.some((run) => run.node_id === call.node_id));
-  return [...Map.groupBy(outside, (call) => call.node_id ?? `${CALLERS[call.role]}'s call`)].map(([text, [{ node_id: node, role }]]) => {
+  return [...Map.groupBy(outside, (call) => call.node_id ?? (call.role === "tool" ? CALLERS.tool : `${CALLERS[call.role]}'s call`))].map(([text, [{ node_id: node, role }]]) => {
     const { href, current, tokens } = target(candidate, node == null ? { role } : { node }, place);
     return h("span", h("a.opener", { href, "aria-current": current && "true" }, words(text)), h("span.quiet", ` ${count(tokens)} tokens`));
   });

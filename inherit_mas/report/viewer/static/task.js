@@ -125,7 +125,7 @@ function findings({ findings: found, error }) {
 function badToolCalls(candidate, place) {
   const bad = [...candidate.calls.filter((call) => call.role === "tool" && call.error), ...candidate.refused];
   return bad.length > 0 && labelled("Bad tool calls", bad.toSorted((a, b) => a.step - b.step).map(({ node_id: node, name, error }) =>
-    h("p.finding.warning", h("a", { href: target(candidate, { node }, place).href }, words(node)), " called ", h("code", words(name ?? "no tool")), ": ",
+    h("p.finding.warning", h("a", { href: target(candidate, node == null ? { role: "tool" } : { node }, place).href }, words(node ?? CALLERS.tool)), " called ", h("code", words(name ?? "no tool")), ": ",
       words(error.replace(/^Error: /, "")))));
 }
 
