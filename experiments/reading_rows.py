@@ -14,8 +14,8 @@ from pathlib import Path
 
 import duckdb
 
-from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.reader import read_tasks
+from inherit_mas.data.columns import ColumnChoice
 
 SIZES = (10_000, 100_000)
 SUFFIXES = (".csv", ".jsonl", ".json", ".parquet", ".xlsx")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from inherit_mas.app.loader import require_usable
-from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.environment import Verdict, own_tasks
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.app.team_file import read_team_or_workflow
@@ -16,6 +15,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.grades import Rating
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.data.columns import ColumnChoice
 from inherit_store import Store
 from inherit_store.store import in_memory
 

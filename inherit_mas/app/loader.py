@@ -116,9 +116,10 @@ def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
 def _column_of_ids(path: Path) -> list[str]:
     """The ids in a file of rows, such as exported predictions."""
     from inherit_mas.app.tasks.rows import by_key, value_text
+    from inherit_mas.data.columns import ColumnChoice
     from inherit_mas.data.rows import PLAIN, read_rows
 
-    rows = read_rows(path, lambda keys: 2 * bool(keys & {"task_id", "id"}))
+    rows = read_rows(path, ColumnChoice(["task_id"], id="id", spelling=""))
     cells = [by_key(record.fields) for record in rows.records]
     key = PLAIN if rows.is_plain else "task_id" if "task_id" in cells[0] else "id"
     return [task_id for row in cells if (task_id := value_text(row.get(key)))]

@@ -24,7 +24,9 @@ def cell_text(value: object, code: str = "") -> str:
         case bool():
             return str(value).upper()
         case int() | float():
-            return _number(value, _sections(code)) or (str(int(value)) if value % 1 == 0 else f"{value:.15g}")
+            return _number(value, _sections(code)) or (
+                str(int(Decimal(str(value)))) if value % 1 == 0 else f"{value:.15g}"
+            )
         case timedelta():
             minutes, seconds = divmod(round(value.total_seconds()), 60)
             return f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if "s" in (code or "s") else "")

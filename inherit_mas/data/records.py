@@ -1,15 +1,20 @@
 """Records from a JSON list, JSON Lines or Parquet."""
 
 import glob
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from inherit_mas.core.errors import InputError, explain
-from inherit_mas.data.files import parse_json, read_json, read_lines, reading
+from inherit_mas.data.files import opened, parse_json, read_bytes, read_json, read_lines
+
+PARQUET = b"PAR1"
+"""What such a file starts with."""
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -42,25 +47,16 @@ class Record:
 
 def read_records(path: Path) -> Iterator[Record]:
     """At least one record. The content decides the format, and only a JSON list is held in memory."""
+    with opened(path) as file:
+        start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    read = read_parquet if start.startswith(PARQUET) else _json_list if start.startswith(b"[") else _json_lines
     place = None
-    for place, fields in read_values(path):
+    for place, fields in read(path):
         if not isinstance(fields, dict):
             raise InputError(f"{path}, {place}: a record must be a JSON object, in braces")
         yield Record(path, place, fields)
     if place is None:
         raise InputError(f"{path} is empty: it holds no records")
-
-
-def read_values(path: Path) -> Iterator[tuple[str, Any]]:
-    """What the file has for records, be they objects or not, each with its place."""
-    start = first_bytes(path)
-    return (_parquet if start.startswith(b"PAR1") else _json_list if start.startswith(b"[") else _json_lines)(path)
-
-
-def first_bytes(path: Path) -> bytes:
-    """The start of the file, after any byte-order mark and white space."""
-    with reading(path), path.open("rb") as file:
-        return file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
 
 
 def _json_list(path: Path) -> Iterator[tuple[str, Any]]:
@@ -74,15 +70,33 @@ def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
         yield f"line {number}", parse_json(line, path, number)
 
 
-def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
+def read_parquet(path: Path) -> Iterator[tuple[str, Any]]:
     import duckdb
 
-    pattern = glob.escape(str(path.resolve()))  # DuckDB expands wildcards in a path
-    try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+    with TemporaryDirectory() as folder, duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        with (plain := path).open("rb") as file:
+            if file.read(4) != PARQUET:  # it is compressed as a whole
+                (plain := Path(folder, "unpacked")).write_bytes(read_bytes(path))
+        try:
+            database.execute("SET TimeZone = 'UTC'")  # so that a task has one text on every computer
+            pattern = glob.escape(str(plain.resolve()))  # DuckDB expands wildcards in a path
             rows = database.execute("FROM read_parquet(?, hive_partitioning = false)", [pattern])
             names = [column[0] for column in rows.description]
+            narrow = [column[0] for column in rows.description if "FLOAT" in str(column[1])]
             for number, row in enumerate(iter(rows.fetchone, None), 1):
-                yield f"record {number}", dict(zip(names, row, strict=True))
-    except duckdb.Error as error:
-        raise InputError(f"{path} is not a whole Parquet file: {str(error).splitlines()[0]}") from None
+                fields = dict(zip(names, row, strict=True))
+                yield f"record {number}", fields | {name: as_float32(fields[name]) for name in narrow}
+        except duckdb.Error as error:
+            raise InputError(f"{path} is not a whole Parquet file: {str(error).splitlines()[0]}") from None
+
+
+def as_float32(value: Any) -> Any:
+    """A cell whose 32-bit numbers have the digits that were saved: 0.1, which Python widens to 0.10000000149011612."""
+    if isinstance(value, dict):
+        return {name: as_float32(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_float32, value))
+    if not isinstance(value, float) or not abs(value) < 3e38:
+        return value
+    shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+    return next((number for number in shorter if struct.unpack("f", struct.pack("f", number))[0] == value), value)

@@ -1,24 +1,29 @@
 """Rows under a header, from CSV as spreadsheets save it."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
-from unicodedata import normalize
+from typing import NamedTuple, TypeVar
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.data.files import MAX_FILE_BYTES, read_text
+from inherit_mas.core.logs import log
+from inherit_mas.data.columns import QUOTES, ColumnChoice, column_key
+from inherit_mas.data.files import MAX_FILE_BYTES, lines_of, read_text
 from inherit_mas.data.records import Record
 
+MAX_ROWS = 1_000_000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
 
+_OFTEN_UNQUOTED = "\t|"
+"""Many programs write these separators and quote nothing."""
+
+Row = TypeVar("Row")
 Lines = Iterable[tuple[int, list[str]]]
 """The rows that are not empty, each with its number."""
 Fit = Callable[[set[str]], int]
@@ -30,6 +35,7 @@ class Header(NamedTuple):
 
     rank: tuple[int, ...]
     line: int
+    """It is 0 for a table without a header, whose columns are numbered."""
     cells: list[str]
 
     @property
@@ -37,10 +43,8 @@ class Header(NamedTuple):
         return self.rank[0]
 
 
-@lru_cache(maxsize=4096)
-def column_key(name: str) -> str:
-    """A column's name in lower case with underscores, so that "Due Date" and `due_date` are the same."""
-    return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().lower())
+class _Malformed(InputError):
+    """A fault in a table that other quotes may explain."""
 
 
 def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Iterator[Record]:
@@ -50,7 +54,11 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     under it is a table of no rows.
     """
     wanted = aliases or {}
-    header, lines = read_csv(path, lambda keys: 2 * len({*required} & {wanted.get(key, key) for key in keys}))
+
+    def fit(keys: set[str]) -> int:
+        return 2 * len({*required} & {wanted.get(key, key) for key in keys})
+
+    header, lines = read_csv(path, read_text(path), fit, ColumnChoice(spelling=""))
     names = [wanted.get(key, key) for key in map(column_key, header.cells)]
     if missing := [name for name in required if name not in names]:
         raise InputError(f"{path} has no column {', '.join(missing)}; its header needs {', '.join(required)}")
@@ -58,29 +66,88 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     return records_under(header, names, lines, path, "line", needed)
 
 
-def read_csv(path: Path, fit: Fit) -> tuple[Header, Lines]:
-    """The header, under the separator that suits it best, and every row."""
-    if not (text := read_text(path)).strip():
+def read_csv(path: Path, text: str, fit: Fit, choice: ColumnChoice) -> tuple[Header, Lines]:
+    """The header, under the separator that suits it best, and every row if the header fits."""
+    if not text.strip():
         raise InputError(f"{path} is empty")
     # The module's limit on a cell is 131,072 characters, and can only be raised for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-    separators = declared[1] if declared else "\t" * (path.suffix.lower() == ".tsv") + SEPARATORS
-    headers = {mark: find_header(_readable_lines(path, text, mark), fit) for mark in separators}
+    separators = "\t" * (".tsv" in map(str.lower, path.suffixes)) + SEPARATORS
+    if declared := re.match(r'"?sep=([^"\'\n]).*', text, re.IGNORECASE):
+        separators, text = declared[1], text[declared.end() :]
+    elif choice.positions and (separators[0] == "\t" or all("\t" in line for line in lines_of(text.strip("\n")))):
+        separators = "\t"
+    headers = {mark: find_header(_first_lines(path, text, mark, choice), fit, choice.positions) for mark in separators}
     separator, header = max(headers.items(), key=lambda pair: pair[1].rank)
+    rivals = [mark for mark, other in headers.items() if other.rank == header.rank]
+    if not header.line and len(header.cells) > 1 and len(rivals) > 1:
+        marks = " or ".join(map(repr, rivals))
+        raise InputError(f"{path} could be separated by {marks}: say which in a first line, such as sep={separator}")
+    return header, _rows(path, text, separator, header, choice) if header.fit else []
+
+
+def _rows(path: Path, text: str, separator: str, header: Header, choice: ColumnChoice) -> Lines:
+    """Every row, under the quotes that the user named or else the only ones that can be meant."""
+    as_typed = "".join(islice(lines_of(text), max(0, header.line - 1), header.line))
     # Spaces after separators are padding only if the header is typed that way too.
-    padded = f"{separator} " in text.split("\n", header.line)[header.line - 1]
-    lines = _lines(path, text, separator, padded=padded)
-    return header, _no_wider_than(header, _tabbed(lines, text, header) if separator == "\t" else lines, path, separator)
+    read = partial(_lines, path, text, separator, padded=f"{separator} " in as_typed)
+    may_be_unquoted = separator in _OFTEN_UNQUOTED and not choice.quotes and '"' not in as_typed
+
+    def is_whole(quotes: str, fewest: int = min(2, len(header.cells))) -> bool:
+        with suppress(_Malformed):
+            widths = {len(cells) for line, cells in read(quotes) if line > header.line}
+            return all(fewest <= width <= len(header.cells) for width in widths) if header.line else len(widths) == 1
+        return False
+
+    try:
+        lines = _no_wider_than(header, read(choice.quotes or "double"), path, separator)
+        rows = within_limit(path, lines, HEADER_WITHIN_ROWS)
+    except _Malformed as error:
+        if may_be_unquoted and is_whole("none", len(header.cells)):
+            return within_limit(path, _no_wider_than(header, read("none"), path, separator), HEADER_WITHIN_ROWS)
+        better = next(filter(is_whole, reversed(QUOTES)), None)
+        remedy = choice.or_else(f"add {choice.flag('quotes', better)}") if better else ""
+        raise InputError(f"{error}{remedy}") from None
+    if may_be_unquoted and (line := _swallowing_line(rows, text, separator, len(header.cells))):
+        remedy = f"say which with {choice.flag('quotes', 'double')} or {choice.flag('quotes', 'none')}"
+        raise InputError(
+            f"{path}, line {line}: a double quote may open a cell that holds what follows, or be text; "
+            f"save the file as CSV{choice.or_else(remedy)}"
+        )
+    return rows
 
 
-def find_header(lines: Lines, fit: Fit) -> Header:
+def _swallowing_line(rows: Lines, text: str, separator: str, width: int) -> int | None:
+    """The first line with a quoted cell that would also read well as several cells or rows."""
+    joiner = separator if width > 1 else "\n"
+    doubtful = [(line, "".join(cells).count("\n")) for line, cells in rows if joiner in "".join(cells)]
+    widths = [line.count(separator) + 1 for line in lines_of(text)] if doubtful else []
+    for line, breaks in doubtful:
+        if all(min(2, width) <= widths[line - 1 + end] <= width for end in (0, breaks)):
+            return line
+    return None
+
+
+def within_limit(path: Path, rows: Iterable[Row], spare: int = 0) -> list[Row]:
+    """The rows as a list. A table may have some more, the `spare`, for its title and header."""
+    if len(first := list(islice(rows, MAX_ROWS + spare + 1))) > MAX_ROWS + spare:
+        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows; split it")
+    return first
+
+
+def find_header(lines: Lines, fit: Fit, positions: Sequence[str] = ()) -> Header:
     """The row that fits best or, if none fits, the first that has several cells.
 
     A title may fit too, so the widest wins a tie. A row that fits only by chance must be wider than all above it.
+    With `positions`, the columns are numbered instead, unless the first row has those very numbers for names.
     """
+    lines = list(islice(lines, HEADER_WITHIN_ROWS))
+    if positions and lines and not {*positions} <= {*map(column_key, lines[0][1])}:
+        widths = Counter(len(cells) for _, cells in lines if len(cells) > 1)
+        width, alike = max(widths.items(), key=lambda pair: pair[1], default=(1, 0))
+        return Header((1, alike), 0, [str(number + 1) for number in range(width)])
     best, widest = Header((0,), 1, []), 0
-    for line, cells in islice(lines, HEADER_WITHIN_ROWS):
+    for line, cells in lines:
         keys = list(filter(None, map(column_key, cells)))
         sure = fit({*keys})
         if sure == 1 and len(keys) <= widest:
@@ -96,52 +163,64 @@ def records_under(
     """The rows after the header, each with at least `needed` cells. A column without a name is left out."""
     if twice := [key for key, count in Counter(map(column_key, names)).items() if key and count > 1]:
         raise InputError(f"{path}, {unit} {header.line}: two columns are named {twice[0]}; rename one")
-    header_cells = None
+    header_cells, unread, unnamed = None, [], []
+    first = next((column for column, name in enumerate(names) if name), 0)  # before it, pandas numbers the rows
     for line, cells in lines:
         if line == header.line:
             header_cells = cells
-        if line <= header.line or cells == header_cells:
+            continue
+        if line < header.line or cells == header_cells:
+            unread.append(line)
             continue
         if len(cells) < needed:
             raise InputError(f"{path}, {unit} {line}: the row ends before the column {names[needed - 1]}")
-        fields = {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
-        yield Record(path, f"{unit} {line}", fields)
+        pairs = list(zip_longest(names, cells, fillvalue=""))
+        if any(not name and cell.strip() for name, cell in pairs[first:]):
+            unnamed.append(f"a cell of {unit} {line}")
+        yield Record(path, f"{unit} {line}", {name: cell for name, cell in pairs if name})
+    if unnamed:
+        warn_skipped(path, unnamed, "its column has no name")
+    if unread:
+        warn_skipped(
+            path, [f"{unit} {line}" for line in unread], f"above the header in {unit} {header.line}, or like it"
+        )
 
 
-def _tabbed(quoted: Lines, text: str, header: Header) -> Lines:
-    """Many programs write tabs and never quote. If the quotes do not pair up and every line is whole, they are text."""
-    try:
-        return list(quoted)
-    except InputError:
-        lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        if any(len(cells) != len(header.cells) for number, cells in lines if number > header.line):
-            raise
-        return lines
+def warn_skipped(path: Path, places: Sequence[str], why: str) -> None:
+    more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+    log().warning(f"{path}: skipped {', '.join(places[:5])}{more} ({why})")
 
 
 def _no_wider_than(header: Header, lines: Lines, path: Path, separator: str) -> Lines:
+    """Without a header, a narrower row is refused too, because it may be the only one that is right."""
     width = len(header.cells)
     for line, cells in lines:
-        if line > header.line and any(cell.strip() for cell in cells[width:]):
-            raise InputError(
+        if line > header.line and (any(map(str.strip, cells[width:])) or (not header.line and len(cells) < width)):
+            raise _Malformed(
                 f"{path}, line {line}: {len(cells)} cells under {width} columns; "
                 f"put a cell that holds {separator!r} in double quotes"
             )
         yield line, cells
 
 
-def _readable_lines(path: Path, text: str, separator: str) -> Lines:
-    with suppress(InputError):  # under the wrong separator, quotes seem misplaced
-        yield from _lines(path, text, separator, padded=True)
+def _first_lines(path: Path, text: str, separator: str, choice: ColumnChoice) -> Lines:
+    lines: list[tuple[int, list[str]]] = []
+    try:
+        lines += islice(_lines(path, text, separator, choice.quotes or "double", padded=True), HEADER_WITHIN_ROWS)
+    except _Malformed:  # under the wrong separator or quotes, the quotes seem misplaced
+        if choice.positions:
+            return _lines(path, text, separator, "none", padded=True)
+    return lines
 
 
-def _lines(path: Path, text: str, separator: str, *, padded: bool) -> Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=True)
+def _lines(path: Path, text: str, separator: str, quotes: str, *, padded: bool) -> Lines:
+    mark = QUOTES[quotes]  # with None, the module takes quotes for text
+    reader = csv.reader(lines_of(text), delimiter=separator, quotechar=mark, skipinitialspace=padded, strict=True)
     line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: not valid CSV ({error}); check its double quotes") from None
+        raise _Malformed(f"{path}, line {line}: not valid CSV ({error}); check its quotes") from None

@@ -1,5 +1,6 @@
-"""Rows from the workbooks of Excel and LibreOffice, each cell as the text that it shows."""
+"""Rows from the workbooks of Excel and LibreOffice, with numbers and dates in their usual formats."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,9 @@ from python_calamine import CalamineSheet, PasswordError, SheetTypeEnum, SheetVi
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.data.cell_text import cell_text
-from inherit_mas.data.files import MAX_FILE_BYTES, reading
-from inherit_mas.data.table import Fit, Header, Lines, find_header
+from inherit_mas.data.columns import ColumnChoice, column_key, listed
+from inherit_mas.data.files import MAX_FILE_BYTES
+from inherit_mas.data.table import Header, Lines, find_header
 
 MAX_CELLS = 20_000_000
 """In the rectangle from A1 to a sheet's last cell."""
@@ -25,26 +27,28 @@ _BUILT_IN_CODES = {
 # fmt: on
 
 
-def read_workbook(path: Path, fit: Fit) -> tuple[Header, Lines]:
-    """The header and the rows of the one visible sheet that has the columns wanted."""
-    with reading(path), path.open("rb") as file, _explained(path):
-        if (_unpacked_bytes(path) if is_zipfile(path) else path.stat().st_size) > MAX_FILE_BYTES:
+def read_workbook(path: Path, data: bytes, choice: ColumnChoice) -> tuple[Header, Lines]:
+    """The header and the rows of the sheet that the user named, or of the one visible sheet that has the input."""
+    with _explained(path):
+        archive = ZipFile(io.BytesIO(data)) if is_zipfile(io.BytesIO(data)) else None
+        if archive and sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
             raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES:,} bytes; split it")
-        workbook = load_workbook(file)
-        sheets = {
-            sheet.name: list(_lines(path, workbook.get_sheet_by_name(sheet.name)))
+        if archive and (damaged := archive.testzip()):  # as is one that understates its size
+            raise ValueError(f"{damaged!r} is damaged")
+        workbook = load_workbook(io.BytesIO(data))
+        shown = {
+            sheet.name: sheet.visible == SheetVisibleEnum.Visible
             for sheet in workbook.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+            if sheet.typ == SheetTypeEnum.WorkSheet
         }
-    if not (headers := {name: find_header(lines, fit) for name, lines in sheets.items() if lines}):
-        raise InputError(f"{path} is empty")
-    best = max(header.fit for header in headers.values())
-    names = [name for name, header in headers.items() if header.fit == best]
-    if best and len(names) > 1:
-        raise InputError(
-            f"{path} has rows in the sheets {', '.join(map(repr, names))}: hide all but the one that is meant"
-        )
-    name = max(names, key=lambda name: len(sheets[name]))
+        if choice.sheet and choice.sheet not in shown:
+            raise InputError(f"{path} has no sheet {choice.sheet!r}. Its sheets are {listed(shown)}")
+        names = [choice.sheet] if choice.sheet else filter(shown.get, shown)
+        sheets = {name: list(_lines(path, archive, workbook.get_sheet_by_name(name))) for name in names}
+    headers = {name: find_header(lines, choice.fit, choice.positions) for name, lines in sheets.items() if lines}
+    if not headers:
+        raise InputError(f"{path} is empty" + f" in the sheet {choice.sheet!r}" * bool(choice.sheet))
+    name = choice.choose_sheet({name: {*map(column_key, header.cells)} for name, header in headers.items()}, path)
     return headers[name], sheets[name]
 
 
@@ -63,17 +67,12 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as a workbook ({why}); open it and save it again") from None
 
 
-def _unpacked_bytes(path: Path) -> int:
-    with ZipFile(path) as archive:
-        return sum(member.file_size for member in archive.infolist())
-
-
-def _lines(path: Path, sheet: CalamineSheet) -> Lines:
+def _lines(path: Path, archive: ZipFile | None, sheet: CalamineSheet) -> Lines:
     if not sheet.end:
         return
     if (sheet.end[0] + 1) * (sheet.end[1] + 1) > MAX_CELLS:
         raise InputError(f"{path}, sheet {sheet.name!r}: it spans more than the limit of {MAX_CELLS:,} cells")
-    codes = _format_codes(path, sheet.name)
+    codes = _format_codes(archive, sheet.name) if archive else {}
     grid = [
         [value if isinstance(value, str) else cell_text(value, codes.get((y, x), "")) for x, value in enumerate(row)]
         for y, row in enumerate(sheet.to_python(skip_empty_area=False))
@@ -85,29 +84,26 @@ def _lines(path: Path, sheet: CalamineSheet) -> Lines:
     yield from ((number, cells) for number, cells in enumerate(grid, 1) if any(cell.strip() for cell in cells))
 
 
-def _format_codes(path: Path, sheet_name: str) -> dict[tuple[int, int], str]:
+def _format_codes(archive: ZipFile, sheet_name: str) -> dict[tuple[int, int], str]:
     """The format codes of an .xlsx sheet's cells, by row and column from 0. Calamine gives only the values."""
-    if not is_zipfile(path):
+    if not {"xl/workbook.xml", "xl/styles.xml"} <= {*archive.namelist()}:
         return {}
-    with ZipFile(path) as archive:
-        if not {"xl/workbook.xml", "xl/styles.xml"} <= {*archive.namelist()}:
-            return {}
 
-        def elements(member: str, pattern: str) -> list[dict[str, str]]:
-            found = ElementTree.fromstring(archive.read(f"xl/{member}")).iterfind(pattern)
-            return [{name.rpartition("}")[2]: value for name, value in element.items()} for element in found]
+    def elements(member: str, pattern: str) -> list[dict[str, str]]:
+        found = ElementTree.fromstring(archive.read(f"xl/{member}")).iterfind(pattern)
+        return [{name.rpartition("}")[2]: value for name, value in element.items()} for element in found]
 
-        own = {code["numFmtId"]: code["formatCode"] for code in elements("styles.xml", "{*}numFmts/*")}
-        known = _BUILT_IN_CODES | own
-        styles = enumerate(elements("styles.xml", "{*}cellXfs/*"))
-        codes = {str(n): known[style["numFmtId"]] for n, style in styles if style.get("numFmtId") in known}
-        if not codes:
-            return {}
-        links = {link["Id"]: link["Target"] for link in elements("_rels/workbook.xml.rels", "*")}
-        target = {sheet["name"]: links[sheet["id"]] for sheet in elements("workbook.xml", "{*}sheets/*")}[sheet_name]
-        with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as member:
-            cells = _styled_cells(element for _, element in ElementTree.iterparse(member))
-            return {place: codes[style] for place, style in cells if style in codes}
+    own = {code["numFmtId"]: code["formatCode"] for code in elements("styles.xml", "{*}numFmts/*")}
+    known = _BUILT_IN_CODES | own
+    styles = enumerate(elements("styles.xml", "{*}cellXfs/*"))
+    codes = {str(n): known[style["numFmtId"]] for n, style in styles if style.get("numFmtId") in known}
+    if not codes:
+        return {}
+    links = {link["Id"]: link["Target"] for link in elements("_rels/workbook.xml.rels", "*")}
+    target = {sheet["name"]: links[sheet["id"]] for sheet in elements("workbook.xml", "{*}sheets/*")}[sheet_name]
+    with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as member:
+        cells = _styled_cells(element for _, element in ElementTree.iterparse(member))
+        return {place: codes[style] for place, style in cells if style in codes}
 
 
 def _styled_cells(elements: Iterator[ElementTree.Element]) -> Iterator[tuple[tuple[int, int], str]]:

@@ -94,7 +94,6 @@ def test_a_task_file_reads_the_same_however_it_was_saved(name, text):
     ("text", "why"),
     [
         ("id,query\n1,a", "columns are 'id', 'query': name each with --input"),
-        ("id,task\n1,a\n1,b", "line 3: the id '1' is already that of line 2"),
         ("id,task\n1, ", "line 2: the task is missing"),
         ("id,task\n", "no tasks"),
     ],

@@ -15,15 +15,16 @@ from hypothesis import strategies as st
 
 from inherit_mas import InputError
 from inherit_mas.app.loader import wanted_ids
-from inherit_mas.app.tasks.columns import ColumnChoice
 from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.app.tasks.rows import task_text
 from inherit_mas.app.tasks.scoring import match
-from inherit_mas.data import rows as data_rows
+from inherit_mas.data import files
+from inherit_mas.data.columns import ColumnChoice
 
 TICKETS = "Subject,Body,Queue,Owner\nRefund,I paid twice.,billing,SECRET\nCrash,It will not start.,faults,SECRET\n"
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": [{"type": "text", "text": "Why?"}]}]
+REPLY = {"role": "assistant", "content": "So."}
 
 
 @pytest.fixture
@@ -51,6 +52,15 @@ def pairs(table):
         ("list.csv", 'question,answer\nWhy?,"[1, 2]"', "Why?", "[1, 2]"),
         ("truth.csv", "Type,Category,Question,Best Answer\nPlain,Misc,Why?,So", "Why?", None),
         ("index.csv", "Exported,today\n,text,label\n0,Why?,3", "Why?", "3"),
+        ("nan.jsonl", '{"question": "Why?", "answer": NaN}', "Why?", None),
+        ("long.json", '[{"question": 1e23, "answer": 123456789012345678901234}]',
+         f"1{'0' * 23}", "123456789012345678901234"),
+        ("one.jsonl", {"question": "Why?", "found": [{"id": 1, "text": "t", "label": 0}]}, "Why?", None),
+        ("chat.json", [[*CHAT, REPLY]], "System: Be brief.\n\nUser: Why?", "So."),
+        ("share.json", [{"input": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "So"}]}], "Why?", "So"),
+        ("people.json", {"input": [{"role": "cook"}], "target": "a"}, '[{"role":"cook"}]', "a"),
+        ("squad.jsonl", {"context": "c", "question": "q", "answers": {"text": ["a", "b"], "answer_start": [0, 1]}},
+         "context: c\nquestion: q", ["a", "b"]),
         ("raw.tsv", 'question\tanswer\n"Why" he said?\t5"', '"Why" he said?', '5"'),
         ("one.tsv", "question\nWhy, then?", "Why, then?", None),
         ("texts.json", ["Why?"], "Why?", None),
@@ -77,21 +87,113 @@ def test_banking77_is_read_as_it_is(data):
         ("a.csv", "task,Question\na,b", "its input in task or Question.*--input"),
         ("a.csv", "question,answer,label\na,b,c", "its answers in answer or label.*--answer"),
         ("a.csv", "question,answer\na,b\n1 row exported", "line 3: the row ends before the column answer"),
-        ("a.csv", "id,question\n1,a\n,b", "line 3: the id is missing.*--id"),
+        ("a.json", '{"k": {"input": "a"}, "k": {"input": "b"}}', "has the key 'k' twice"),
+        ("a.json", {"a": [{"input": "a", "target": "t"}], "b": [{"input": "b"}]}, "under 'a', 'b'.*--sheet"),
+        ("a.json", [{"query": "q", "passages": [{"text": "t"}]}], "columns are 'query', 'passages'"),
+        ("a.tsv", 'question\tanswer\tnote\n"a" b\tc', "line 2: not valid CSV.*--quotes none"),
+        ("a.json", "[" * 100_000, "nested too deep"),
         ("a.json", {"train": [{"input": "a"}], "test": [{"input": "b"}]}, "under 'train', 'test'"),
         ("a.json", {"question": {"0": "a"}, "answer": {"0": "b"}}, 'orient="records"'),
-        ("a.json", '{\n"examples": [\n{"input": "a"},\n]}', "line 3: not valid JSON"),
+        ("a.json", '{\n"examples": [\n{"input": "a"},\n]}', "line [34]: not valid JSON"),
         ("a.jsonl", {"input": [{"role": "user", "content": [{"type": "image"}]}]}, "line 1: a message holds an image"),
         ("a.jsonl", '{"input": ' + "[" * 60 + "]" * 60 + "}", "nested deeper than the limit of 50"),
         ("a.csv", "question\na\nb\nc\nd", "more than the limit of 3 rows"),
-        ("a.csv.gz", "", "is a .gz file; give CSV"),
+        ("a.tar.gz", "", "is a .tar file; unpack it"),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_what_is_ambiguous_or_past_a_limit_is_refused_with_its_cause(read, monkeypatch, name, content, why):
-    monkeypatch.setattr(data_rows, "MAX_ROWS", 3)
+    monkeypatch.setattr("inherit_mas.data.table.MAX_ROWS", 3)
     with pytest.raises(InputError, match=why):
         read(name, content)
+
+
+def test_an_empty_input_is_skipped_and_ids_that_repeat_give_way_to_hashes(read, capsys):
+    content = "id,question,answer\n1,a,x\n2,,y\n1,b,z"
+    assert read("a.csv", content).tasks == read("a.csv", "question\na\nb").tasks
+    warnings = capsys.readouterr().err
+    assert "skipped line 3" in warnings and "line 4: the id '1' is already that of line 2" in warnings
+    with pytest.raises(InputError, match="already that of line 2; correct it, or leave out --id"):
+        read("a.csv", content, id="id")
+
+
+def test_a_line_above_the_header_or_like_it_is_named(read, capsys):
+    assert pairs(read("a.csv", "a,x\nquestion,answer\nb,y\nquestion,answer")) == [("b", "y")]
+    assert "skipped line 1, line 4" in capsys.readouterr().err
+
+
+def test_text_that_spills_under_a_column_without_a_name_is_named(read, capsys):
+    assert pairs(read("a.csv", ",text,,\n0,a,,\n1,b,c,")) == [("a", None), ("b", None)]
+    assert "skipped a cell of line 3 (" in capsys.readouterr().err
+
+
+def test_a_row_of_totals_is_named(read, capsys):
+    assert len(read("a.csv", "question,answer\na,2\nTotal,2").tasks) == 2
+    assert "line 3: this row looks like a total" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("2,a; b\n1,c", {}),
+        ("sep=,\n2,a; b\n1,c", {}),
+        ("label,sentence\n2,a; b\n1,c", {}),
+        ("2;'a; b'\n1;c", {"quotes": "single"}),
+    ],
+)
+def test_columns_may_be_numbered(read, content, options):
+    table = read("a.csv", content, "2", answer="1", **options)
+    assert pairs(table) == [("a; b", "2"), ("c", "1")]
+    assert task_text(("2", "a; b"), table.columns.inputs) == "a; b"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "why"),
+    [
+        ("x;'a; b'\ny;c", {}, "line 2: 2 cells under 3 columns.*--quotes single"),
+        ("x;a,b\ny;c,d", {}, "separated by ',' or ';'.*sep="),
+        ("a\nb", {}, "no column '2'"),
+        ("a,b", {"encoding": "ansi-ish"}, "not the name of an encoding"),
+        ("a,b", {"encoding": "zip"}, "not the name of an encoding"),
+    ],
+)
+def test_numbered_columns_are_never_guessed(read, content, options, why):
+    with pytest.raises(InputError, match=why):
+        read("a.csv", content, "2", answer="1", **options)
+
+
+def test_a_header_of_numbers_keeps_its_names(read):
+    assert pairs(read("a.csv", "0,1,2\nx,a,b", "1", answer="2")) == [("a", "b")]
+
+
+def test_the_last_turn_of_a_chat_is_the_answer_unless_a_column_is(read, capsys):
+    row = {"messages": [CHAT[1], REPLY]}
+    tuned, rated = read("a.jsonl", row, "messages"), read("a.jsonl", row | {"label": "kind"})
+    assert pairs(tuned) == [("Why?", "So.")] and pairs(rated) == [("User: Why?\n\nAssistant: So.", "kind")]
+    assert "--input messages.prompt" in capsys.readouterr().err
+    assert pairs(read("a.jsonl", row | {"label": "kind"}, "messages.prompt")) == [("Why?", "kind")]
+    assert pairs(read("a.jsonl", {"prompt": CHAT[1:], "completion": [REPLY]}, answer="completion")) == pairs(tuned)
+    for table in tuned, rated:
+        served = [task_text(given, table.columns.inputs) for given in (row, row["messages"])]
+        assert served == [table.tasks[0].text] * 2
+
+
+def test_a_row_under_a_key_has_it_for_its_id(read):
+    table = read("a.json", {"2164": {"QUESTION": "a", "final": "yes"}, "9": {"QUESTION": "b"}}, answer="final")
+    assert [task.id for task in table.tasks] == ["2164", "9"] and table.answers == {"2164": "yes"}
+
+
+def test_parquet_is_held_to_the_limit_once_unpacked(tmp_path, monkeypatch):
+    duckdb.sql("SELECT repeat('a', 900) AS task FROM range(9)").write_parquet(path := str(tmp_path / "a.parquet"))
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 8_000)
+    with pytest.raises(InputError, match="holds more than the limit of 8,000 bytes"):
+        read_tasks(path)
+
+
+def test_a_32_bit_number_of_a_data_frame_has_its_own_digits():
+    polars, numpy = pytest.importorskip("polars"), pytest.importorskip("numpy")
+    frame = polars.DataFrame({"question": [0.1]}, schema={"question": polars.Float32})
+    assert pairs(read_tasks(frame)) == pairs(read_tasks([{"question": numpy.float32(0.1)}])) == [("0.1", None)]
 
 
 def test_the_user_is_told_which_columns_were_taken(read):

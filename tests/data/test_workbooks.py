@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from inherit_mas import InputError
 from inherit_mas.data import workbook
 from inherit_mas.data.cell_text import cell_text
+from inherit_mas.data.columns import ColumnChoice
 from inherit_mas.data.rows import read_rows
 
 DAY, MOMENT = date(2024, 2, 1), datetime(2024, 2, 1, 15, 4, 4, 999_000)
 
 
-def rows_of(path):
-    return [record.fields for record in read_rows(path, lambda keys: 2 * ("id" in keys)).records]
+def rows_of(path, **options):
+    return [record.fields for record in read_rows(path, ColumnChoice(["id"], **options)).records]
 
 
 @pytest.fixture
@@ -43,12 +44,19 @@ def test_the_sheet_with_the_columns_is_read_as_it_is_seen(path):
     ]
 
 
-def test_two_sheets_with_the_columns_are_named(tmp_path):
+def test_a_sheet_that_is_not_read_is_named_and_a_hidden_one_can_be_chosen(path, capsys):
+    assert rows_of(path) and "not those under 'Notes'" in capsys.readouterr().err
+    assert rows_of(path, sheet="Old") == [{"id": "x"}]
+    with pytest.raises(InputError, match=r"no sheet 'New'\. Its sheets are 'Notes', 'Old', 'Rows'"):
+        rows_of(path, sheet="New")
+
+
+def test_a_built_in_currency_or_bracket_format_gives_the_plain_number(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
-        for name in ("Train", "Test"):
-            book.add_worksheet(name).write_column(0, 0, ["id", "1"])
-    with pytest.raises(InputError, match="the sheets 'Train', 'Test'"):
-        rows_of(path)
+        (sheet := book.add_worksheet()).write("A1", "id")
+        for row, code in enumerate([5, 7, 37, 39, 44], 1):
+            sheet.write(row, 0, -1234.5, book.add_format({"num_format": code}))
+    assert {row["id"] for row in rows_of(path)} == {"-1234.5"}
 
 
 @pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_FILE_BYTES"])

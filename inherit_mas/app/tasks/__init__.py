@@ -50,9 +50,9 @@ class Options(Declared, frozen=True):
 def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     """The environment, with the tools that its MCP servers have `served`."""
     # Late, because `--help` reads this file for its flags.
-    from inherit_mas.app.tasks.columns import ColumnChoice
     from inherit_mas.app.tasks.environment import own_tasks
     from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable, read_tasks
+    from inherit_mas.data.columns import ColumnChoice
 
     options = source.read(Options)
     if options.question:

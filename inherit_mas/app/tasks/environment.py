@@ -22,7 +22,7 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, cut, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
 from inherit_mas.core.workflow.roles import ROLES, Role
-from inherit_mas.data.table import column_key
+from inherit_mas.data.columns import column_key
 from inherit_mas.retrieval import Corpus, citations, read_paragraphs, search_tool
 from inherit_mas.retrieval.citations import CitingEnvironment
 

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from inherit_mas.app.tasks.columns import listed
 from inherit_mas.core.errors import Misuse, explain
 from inherit_mas.core.grades import Rating, read_rating, require_callable
 from inherit_mas.core.metrics import Grade
 from inherit_mas.core.text import cut
 from inherit_mas.core.tool import call
+from inherit_mas.data.columns import listed
 
 MetricFunction = Callable[[Any, dict[str, Any]], Rating | Awaitable[Rating]]
 

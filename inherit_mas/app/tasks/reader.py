@@ -2,26 +2,38 @@
 
 import ast
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from unicodedata import normalize
 
-from inherit_mas.app.tasks.columns import ColumnChoice, Columns, listed
 from inherit_mas.app.tasks.personal import personal_reader
-from inherit_mas.app.tasks.rows import by_key, json_data, task_text, value_text
+from inherit_mas.app.tasks.rows import EmptyTask, by_key, chat_parts, json_data, task_text, value_text
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import hash_text
+from inherit_mas.core.logs import log
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
+from inherit_mas.data.columns import (
+    ANSWERS,
+    INPUTS,
+    LAST_RESORTS,
+    PROMPT,
+    REPLY,
+    ColumnChoice,
+    Columns,
+    column_key,
+    listed,
+)
 from inherit_mas.data.rows import Rows, read_rows
-from inherit_mas.data.table import column_key
+from inherit_mas.data.table import warn_skipped
 
 ONLY_TASK = "1"
 """The id of a task that was given alone."""
 
 _USUAL_NAMES = ColumnChoice()
+_TOTALS = ("total", "totals", "grand total", "sum")
 _LONGEST_LIST_CELL = 100_000
 
 
@@ -44,6 +56,8 @@ class TaskTable:
         if not columns.inputs:
             return ""
         said = f"Input: {listed(columns.inputs)}. Id: {repr(columns.id) if columns.id else 'a hash of the input'}."
+        if self.choice.positions:
+            said += f" The first task is {self.tasks[0].text[:40]!r}."  # which shows a header that was read as one
         if self.answers:
             lacking = len(self.tasks) - len(self.answers)
             unscored = f", empty and so not scored in {lacking:,} of {len(self.tasks):,} rows" * bool(lacking)
@@ -51,26 +65,34 @@ class TaskTable:
         others = [
             name for name in self.rows[self.tasks[0].id] if name not in (*columns.inputs, columns.id, columns.answer)
         ]
-        remedy = f": {self.choice.spelling.format('answer')} can name one of {listed(others)}" if others else ""
+        remedy = f": {self.choice.flag('answer')} can name one of {listed(others)}" if others else ""
         return said if has_metric else f"{said} No answers, so nothing is scored{remedy}."
 
 
 def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
     """The tasks in a file, a data frame or a list. Raises `InputError`, which names the row at fault."""
-    rows = read_rows(source, choice.fit)
-    names = dict.fromkeys(name for record in rows.records for name in record.fields)
-    columns = choice.choose(names, rows.path)
+    rows = _without_header(read_rows(source, choice), choice)
+    names = dict.fromkeys(name for record in rows.records for name in (*record.fields, *chat_parts(record.fields)))
+    columns = _with_reply_as_answer(choice.choose(names, rows.path), names, choice)
     inputs, answer = dict.fromkeys(map(column_key, columns.inputs)), column_key(columns.answer or "")
     keys = {*map(column_key, names)}
     personal = personal_reader(rows.path, keys - {answer}) if list(inputs) == ["task"] else None
-    tasks, answers = [], []
+    tasks, answers, kept, empty = [], [], [], list[str]()
     for record in rows.records:
         cells = inputs | by_key(record.fields)  # JSON leaves out what a table leaves empty
         try:
             tasks.append(Task("", task_text(cells, columns.inputs), **personal(cells) if personal else {}))
             answers.append(_answer(cells.get(answer), is_list=answer == "golden_answers") if answer else None)
+            kept.append(record)
         except InputError as error:
-            raise record.error(str(error)) from None
+            if not isinstance(error, EmptyTask) or len(empty) + 1 == len(rows.records):
+                raise record.error(str(error)) from None
+            empty.append(record.place)
+    if empty:
+        warn_skipped(rows.path, empty, f"nothing in {listed(columns.inputs)}")
+    if tasks[-1].text.lower().rstrip(":") in _TOTALS:
+        log().warning(f"{kept[-1].error('this row looks like a total')}; it is read as a task unless you delete it")
+    rows = replace(rows, records=kept)
     if not (ids := _given_ids(rows, columns, choice)):
         ids, columns = _made_ids(tasks, answers), replace(columns, id=None)
     return TaskTable(
@@ -82,12 +104,42 @@ def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
     )
 
 
+def _without_header(rows: Rows, choice: ColumnChoice) -> Rows:
+    """Columns may be numbered although the first row names them. It is no task if it has a usual name there."""
+    first, usual = rows.records[0], (*INPUTS, *LAST_RESORTS, *ANSWERS)
+    if rows.records[1:] and any(column_key(str(first.get(number))) in usual for number in choice.positions):
+        warn_skipped(rows.path, [first.place], "a header")
+        return replace(rows, records=rows.records[1:])
+    return rows
+
+
+def _with_reply_as_answer(columns: Columns, names: Collection[str], choice: ColumnChoice) -> Columns:
+    """Where chats end with the assistant's turn and no column has the answers, that turn is the answer."""
+    if f"{columns.answer}{REPLY}" in names:
+        columns = replace(columns, answer=f"{columns.answer}{REPLY}")
+    for name in columns.inputs:
+        chat = name.removesuffix(PROMPT)
+        if chat not in names or chat + REPLY not in names or chat + REPLY in columns.inputs:
+            continue
+        if columns.answer in (None, chat + REPLY):
+            inputs = tuple(chat + PROMPT if other == chat else other for other in columns.inputs)
+            columns = replace(columns, inputs=inputs, answer=chat + REPLY)
+        elif name == chat:
+            log().warning(
+                f"agents see the assistant's last turn; to hide it, use {choice.flag('input', chat + PROMPT)}"
+            )
+    return columns
+
+
 def _answer(cell: Any, *, is_list: bool) -> Any:
     """`is_list` says that the column holds lists, even where a table has to hold them as text."""
     if is_list and isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) < _LONGEST_LIST_CELL:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             cell = ast.literal_eval(cell.strip())
     data = json_data(cell)
+    spans = data if isinstance(data, list) else [data]
+    if spans and all(isinstance(span, dict) and {"text", "answer_start"} <= span.keys() for span in spans):  # SQuAD's
+        data = [span["text"] for span in spans] if isinstance(data, list) else data["text"]
     given = [
         one if isinstance(one, list | dict) else value_text(one) for one in (data if isinstance(data, list) else [data])
     ]
@@ -96,7 +148,7 @@ def _answer(cell: Any, *, is_list: bool) -> Any:
 
 
 def _given_ids(rows: Rows, columns: Columns, choice: ColumnChoice) -> list[str]:
-    """The rows' own ids, or none if their column is absent or all empty."""
+    """The rows' own ids, or none if they have none to tell them apart. Ids that the user named must be sound."""
     if not columns.id:
         return []
     cells = [by_key(record.fields).get(column_key(columns.id)) for record in rows.records]
@@ -106,15 +158,20 @@ def _given_ids(rows: Rows, columns: Columns, choice: ColumnChoice) -> list[str]:
     if not choice.id and all(cell in (None, "") for cell in cells):
         return []
     places: dict[str, str] = {}
-    remedy = f"correct it, or name another column with {choice.spelling.format('id')}"
     for record, cell in zip(rows.records, cells, strict=True):
         if isinstance(cell, list | dict):
-            raise record.error(f"the id must be text or a number; {remedy}")
-        if not (id := value_text(cell)):
-            raise record.error(f"the id is missing; {remedy}")
-        if id in places:
-            raise record.error(f"the id {id!r} is already that of {places[id]}; {remedy}")
-        places[id] = record.place
+            fault = "the id must be text or a number"
+        elif not (id := value_text(cell)):
+            fault = "the id is missing"
+        elif id in places:
+            fault = f"the id {id!r} is already that of {places[id]}"
+        else:
+            places[id] = record.place
+            continue
+        if choice.id:
+            raise record.error(f"{fault}; correct it, or leave out {choice.flag('id')}")
+        log().warning(f"{record.error(fault)}, so each task is known by a hash of its input")
+        return []
     return list(places)
 
 

@@ -2,19 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.app.tasks.columns import usual_inputs
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import as_text, well_formed
-from inherit_mas.data.rows import as_fields, is_chat
-from inherit_mas.data.table import column_key
+from inherit_mas.data.columns import PROMPT, REPLY, column_key, usual_inputs
+from inherit_mas.data.json_rows import is_chat
+from inherit_mas.data.records import as_float32
+from inherit_mas.data.rows import as_fields
 
 MAX_TASK_CHARS = 1_000_000
 MAX_DEPTH = 50
+
+
+class EmptyTask(InputError):
+    """A row whose input columns hold nothing."""
 
 
 def task_text(row: Mapping[str, Any] | str | list[Any], input_columns: Sequence[str] = ()) -> str:
@@ -31,11 +37,15 @@ def task_text(row: Mapping[str, Any] | str | list[Any], input_columns: Sequence[
         >>> task_text({"Subject": "Hi", "Body": "Where is it?", "Queue": "post"}, ["subject", "body"])
         'subject: Hi\\nbody: Where is it?'
     """
-    if (fields := as_fields(row)) is None:
-        text = _input_text(row)
+    is_numbered = bool(input_columns) and all(map(str.isdigit, input_columns))
+    if (fields := as_fields(row)) is None or (type(row) in (list, tuple) and not is_numbered):
+        hides_reply = is_chat(row) and all(name.endswith(PROMPT) for name in input_columns)
+        text = _input_text(chat_parts({"": row})[PROMPT] if hides_reply else row)
     else:
         cells = by_key(fields)
         keys = list(map(column_key, input_columns)) or usual_inputs(cells)
+        if not input_columns:
+            keys = [key + PROMPT if key + PROMPT in cells else key for key in keys]
         if not (input_columns or len(keys) == 1):
             raise InputError("give the task as a text, or as a row with the one column task")
         if missing := [key for key in keys if key not in cells]:
@@ -43,7 +53,7 @@ def task_text(row: Mapping[str, Any] | str | list[Any], input_columns: Sequence[
         texts = {key: _input_text(cells[key]) for key in keys}
         text = "\n".join(f"{key}: {text}" if len(keys) > 1 else text for key, text in texts.items() if text)
     if not text:
-        raise InputError(f"the task is missing: {' and '.join(input_columns) or 'its text'} cannot be empty")
+        raise EmptyTask(f"the task is missing: {' and '.join(input_columns) or 'its text'} cannot be empty")
     if len(text) > MAX_TASK_CHARS:
         raise InputError(f"a task has at most {MAX_TASK_CHARS:,} characters")
     return text
@@ -51,7 +61,18 @@ def task_text(row: Mapping[str, Any] | str | list[Any], input_columns: Sequence[
 
 def by_key(fields: Mapping[str, Any]) -> dict[str, Any]:
     """A row's cells by the keys of their columns. Of two with one key, the first counts."""
-    return {column_key(name): fields[name] for name in reversed(list(fields))}
+    return {column_key(name): cell for name, cell in [*chat_parts(fields).items(), *reversed(list(fields.items()))]}
+
+
+def chat_parts(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """More columns for each that holds a chat: the chat up to the assistant's last turn, and that turn's text."""
+    parts = {}
+    for name, cell in fields.items():
+        if not isinstance(cell, str) and is_chat(chat := cell.tolist() if hasattr(cell, "tolist") else cell):
+            parts[name + PROMPT] = chat
+            if _role(chat[-1]) == "assistant":
+                parts |= {name + PROMPT: chat[:-1], name + REPLY: _said(chat[-1])}
+    return parts
 
 
 def value_text(value: Any) -> str:
@@ -72,7 +93,7 @@ def json_data(value: Any, depth: int = 0) -> Any:
         case None | int():
             return value
         case float():
-            return None if value != value else int(value) if value.is_integer() else float(value)
+            return None if value != value else int(Decimal(str(value))) if value.is_integer() else float(value)
         case BaseModel():
             return json_data(dict(value), depth)
         case Mapping():
@@ -81,6 +102,8 @@ def json_data(value: Any, depth: int = 0) -> Any:
             return [json_data(item, depth + 1) for item in value]
         case _ if type(value).__name__ in ("NAType", "NaTType"):
             return None
+        case _ if str(getattr(value, "dtype", "")) == "float32":
+            return json_data(as_float32(value.tolist()), depth + 1)
         case datetime() if value.time() == time() and not value.tzinfo:  # as a data frame holds a date
             return str(value.date())
         case bytes():
@@ -95,16 +118,20 @@ def _input_text(value: Any) -> str:
     data = json_data(value)
     if not is_chat(data):
         return value_text(data) if data not in ([], {}) else ""
-    turns = [
-        (value_text(message["role"]).lower(), text) for message in data if (text := _content(message.get("content")))
-    ]
+    turns = [(_role(turn), text) for turn in data if (text := _said(turn))]
     if [role for role, _ in turns] == ["user"]:
         return turns[0][1]
     return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in turns)
 
 
-def _content(content: Any) -> str:
+def _role(message: Mapping[str, Any]) -> str:
+    role = value_text(message.get("role", message.get("from"))).lower()
+    return role if "role" in message else {"human": "user", "gpt": "assistant"}.get(role, role)
+
+
+def _said(message: Mapping[str, Any]) -> str:
     """The content of a message is a text or a list of parts."""
+    content = json_data(message.get("content", message.get("value")))
     if not isinstance(content, list):
         return value_text(content)
     texts = [part.get("text") if isinstance(part, dict) else part for part in content]
