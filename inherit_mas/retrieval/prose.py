@@ -2,47 +2,58 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
-from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
+from inherit_mas.retrieval.documents.blocks import Block, Heading, paragraphs
+from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS, Paragraph
 from inherit_mas.retrieval.sentences import ends_unspaced, split_sentences, unwrapped
 
 MIN_WRAPPED_CHARS = 15
 
-_HEADING = re.compile(r"#{1,6}\s+(\S.*)")
-_RULE = re.compile(r"([=\-~^*#+])\1{2,}")
 _ITEM = re.compile(r"[-*+] |\d{1,2}[.)] |\|")
 
 
 def split_document(name: str, text: str) -> Iterator[Paragraph]:
     """A document's paragraphs, with unique titles such as "guide.md #3: Setup" that lead back to the place."""
-    number = 0
-    for heading, items in _blocks(text):
-        for sentences in packed(sentence for item in items for sentence in split_sentences(item)):
-            number += 1
-            yield Paragraph(title(name, number, heading), sentences)
+    suffix = name.lower().rpartition(".")[2]
+    return paragraphs(name, _plain(text) if suffix == "txt" else _marked_up(text, is_rst=suffix == "rst"))
 
 
-def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each run of lines under its heading. A list item or table row stands apart from its neighbours."""
-    heading, fenced = "", False
-    items: list[list[str]] = []
-    for line in map(str.strip, [*text.splitlines(), ""]):
-        new_heading = None
-        if line.startswith("```"):
-            fenced = not fenced
-        elif not fenced and (marked := _HEADING.fullmatch(line)) and len(line) <= MAX_HEADING_CHARS:
-            new_heading = marked[1].rstrip("# ")
-        elif not fenced and _RULE.fullmatch(line):
-            if len(items) == len(items[0] if items else ()) == 1 and len(items[0][0]) <= MAX_HEADING_CHARS:
-                new_heading = items.pop()[0]
-        elif line:
-            if fenced or not items or _ITEM.match(line):
+def _marked_up(text: str, *, is_rst: bool) -> Iterator[Block | Heading]:
+    """The parser only finds headings, code and rules. All other lines are kept as typed, whatever it makes of them."""
+    from markdown_it import MarkdownIt
+
+    # reStructuredText underlines its headings as Markdown may, and has no fences.
+    parser = MarkdownIt().disable(["inline", "text_join", *["fence", "heading"] * is_rst])
+    lines, done = text.split("\n"), 0
+    tokens = parser.parse(text)
+    for number, token in enumerate(tokens):
+        if token.level or not token.map or token.type not in ("heading_open", "fence", "hr"):
+            continue
+        yield from _plain("\n".join(lines[done : token.map[0]]))
+        done = token.map[1]
+        if token.type == "fence":
+            code = [token.info, *token.content.split("\n")]
+            yield Block([sentence for line in code for sentence in split_sentences(line)])
+        elif token.type == "heading_open":
+            heading = unwrapped(re.sub(r"^\W+\n", "", tokens[number + 1].content))  # without a line above it
+            yield Heading(heading) if 0 < len(heading) <= MAX_HEADING_CHARS else Block(split_sentences(heading))
+    yield from _plain("\n".join(lines[done:]))
+
+
+def _plain(text: str) -> Iterator[Block]:
+    """Each run of lines. An item of a list, a table's row and a line of dashes stand apart from their neighbours."""
+    for _, lines in groupby(map(str.strip, text.splitlines()), key=bool):
+        items: list[list[str]] = []
+        for line in filter(None, lines):
+            if not items or _ITEM.match(line) or not all(map(_has_word, (line, items[-1][-1]))):
                 items.append([])
             items[-1].append(line)
-            continue
-        if items:
-            yield heading, [text for lines in items for text in _joined(lines)]
-        heading, items = new_heading or heading, []
+        yield Block([sentence for item in items for text in _joined(item) for sentence in split_sentences(text)])
+
+
+def _has_word(line: str) -> bool:
+    return any(map(str.isalnum, line))
 
 
 def _joined(lines: list[str]) -> Iterator[str]:

@@ -13,9 +13,11 @@ from pydantic import AliasChoices, BaseModel, Field
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.logs import log
 from inherit_mas.core.text import well_formed
+from inherit_mas.data.columns import listed
 from inherit_mas.data.files import MAX_LINE_CHARS, parse_json, read_text, reading
 from inherit_mas.data.records import Record, read_records
 from inherit_mas.retrieval.documents import READERS, read_document
+from inherit_mas.retrieval.documents.blocks import LeftOut
 from inherit_mas.retrieval.paragraph import Paragraph
 from inherit_mas.retrieval.prose import split_document
 from inherit_mas.retrieval.sentences import split_sentences
@@ -23,6 +25,7 @@ from inherit_mas.retrieval.sentences import split_sentences
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 SUFFIXES = (*TEXT_SUFFIXES, *READERS)
 OTHER_DOCUMENTS = (".doc", ".odt", ".rtf", ".pages", ".ppt", ".pptx", ".odp", ".epub", ".mht", ".mhtml")
+TEXT_FIELDS = ("text", "contents", "content", "body")
 INDEX_LOCK = "inherit-index.lock"
 """The first file that is made in the folder of an index."""
 
@@ -37,7 +40,7 @@ class Skipped(NamedTuple):
 class _Entry(BaseModel, coerce_numbers_to_str=True):
     id: str | None = Field(None, validation_alias=AliasChoices("_id", "id"))
     title: str | None = None
-    text: str | list[str]
+    text: str | list[str] = Field(validation_alias=AliasChoices(*TEXT_FIELDS))
 
 
 def _reasons(skipped: Iterable[Skipped]) -> list[str]:
@@ -80,7 +83,9 @@ def _read(source: Path, skipped: list[Skipped]) -> Iterable[Paragraph]:
         return _read_folder(source, skipped)
     if source.suffix.lower() in (*SUFFIXES, *OTHER_DOCUMENTS):
         return _read_file(source, well_formed(source.name), skipped)
-    return map(_paragraph, _archive(source) if source.suffix == ".bz2" else read_records(source))
+    if source.suffix == ".bz2" and not {".json", ".jsonl"} & {*source.suffixes}:
+        return map(_paragraph, _archive(source))
+    return _corpus(source)
 
 
 def _read_folder(folder: Path, skipped: list[Skipped]) -> Iterator[Paragraph]:
@@ -96,18 +101,20 @@ def _read_folder(folder: Path, skipped: list[Skipped]) -> Iterator[Paragraph]:
 
 
 def _read_file(path: Path, name: str, skipped: list[Skipped]) -> list[Paragraph]:
-    """A document's paragraphs, at least one, titled by `name`. Pages that are only pictures are added to `skipped`."""
-    suffix, scans = path.suffix.lower(), list[int]()
+    """A document's paragraphs, at least one, titled by `name`. The parts that are not read are added to `skipped`."""
+    suffix, left_out = path.suffix.lower(), LeftOut()
     if suffix in TEXT_SUFFIXES:
         paragraphs = list(split_document(name, read_text(path)))
     elif suffix in READERS:
-        paragraphs = read_document(path, name, scans)
+        paragraphs = read_document(path, name, left_out)
     else:
         advice = "; save it as .docx or .pdf" if suffix in OTHER_DOCUMENTS else ""
         raise InputError(f"{path} is not a .pdf, .docx, .html, .txt, .md or .rst file{advice}")
-    scanned = "holds pictures and no text; run it through OCR"
+    scans, scanned = left_out.scans, "holds pictures and no text; run it through OCR"
     if not paragraphs:
-        raise InputError(f"{path} {scanned if scans else 'holds no text'}")
+        besides = f" besides {' and '.join(sorted(left_out.kinds))}" * bool(left_out.kinds)
+        raise InputError(f"{path} {scanned if scans else 'holds no text' + besides}")
+    skipped += (Skipped(name, f"is read without its {kind}") for kind in sorted(left_out.kinds))
     if scans:
         skipped.append(Skipped(f"{name} (page{'s' * (len(scans) > 1)} {', '.join(map(str, scans))})", scanned))
     return paragraphs
@@ -135,6 +142,16 @@ def _reason_to_skip(path: Path) -> str:
     if path.is_symlink():
         return "is a link to a folder"
     return "is an index" if os.path.lexists(path / INDEX_LOCK) else ""
+
+
+def _corpus(path: Path) -> Iterator[Paragraph]:
+    for record in read_records(path):
+        if record.fields.keys().isdisjoint(TEXT_FIELDS):
+            raise record.error(
+                f"none of its fields {listed(record.fields)} is named as a text is; rename one to 'text'"
+            )
+        title, sentences = _paragraph(record)
+        yield Paragraph(title, sentences if "".join(sentences).strip() or not record.get("title") else (title,))
 
 
 def _paragraph(record: Record) -> Paragraph:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.retrieval import documents, read_paragraphs
-from inherit_mas.retrieval.documents import html, layout, limits
-from inherit_mas.retrieval.documents.blocks import paragraphs
+from inherit_mas.retrieval.documents import layout, limits
+from inherit_mas.retrieval.documents.blocks import LeftOut, paragraphs
 from inherit_mas.retrieval.documents.pdf import read_pages
 from tests.retrieval.samples import PICTURE, docx, paragraph, pdf, run, table, text
 
@@ -107,7 +107,7 @@ def test_a_pdf_keeps_every_word_wherever_it_stands(lines):
         text(form.format(word), 110 * x, 14 * y, size, bold)
         for word, ((x, y), (form, size, bold)) in zip(words, lines.items(), strict=True)
     )
-    found = str(list(paragraphs("a", layout.blocks(read_pages(pdf(page), [])))))
+    found = str(list(paragraphs("a", layout.blocks(read_pages(pdf(page), LeftOut())))))
     assert [word for word in words if word not in found] == []
 
 
@@ -153,6 +153,7 @@ def test_a_page_gives_its_content_without_scripts_and_navigation(read):
         ("#2: 2.1. Steps", "Do this:", "3. Pack it.", "4. Post it."),
         ("#3: 2.1. Steps", "a = 1", "b = 2"),
         ("#4: 住所", "東京の本社です。", "駅に近い。"),
+        ("#5: 住所", "とうきょう"),
     ]
     assert read("b.html", "<header>Shop</header><main><p>Open daily.</main><footer>Cookies") == [("#1", "Open daily.")]
 
@@ -171,14 +172,29 @@ def test_cells_that_span_are_repeated_and_a_table_for_layout_is_text(read):
     ]
 
 
-_TAGS = ["<p>", "</p>", "<h1>", "</h1>", "<b>", "</b>", "<ol>", "<li>", "</ol>", "<br>", "<pre>", "<table>", "</table>"]
+def test_xhtml_may_have_empty_elements_and_an_item_its_own_number(read):
+    page = '<head><title/><script src="a.js"/></head><ol><li>One.</li><li value="7">Seven.</li><li>Eight.</li></ol>'
+    assert read("a.xhtml", page) == [("#1", "1. One.", "7. Seven.", "8. Eight.")]
 
 
-@given(st.lists(st.sampled_from([*_TAGS, *["<tr>", "<td>", "<th>", "<td colspan=2 rowspan=2>"] * 3]), max_size=25))
-def test_a_page_keeps_every_word_however_its_tags_are_nested(tags):
-    page = "".join(f"{tag} word{number}x " for number, tag in enumerate(tags))
-    found = str(list(paragraphs("a", html.blocks(page))))
-    assert [number for number in range(len(tags)) if f"word{number}x" not in found] == []
+def test_a_word_file_keeps_a_field_and_ruby_in_their_sentence_and_its_header_once(read):
+    ruby = f"<w:r><w:ruby><w:rt>{run('とうきょう')}</w:rt><w:rubyBase>{run('東京')}</w:rubyBase></w:ruby></w:r>"
+    body = f'<w:p><w:fldSimple w:instr="AUTHOR">{run("Ann")}</w:fldSimple>{run(" is in ")}{ruby}{run(".")}</w:p>'
+    file = docx(body, header1=paragraph("Draft."), header2=paragraph("Draft."))
+    assert read("a.docx", file) == [("#1", "とうきょう", "Draft."), ("#2", "Ann is in 東京.")]
+
+
+def test_what_can_be_seen_and_is_left_out_is_named(read, capsys):
+    notes = b"/Annots [<< /Subtype /FreeText /Contents (No) >> << /Subtype /Widget >>] /Contents 4"
+    read("a.pdf", KEY.replace(b"/Contents 4", notes))
+    read("a.docx", docx(paragraph("Yes."), comments=f'<w:comment w:id="1">{paragraph("No.")}</w:comment>'))
+    read("a.html", "<main>Yes.<sup><a href=#n>[1]</a></sup></main><footer>No.")
+    assert capsys.readouterr().err.replace("[warning] skipped: ", "").splitlines() == [
+        "'a.pdf' is read without its comments",
+        "'a.pdf' is read without its form fields",
+        "'a.docx' is read without its comments",
+        "'a.html' is read without its text outside the <main> element",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,21 @@ def test_a_document_keeps_every_letter_in_short_paragraphs_with_unique_titles(te
     assert len({paragraph.title for paragraph in paragraphs}) == len(paragraphs)
 
 
+def test_markdown_keeps_a_heading_without_a_body_and_plain_text_has_no_headings():
+    text = "# Guide\n## C#\n~~~\n# note\n~~~\nUse it.\n\nLast\n-----"
+    assert list(split_document("a.md", text)) == [
+        ("a.md #1: C#", ("Guide", "# note", "Use it.")),
+        ("a.md #2: Last", ("Last",)),
+    ]
+    assert list(split_document("a.txt", "# 1 is best.\n-----")) == [("a.txt #1", ("# 1 is best.", "-----"))]
+
+
+def test_a_corpus_may_be_compressed_and_have_its_text_under_contents_or_only_a_title(tmp_path):
+    lines = b'{"id": "d1", "contents": "It flows."}\n{"title": "Danube", "text": ""}'
+    (path := tmp_path / "corpus.jsonl.bz2").write_bytes(bz2.compress(lines))
+    assert list(read_paragraphs(path)) == [("d1", ("It flows.",)), ("Danube", ("Danube",))]
+
+
 def test_a_folder_becomes_paragraphs_titled_by_file_and_heading(tmp_path):
     for name, text in {
         "a.MD": "\ufeff# Setup\r\nInstall it. Then\r\nrun it.\r\n\r\n- one\r\n- two\r\n```\r\n# note\r\n```",
@@ -155,7 +170,7 @@ def test_a_source_that_is_cut_short_malformed_or_empty_gives_no_index(archive, s
     (tmp_path / "empty").mkdir()
     for path, message in [
         (archive, "not a whole Wikipedia archive"),
-        (source, "line 2: text: Field required"),
+        (source, "line 2: none of its fields 'title' is named as a text is"),
         (tmp_path / "empty", "holds no text in .txt"),
         (tmp_path / "absent", "does not exist"),
     ]:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inherit_mas.retrieval.documents import limits
 from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS, Paragraph, packed, title
 from inherit_mas.retrieval.sentences import ends_sentence, pieces, split_sentences
 
@@ -25,6 +25,16 @@ class Block(NamedTuple):
 class Heading(NamedTuple):
     text: str
     page: int | None = None
+
+
+@dataclass
+class LeftOut:
+    """What a person can see in a document, and its reader did not take."""
+
+    scans: list[int] = field(default_factory=list)
+    """The numbers of pages that are only pictures."""
+    kinds: set[str] = field(default_factory=set)
+    """Such as "comments"."""
 
 
 def could_be_heading(text: str) -> bool:
@@ -70,7 +80,7 @@ def _under_headings(parts: Iterable[Block | Heading]) -> Iterator[tuple[str, Blo
             continue
         before = size
         for sentence in part.sentences:
-            limits.CHARACTERS.check(size := size + len(sentence))
+            size += len(sentence)
             held.append(sentence)
         if size > before:
             page, unused = part.page, False

@@ -4,30 +4,43 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, count, islice
+from html import escape
+from itertools import accumulate, islice
 
 import webencodings
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from inherit_mas.retrieval.documents import limits
-from inherit_mas.retrieval.documents.blocks import Block, Heading, could_be_heading, item_sentences, row_sentences
+from inherit_mas.retrieval.documents.blocks import (
+    Block,
+    Heading,
+    LeftOut,
+    could_be_heading,
+    item_sentences,
+    row_sentences,
+)
 from inherit_mas.retrieval.paragraph import MAX_HEADING_CHARS
 from inherit_mas.retrieval.sentences import split_sentences, unwrapped
 
 MAX_HEAD_BYTES = 65_536
 MAX_SPANNED_COLUMNS = 100
 
-_NOT_CONTENT = """
-    script, style, noscript, template, iframe, svg, select, datalist, annotation, rt, rp, del, s, strike,
+_UNSEEN = """
+    script, style, noscript, template, iframe, datalist, annotation, rp, svg :is(title, desc, metadata),
     [hidden]:not([hidden=until-found], [role=tabpanel], [role=region]),
-    [style*="display:none" i], [style*="display: none" i],
-    nav, [role=navigation], [role=search], [role=menu], [role=menubar],
-    :is(div, ul, ol):is(#nav, #navbar, #navigation, .nav, .navbar, .navigation, .breadcrumb, .breadcrumbs),
-    a.headerlink, sup > a[href^="#"], a[href^="#"] > sup, a[href^="#footnote-ref-"], a[href^="#endnote-ref-"]
+    [style*="display:none" i], [style*="display: none" i]
 """
+_LEFT_OUT = {
+    "navigation": """
+        nav, select, [role=navigation], [role=search], [role=menu], [role=menubar],
+        :is(div, ul, ol):is(#nav, #navbar, #navigation, .nav, .navbar, .navigation, .breadcrumb, .breadcrumbs),
+        a.headerlink, sup > a[href^="#"], a[href^="#"] > sup, a[href^="#footnote-ref-"], a[href^="#endnote-ref-"]
+    """,
+    "struck-out text": "del, s, strike",
+}
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _LISTS = {"ul", "ol", "menu"}
-_LINES = {"br", "li", "dt"}
+_LINES = {"br", "li", "dt", "text"}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "div", "dl", "fieldset"),
     *("figcaption", "figure", "footer", "form", "header", "hr", "legend", "main", "p", "pre", "section", "summary"),
@@ -36,6 +49,9 @@ _BLOCKS = {
 # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
 _CHARSET = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=[\s"']*(?!utf-16|unicode)([\w:.-]+)""", re.I)
 _NESTING = re.compile(r"<(/?)(?:article|blockquote|center|div|dl|ol|section|span|table|ul)[\s>]", re.I)
+# XHTML has these two forms. To a parser of HTML, the first never ends and the second is a comment.
+_EMPTY_ELEMENT = re.compile(r"<([a-z][\w:.-]*+)(\s[^<>]*)?/>", re.I)
+_CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[|]]>).)*+)]]>", re.DOTALL)
 _DIGIT = re.compile(r"\d")
 _EXPONENT = re.compile(r"[-+\u2212]?\d+")
 _RAISED = "\0"
@@ -56,20 +72,27 @@ def decoded(data: bytes) -> str:
     raise limits.Unreadable("is not text in the charset that it declares, or in UTF-8 if none; save it as UTF-8")
 
 
-def blocks(source: str) -> Iterator[Block | Heading]:
+def blocks(source: str, left_out: LeftOut) -> Iterator[Block | Heading]:
     """The page's main content, or else all of it, without scripts, navigation and what is hidden."""
     limits.TAGS.check(source.count("<"))
+    source = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", _CDATA.sub(lambda data: escape(data[1]), source))
     # The parser's time grows with the square of the depth, so this cannot wait for the tree.
     limits.DEPTH.check(max(accumulate(-1 if tag[1] else 1 for tag in _NESTING.finditer(source)), default=0))
     page = LexborHTMLParser(source, scripting=True)
     if page.body is None:
         return
-    for node in reversed(page.css(f"body :is({_NOT_CONTENT})")):
-        node.decompose()
+    for kind, selector in {"": _UNSEEN, **_LEFT_OUT}.items():
+        for node in reversed(page.css(f"body :is({selector})")):
+            # A link that is only a mark, such as "[1]", holds no word.
+            if kind and any(map(str.isalpha if kind == "navigation" else str.isalnum, node.text())):
+                left_out.kinds.add(kind)
+            node.decompose()
     main = [node for node in page.css("main, [role=main]") if node.text(strip=True)]
     content = main[0] if len(main) == 1 else page.body
-    if content.text(strip=True):
-        if not content.css_first("h1") and (title := page.css_first("head > title")):
+    if (text := content.text(strip=True)) != page.body.text(strip=True):
+        left_out.kinds.add("text outside the <main> element")
+    if text:
+        if (title := page.css_first("head > title")) and not (content.css_first("h1") and title.text().strip() in text):
             yield from _Reader().read(title)
         yield from _Reader().read(content)
 
@@ -80,8 +103,10 @@ class _Reader:
 
     words: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
-    markers: list[Iterator[str]] = field(default_factory=list)
-    """For each open list, what its next items start with."""
+    readings: list[str] = field(default_factory=list)
+    """What is set above words to say how they are read. It follows the block, so that no word is cut in two."""
+    numbers: list[int | None] = field(default_factory=list)
+    """For each open list, the number of its next item, if it counts in digits."""
     marker: str = ""
     bold: int = 0
     preformatted: int = 0
@@ -95,9 +120,12 @@ class _Reader:
             if node.is_text_node:
                 self._add(node.text_content or "")
                 continue
+            if tag == "rt":
+                self.readings.append(node.text(separator=" "))
+                continue
             if tag in _LINES or tag in _BLOCKS:
                 self._end_line()
-            if tag in _HEADINGS or tag == "title" or (tag in _BLOCKS and not self.markers):
+            if tag in _HEADINGS or tag == "title" or (tag in _BLOCKS and not self.numbers):
                 yield from self._end_block(is_heading=not entering and (tag in _HEADINGS or tag == "title"))
             if entering and tag == "table" and (rows := _data_rows(node)):
                 yield from self._end_block()
@@ -108,7 +136,7 @@ class _Reader:
             self._note(node, entering)
             if entering:
                 stack += [(node, False), *((child, True) for child in reversed(list(node.iter(include_text=True))))]
-            elif tag in _LISTS and not self.markers:
+            elif tag in _LISTS and not self.numbers:
                 yield from self._end_block()
         self._end_line()
         yield from self._end_block()
@@ -121,13 +149,16 @@ class _Reader:
             case "pre":
                 self.preformatted += 1 if entering else -1
             case "ol" if entering and not node.attributes.keys() & {"type", "reversed"}:
-                self.markers.append(f"{number}. " for number in count(_number(node, "start")))
+                self.numbers.append(_number(node, "start"))
             case tag if tag in _LISTS and entering:
-                self.markers.append(iter(()))
+                self.numbers.append(None)
             case tag if tag in _LISTS:
-                self.markers.pop()
+                self.numbers.pop()
+            case "li" if entering and self.numbers and (number := self.numbers[-1]) is not None:
+                number = _number(node, "value", number)
+                self.marker, self.numbers[-1] = f"{number}. ", number + 1
             case "li":
-                self.marker = next(self.markers[-1], "- ") if entering and self.markers else ""
+                self.marker = "- " if entering and self.numbers else ""
             case "sup" if entering and node.first_child and _EXPONENT.fullmatch(node.first_child.text_content or ""):
                 self.words.append(_RAISED)
             case "button" | "label":
@@ -156,7 +187,9 @@ class _Reader:
                 yield Heading(text)
             else:
                 yield Block([sentence for line in self.lines for sentence in item_sentences(line)])
-        self.lines, self.all_bold = [], True
+        if self.readings:
+            yield Block(split_sentences(" ".join(self.readings)))
+        self.lines, self.readings, self.all_bold = [], [], True
 
 
 def _text(node: LexborNode) -> str:
@@ -179,6 +212,7 @@ def _table(rows: list[list[LexborNode]]) -> Iterator[str]:
     body = 1 if len(rows[0]) == 1 else 0  # after a title across the table
     yield from (sentence for cells in islice(grid, body) for sentence in row_sentences(cells[:1]))
     header: list[str] = []
+    used: set[str] = set()
     for depth, (row, cells) in enumerate(zip(rows[body:], grid, strict=True), 1):
         is_last = body + depth == len(rows)
         if depth == 1:
@@ -189,7 +223,11 @@ def _table(rows: list[list[LexborNode]]) -> Iterator[str]:
             columns = zip(header or cells, cells, strict=True)
             header = [" ".join(filter(None, dict.fromkeys(names))) for names in columns]
         else:
-            yield from row_sentences(cells[:1] if len(row) == 1 and len(set(cells)) == 1 else cells, header)
+            cells = cells[:1] if len(row) == 1 and len(set(cells)) == 1 else cells
+            used |= {name for name, cell in zip(header, cells, strict=False) if cell and len(cells) == len(header)}
+            yield from row_sentences(cells, header)
+    if not used.issuperset(filter(None, header)):  # a column that no row names
+        yield from row_sentences(header)
 
 
 def _heads_numbers(row: list[LexborNode], below: list[list[LexborNode]]) -> bool:
@@ -226,6 +264,6 @@ def _grid(rows: Iterable[list[LexborNode]]) -> Iterator[list[str]]:
         yield [texts.get(column, "") for column in range(max(texts, default=-1) + 1)]
 
 
-def _number(node: LexborNode, attribute: str) -> int:
-    digits = re.match(r"\s*(\d{1,9})", node.attributes.get(attribute) or "")
-    return int(digits[1]) if digits else 1
+def _number(node: LexborNode, attribute: str, default: int = 1) -> int:
+    digits = re.match(r"\s*(-?\d{1,9})", node.attributes.get(attribute) or "")
+    return int(digits[1]) if digits else default

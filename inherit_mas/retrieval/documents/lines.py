@@ -9,7 +9,7 @@ MAX_CELL_LINES = 6
 MAX_MARGIN_CHARS = 200
 
 _NUMBER = re.compile(r"\d{1,5}")
-_PAGE_NUMBER = re.compile(r"\W*(?:[^\W\d]{1,6}\.? ?)?\d+(?: ?(?:/|[^\W\d]{1,3}) ?\d+)?\W*")
+_PAGE_NUMBER = re.compile(r"\W*(?:(?:page|p|seite|p[aá]gina)\.? ?)?\d+(?: ?(?:/|of|von|de|di|sur) ?\d+)?\W*", re.I)
 
 
 class Line(NamedTuple):

@@ -14,7 +14,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from inherit_mas.retrieval.documents import limits
-from inherit_mas.retrieval.documents.blocks import MARKER
+from inherit_mas.retrieval.documents.blocks import MARKER, LeftOut
 from inherit_mas.retrieval.documents.limits import Unreadable
 from inherit_mas.retrieval.documents.lines import Line
 from inherit_mas.retrieval.sentences import unwrapped
@@ -54,8 +54,8 @@ class _Word(NamedTuple):
     size: float
 
 
-def read_pages(data: bytes, scans: list[int]) -> list[list[Line]]:
-    """Each page's lines, in the file's order. The numbers of pages that are only pictures are added to `scans`."""
+def read_pages(data: bytes, left_out: LeftOut) -> list[list[Line]]:
+    """Each page's lines, in the file's order. Scanned pages, comments and forms are added to `left_out`."""
     pages: list[list[Line]] = []
     characters = 0
     try:
@@ -67,13 +67,25 @@ def read_pages(data: bytes, scans: list[int]) -> list[list[Line]]:
                     limits.CHARACTERS.check(characters := characters + text.count_chars())
                     pages.append([line for words in _rows(text.raw) for line in _lines(text.raw, words, number)])
                     if not pages[-1] and _has_picture(page):
-                        scans.append(number)
+                        left_out.scans.append(number)
+                    left_out.kinds.update(_annotations(page))
     except pdfium.PdfiumError as error:
         # PDFium keeps its last error, so a later file can be blamed for an earlier one's.
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY) and b"/Encrypt" in data:
             raise Unreadable("is encrypted; save a copy without the password") from None
         raise Unreadable("is damaged, or not a PDF; save or download it again") from None
     return pages
+
+
+def _annotations(page: pdfium.PdfPage) -> Iterator[str]:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        kind, has_text = raw.FPDFAnnot_GetSubtype(annotation), raw.FPDFAnnot_HasKey(annotation, b"Contents")
+        raw.FPDFPage_CloseAnnot(annotation)
+        if kind == raw.FPDF_ANNOT_WIDGET:
+            yield "form fields"
+        elif has_text and kind != raw.FPDF_ANNOT_LINK:
+            yield "comments"
 
 
 def _has_picture(page: pdfium.PdfPage) -> bool:
