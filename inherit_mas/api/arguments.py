@@ -23,6 +23,7 @@ T = TypeVar("T")
 Check = Callable[[T], Verdict | Awaitable[Verdict]] | None
 Judge = Callable[[T], Rating | Awaitable[Rating]] | None
 Authenticate = Callable[[], bool | Awaitable[bool]] | None
+Column = str | int | None
 Where = str | os.PathLike[str] | Store | None
 
 
@@ -41,23 +42,28 @@ def environment_of(
     rows: Any,
     team: TeamSpec | None = None,
     *,
-    input: str | Sequence[str] | None = None,
-    answer: str | None = None,
-    id: str | None = None,
+    input: Column | Sequence[Column] = None,
+    answer: Column = None,
+    id: Column = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    quotes: str | None = None,
     **own: Any,
 ) -> Environment:
     """The environment for some rows, unless they are one already. `own` are the keywords of `own_tasks`."""
+    file = {"encoding": encoding, "sheet": sheet, "quotes": quotes}
     if isinstance(rows, Environment):
-        given = own | {"input": input, "answer": answer, "id": id, "tools": own.get("tools") or None}
+        given = own | file | {"input": input, "answer": answer, "id": id, "tools": own.get("tools") or None}
         if extra := [name for name, value in given.items() if value is not None]:
             raise InputError(f"an Environment brings its own tasks, tools and scores: leave out {extra[0]}=")
         return require_usable(rows, type(rows).__name__)
     if input is None:
         input = team.input_columns if team else ()
     inputs: list[Any] = list(input) if isinstance(input, list | tuple) else [input]
-    if not all(isinstance(name, str) for name in [*inputs, answer or "", id or ""]):
+    if not all(isinstance(name, str | int) for name in [*inputs, answer or "", id or ""]):
         raise InputError('input, answer and id are names of columns, as in input=["subject", "body"], answer="label"')
-    return own_tasks(read_tasks(rows, ColumnChoice(inputs, answer, id, spelling="{}=")), **own)
+    answer, id = (None if name is None else str(name) for name in (answer, id))
+    return own_tasks(read_tasks(rows, ColumnChoice([*map(str, inputs)], answer, id, **file, spelling="{}=")), **own)
 
 
 @contextmanager

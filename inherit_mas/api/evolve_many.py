@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from inherit_mas.api.arguments import Check, Judge, Where, environment_of, opened, settings_with
+from inherit_mas.api.arguments import Check, Column, Judge, Where, environment_of, opened, settings_with
 from inherit_mas.api.batch import Batch
 from inherit_mas.api.result import ledger_of, results_of
 from inherit_mas.api.waiting import carry_out, wait_for
@@ -20,7 +20,8 @@ from inherit_mas.report.summary import summarize
 
 # fmt: off
 def evolve_many(
-    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
+    encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
     metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
     docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
@@ -29,14 +30,18 @@ def evolve_many(
 
     Args:
         rows: A list of texts or dicts, a data frame, a file's path or an `Environment`.
-        input: The column or columns that agents are shown. The default is the one with a usual name.
+        input: The column or columns that agents are shown. The default is the one with a usual name. Rows without a
+            header have their columns numbered from 1.
         answer: The column of right answers, which no model sees. The default is the one with a usual name.
         id: The column of ids. The default is `id`, else a hash of the input.
+        encoding: That of a file which is not UTF-8, such as `"cp1252"`.
+        sheet: The sheet of a workbook, or the key of a JSON file, that holds the rows.
+        quotes: What encloses a cell of CSV or TSV: `"double"`, `"single"` or `"none"`.
         metric: Scores an output and its whole row from 0 to 1, in place of exact match and F1. It may be async.
         progress: Whether to say on stderr which columns were taken and how far the run is.
 
     Returns:
-        A `Result` for each row, in order. A row that failed does not raise, so test its `valid`.
+        A `Result` for each row that has an input, in order. A row that failed does not raise, so test its `valid`.
 
     Raises:
         InputError: An argument or a row is wrong, or the metric raised or returned something that it may not.
@@ -49,13 +54,15 @@ def evolve_many(
         batch = evolve_many("tickets.csv", input=["subject", "body"], answer="queue", budget_usd=2)
     """
     return wait_for(evolve_many_async(
-        rows, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools, check=check, judge=judge,
-        sandbox=sandbox, brief=brief, roles=roles, docs=docs, store=store, progress=progress, **settings,
+        rows, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet, quotes=quotes, metric=metric,
+        output=output, tools=tools, check=check, judge=judge, sandbox=sandbox, brief=brief, roles=roles, docs=docs,
+        store=store, progress=progress, **settings,
     ))
 
 
 async def evolve_many_async(
-    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
+    encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
     metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
     docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
@@ -64,8 +71,9 @@ async def evolve_many_async(
     with naming_keywords():
         chosen = settings_with(judge, settings)
         environment = environment_of(
-            rows, chosen.team, input=input, answer=answer, id=id, metric=metric, output=output, tools=tools,
-            check=check, sandbox=sandbox, brief=brief, roles=roles, docs=docs,
+            rows, chosen.team, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet, quotes=quotes,
+            metric=metric, output=output, tools=tools, check=check, sandbox=sandbox, brief=brief, roles=roles,
+            docs=docs,
         )
         tasks = select_tasks(environment, None)
         # On a thread, since it may fetch weights.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from inherit_mas.api.arguments import Check, Judge, Where, environment_of, opened, settings_with
+from inherit_mas.api.arguments import Check, Column, Judge, Where, environment_of, opened, settings_with
 from inherit_mas.api.result import ledger_of
 from inherit_mas.api.team import Team
 from inherit_mas.api.waiting import carry_out, wait_for
@@ -45,7 +45,8 @@ class Optimized:
 
 # fmt: off
 def optimize(
-    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
+    encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
     metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
     check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
@@ -72,14 +73,15 @@ def optimize(
         best.team.save("team.json")
     """
     return wait_for(optimize_async(
-        rows, input=input, answer=answer, id=id, metric=metric, output=output, val=val, test=test, tools=tools,
-        check=check, judge=judge, sandbox=sandbox, brief=brief, roles=roles, docs=docs, store=store,
-        progress=progress, **settings,
+        rows, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet, quotes=quotes, metric=metric,
+        output=output, val=val, test=test, tools=tools, check=check, judge=judge, sandbox=sandbox, brief=brief,
+        roles=roles, docs=docs, store=store, progress=progress, **settings,
     ))
 
 
 async def optimize_async(
-    rows: Any, *, input: str | Sequence[str] | None = None, answer: str | None = None, id: str | None = None,
+    rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
+    encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
     metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
     check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
@@ -89,8 +91,9 @@ async def optimize_async(
         shares = {name: part for name, part in (("val", val), ("test", test)) if isinstance(part, int | float)}
         chosen = settings_with(judge, settings | shares)
         read = partial(
-            environment_of, team=chosen.team, input=input, answer=answer, id=id, metric=metric, output=output,
-            tools=tools, check=check, sandbox=sandbox, brief=brief, roles=roles, docs=docs,
+            environment_of, team=chosen.team, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet,
+            quotes=quotes, metric=metric, output=output, tools=tools, check=check, sandbox=sandbox, brief=brief,
+            roles=roles, docs=docs,
         )
         # fmt: on
         environment = read(rows)

@@ -136,7 +136,7 @@ def test_any_type_of_output_is_compared_with_the_answer(output, reply, gold, em)
         (TICKETS, {"input": "body", "answer": "label"}, "no column 'label'.*answer="),
         (TICKETS, {"input": "body", "answer": "BODY"}, "both an input and the answer"),
         (TICKETS, {"input": "body", "answer": "note", "output": Ticket}, "no field of Ticket is named 'Note'"),
-        (TICKETS, {"input": [0]}, "names of columns"),
+        (TICKETS, {"input": [1.5]}, "names of columns"),
         (["a"], {"metric": lambda output: 1}, "a function of an output and its row"),
         (["a"], {"roles": ["critic", "critic"]}, "a name of its own"),
         (["a", " "], {}, "index 1: the task is missing"),

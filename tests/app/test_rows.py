@@ -1,6 +1,7 @@
 """People's rows as tasks: layouts, columns, ids, and the flags that name them."""
 
 import csv
+import gzip
 import io
 import json
 import sys
@@ -13,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inherit_mas import InputError
+from inherit_mas import InputError, evolve_many
 from inherit_mas.app.loader import wanted_ids
 from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.app.tasks.reader import read_tasks
@@ -21,6 +22,7 @@ from inherit_mas.app.tasks.rows import task_text
 from inherit_mas.app.tasks.scoring import match
 from inherit_mas.data import files
 from inherit_mas.data.columns import ColumnChoice
+from tests.scripted import MODEL
 
 TICKETS = "Subject,Body,Queue,Owner\nRefund,I paid twice.,billing,SECRET\nCrash,It will not start.,faults,SECRET\n"
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": [{"type": "text", "text": "Why?"}]}]
@@ -286,6 +288,30 @@ def test_a_run_with_the_flags_resumes_elsewhere_on_reordered_rows_and_exports_it
         ("'=billing", "billing", "1.0"),
         ("'=billing", "faults", "0.0"),
     ]
+
+
+def test_the_flags_that_errors_name_work_and_are_kept_for_resume(cli, server):
+    Path("sms.csv.gz").write_bytes(gzip.compress(f"{10**23 + 1};'£5; now'\nham;Hi".encode("cp1252")))
+    flags = ["--data", "sms.csv.gz", "--limit", 2, "--candidates", 1]
+    for advice in ["--encoding", "cp1252"], ["--input", "2", "--answer", "1"], ["--quotes", "single"]:
+        assert advice[0] in cli.run(*flags, env="tasks", status=2)["stderr"]
+        flags += advice
+    cli.run(*flags, "--budget-tokens", 1, env="tasks", status=3)
+    assert cli("resume", "--budget-tokens", 10**6, "--json").json["completed"] == 2
+    assert any("£5; now" in asked.text for asked in server.asked("worker"))
+    assert str(10**23 + 1) in cli("export", "predictions").out
+
+
+def test_python_has_a_keyword_for_each_flag(server, tmp_path):
+    splits = {"train": [["a", 1]], "test": [["é", {"n": 10**23 + 1}]]}
+    (path := tmp_path / "a.json").write_text(json.dumps(splits, ensure_ascii=False), "cp1252")
+    settings = {"model": MODEL, "api_base": server.url, "candidates": 1, "store": ":memory:", "input": 1, "answer": 2}
+    for keyword, value in {"encoding": "cp1252", "sheet": "test"}.items():
+        with pytest.raises(InputError, match=f"{keyword}="):
+            evolve_many(path, **settings)
+        settings[keyword] = value
+    batch = evolve_many(path, metric=lambda _, row: row == {"1": "é", "2": {"n": 10**23 + 1}}, **settings)
+    assert batch.metrics == {"metric": 1}
 
 
 def test_a_benchmark_stores_its_gold_and_can_be_exported_as_a_table(cli):

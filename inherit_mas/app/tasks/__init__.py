@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from inherit_mas.app.own_code import find
 from inherit_mas.benchmarks.base import Source
@@ -26,12 +27,19 @@ class Options(Declared, frozen=True):
     question: str | None = None
     """The argument of `solve`."""
     input: tuple[str, ...] = _rows(
-        (), "A column that agents are shown.", "COLUMN", kind=list[str], shown="task, question, input, prompt or text"
+        (),
+        "A column that agents are shown, by its name or, without a header, its number.",
+        "COLUMN",
+        kind=list[str],
+        shown="task, question, input, prompt or text",
     )
     answer: str | None = _rows(
         None, "The column of right answers.", "COLUMN", shown="answer, target, label or golden_answers"
     )
     id: str | None = _rows(None, "The column of ids.", "COLUMN", shown="id, else a hash of the input")
+    encoding: str | None = _rows(None, "The encoding of the file, such as cp1252.", shown="UTF-8")
+    sheet: str | None = _rows(None, "The sheet of a workbook, or the key of a JSON file, that holds the rows.")
+    quotes: Literal["double", "single", "none"] | None = _rows(None, "What encloses a cell of CSV or TSV.")
     metric: str | None = _rows(
         None, "Your function of an output and its row, from 0 to 1.", "MODULE:NAME", shown="exact match and F1"
     )
@@ -58,7 +66,10 @@ def load(source: Source, served: Sequence[Tool] = ()) -> Environment:
     if options.question:
         table = TaskTable([Task(ONLY_TASK, options.question)])
     elif source.data:
-        table = read_tasks(source.data, ColumnChoice(options.input, options.answer, options.id))
+        choice = ColumnChoice(
+            options.input, options.answer, options.id, options.encoding, options.sheet, options.quotes
+        )
+        table = read_tasks(source.data, choice)
     else:
         raise InputError("tasks needs --data FILE: rows in CSV, TSV, JSON, JSON Lines, Excel or Parquet")
     tools = [*_named(options.tools), *served]
