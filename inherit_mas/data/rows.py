@@ -111,7 +111,7 @@ def _gathered(path: Path, values: Iterable[tuple[str, Any]]) -> Rows:
         fields = as_fields(value)
         kinds.add(fields is None)
         if len(kinds) > 1 or (fields is None and not isinstance(value, str) and not is_chat(value)):
-            raise InputError(f"{path}, {place}: rows must all have columns, or all be texts")
+            raise InputError(f"{path}, {place}: rows must all be objects or lists, or all be texts")
         return Record(path, place, {PLAIN: value} if fields is None else fields)
 
     if not (records := within_limit(path, (record(*pair) for pair in values))):

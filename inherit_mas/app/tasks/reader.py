@@ -77,6 +77,7 @@ def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
     inputs, answer = dict.fromkeys(map(column_key, columns.inputs)), column_key(columns.answer or "")
     keys = {*map(column_key, names)}
     personal = personal_reader(rows.path, keys - {answer}) if list(inputs) == ["task"] else None
+    may_skip = not (rows.is_plain and isinstance(source, list | tuple))  # such results are paired by their order
     tasks, answers, kept, empty = [], [], [], list[str]()
     for record in rows.records:
         cells = inputs | by_key(record.fields)  # JSON leaves out what a table leaves empty
@@ -85,7 +86,7 @@ def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
             answers.append(_answer(cells.get(answer), is_list=answer == "golden_answers") if answer else None)
             kept.append(record)
         except InputError as error:
-            if not isinstance(error, EmptyTask) or len(empty) + 1 == len(rows.records):
+            if not (isinstance(error, EmptyTask) and may_skip) or len(empty) + 1 == len(rows.records):
                 raise record.error(str(error)) from None
             empty.append(record.place)
     if empty:
