@@ -1,7 +1,8 @@
-"""What the benchmarks have in common."""
+"""What the benchmarks have in common: how one is loaded, what it offers, and its file of predictions."""
 
+import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from inherit_mas.core.declared import Declared
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import Metrics
+from inherit_mas.data import Record, read_records
 
 T = TypeVar("T", bound=Declared)
 
@@ -56,3 +58,25 @@ def as_benchmark(environment: Environment, purpose: str) -> Benchmark:
     if not isinstance(environment, Benchmark):
         raise InputError(f"{purpose} needs a benchmark such as hotpotqa or workbench, not {environment.name}")
     return environment
+
+
+def read_predictions(
+    path: Path, ids: Collection[str], is_left_out: Callable[[str], bool] = lambda _: False
+) -> Iterator[tuple[str, Record]]:
+    """The records whose `task_id` is in `ids`. Those of a part of the benchmark that was left out are passed over."""
+    seen, example = set(), f"ids look like {next(iter(ids))}"
+    for record in read_records(path):
+        id = str(record["task_id"]).strip().lower()
+        if id in seen:
+            raise record.error(f"a second prediction for {id}; keep one")
+        seen.add(id)
+        if id in ids:
+            yield id, record
+        elif not is_left_out(id):
+            raise record.error(f"there is no task {id!r}; {example}")
+    if seen.isdisjoint(ids):
+        raise InputError(f"{path} has no prediction for the tasks at hand, whose {example}")
+
+
+def prediction_lines(fields: Mapping[str, Mapping[str, Any]]) -> str:
+    return "".join(f"{json.dumps({'task_id': id, **rest})}\n" for id, rest in fields.items())

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_mas.benchmarks.appbench import load
-from inherit_mas.benchmarks.appbench.calls import Spelled, parse_call
 from inherit_mas.benchmarks.appbench.catalogue import catalogue
 from inherit_mas.benchmarks.appbench.checks import check_plan
+from inherit_mas.benchmarks.appbench.files import Spelled, parse_call
 from inherit_mas.benchmarks.appbench.scoring import compare, depth_and_width
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.errors import InputError

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from experiments.procedure_pruning import measure
 from inherit_mas.benchmarks.warpp.files import read_customers
-from inherit_mas.benchmarks.warpp.metrics import compare
-from inherit_mas.benchmarks.warpp.trajectory import gold
+from inherit_mas.benchmarks.warpp.trajectory import compare, gold_trajectory
 
 ARM_OF = {"react": "single", "no_parallel": "split", "parallel": "personalised"}
 
@@ -80,7 +79,7 @@ def test_our_gold_is_upstreams_for_the_run_whose_outcomes_are_published(runs, cu
     same_tools, same_calls = Counter(), Counter()
     for run in runs:
         if (run["model"], run["method"]) == ("gpt", "react"):
-            metrics = compare(gold(customers[str(run["customer_id"])], "single"), run["ground_truth"])
+            metrics = compare(gold_trajectory(customers[str(run["customer_id"])], "single"), run["ground_truth"])
             same_tools[run["intent"]] += metrics["lcs_tools"] == metrics["tool_precision"] == 1
             same_calls[run["intent"]] += metrics["exact_match"]
     others = dict.fromkeys(["update_address", "withdraw_retirement_funds", "book_flight", "cancel_flight"], 50)

@@ -7,23 +7,31 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from inherit_mas.benchmarks.appbench.calls import Spelled
-from inherit_mas.benchmarks.appbench.catalogue import catalogue
+from inherit_mas.benchmarks.appbench.catalogue import Api, catalogue
 from inherit_mas.benchmarks.appbench.checks import check_plan
 from inherit_mas.benchmarks.appbench.downloads import SPLITS
-from inherit_mas.benchmarks.appbench.files import Case, split_of
-from inherit_mas.benchmarks.appbench.pick import pick_apis
+from inherit_mas.benchmarks.appbench.files import Case, Spelled, split_of
 from inherit_mas.benchmarks.appbench.scoring import compare, depth_and_width
-from inherit_mas.benchmarks.base import Benchmark
-from inherit_mas.benchmarks.predictions import prediction_lines, read_predictions
+from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
 from inherit_mas.core.environment import Finding
+from inherit_mas.core.logs import log
 from inherit_mas.core.metrics import Metrics, mean_metrics
+from inherit_mas.core.prompts import Prompt
+from inherit_mas.core.schemas import choice, record
 from inherit_mas.core.task import Task
+from inherit_mas.core.text import sections
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.data import Record
 from inherit_mas.evolution.context import PreparingEnvironment, TaskContext
+from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.plan import MAX_ACTIONS, Action
+
+PICK = Prompt(
+    "appbench_pick",
+    "Comes before the list of apps, with --catalogue hierarchical.",
+    "Name every app that the task needs, and no other. An app that you leave out cannot be used later.",
+)
 
 
 class AppOutput(BaseModel):
@@ -104,3 +112,30 @@ def _predicted(record: Record) -> Sequence[Action]:
     if "api_results" in record.fields:
         return record.parse(Spelled).actions()
     return record.parse(Prediction).actions or ()
+
+
+class _Pick(BaseModel):
+    apps: list[str] = Field(min_length=1)
+
+
+async def pick_apis(context: TaskContext) -> Sequence[Api]:
+    """The APIs of the apps that the meta-model picks, which with hierarchical prompting are all that anyone sees.
+
+    If it cannot pick, all are offered: that costs tokens, not the task.
+    """
+    apis, task = list(catalogue().values()), context.spec.task
+    apps = {api.group.name.lower(): api.group for api in apis}
+
+    def read(reply: dict[str, Any]) -> list[Api]:
+        names = [name.strip().lower() for name in _Pick.model_validate(reply).apps]
+        if unknown := [name for name in names if name not in apps]:
+            raise ValueError(f"there is no app {unknown[0]!r}")
+        return [api for api in apis if api.group.name.lower() in names]
+
+    brief = "\n".join([PICK(), *(f"{app.name}: {app.description}" for app in apps.values())])
+    listed = {"type": "array", "items": choice(app.name for app in apps.values()), "minItems": 1, "maxItems": len(apps)}
+    try:
+        return await context.ask_meta(brief, sections(task=task.text), record(apps=listed), read)
+    except ModelFailure as failure:
+        log().warning("no apps were picked, so all are offered", task=task.id, why=str(failure))
+        return apis

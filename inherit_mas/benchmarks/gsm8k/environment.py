@@ -6,10 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.benchmarks.base import Benchmark
-from inherit_mas.benchmarks.gsm8k.files import read_problems
-from inherit_mas.benchmarks.gsm8k.numbers import number_in
-from inherit_mas.benchmarks.predictions import prediction_lines, read_predictions
+from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
+from inherit_mas.benchmarks.gsm8k.files import number_in, read_problems
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import Metrics

@@ -1,12 +1,12 @@
 """Where GSM8K's files come from, and what they hold."""
 
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, StringConstraints
 
-from inherit_mas.benchmarks.gsm8k.numbers import number_in
 from inherit_mas.core.errors import InputError
 from inherit_mas.data import Download, data_folder, read_records
 
@@ -17,6 +17,8 @@ _SHA256 = {
 }
 
 DOWNLOADS = {"gsm8k": [Download(f"{_ORIGIN}/{name}", f"gsm8k/{name}", sha256) for name, sha256 in _SHA256.items()]}
+_NUMBER = re.compile(r"-?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)")
+_SPELLING = str.maketrans({"$": None, "\N{MINUS SIGN}": "-"})
 
 
 class Problem(NamedTuple):
@@ -51,3 +53,9 @@ def read_problems(path: Path) -> dict[str, Problem]:
             raise record.error("the answer must be one number, or end in #### and one number")
         problems[str(position)] = Problem(item.question, gold)
     return problems
+
+
+def number_in(text: str) -> Decimal | None:
+    """The only number after the last `####`, or else in the whole text. Hedging between several gives None."""
+    found = _NUMBER.findall(text.rpartition("####")[2].translate(_SPELLING))
+    return Decimal(found[0].replace(",", "")) if len(found) == 1 else None

@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from inherit_mas.benchmarks.base import Benchmark
-from inherit_mas.benchmarks.predictions import prediction_lines, read_predictions
+from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
 from inherit_mas.benchmarks.warpp.files import Customer
-from inherit_mas.benchmarks.warpp.metrics import BEFORE_FULFILMENT, compare
-from inherit_mas.benchmarks.warpp.spec import Handled, Reply, was_refused
-from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, alone, in_turn, opening
+from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, Handled, Reply, alone, in_turn, opening, was_refused
 from inherit_mas.benchmarks.warpp.tools import authentication_tools, fulfilment_tools
-from inherit_mas.benchmarks.warpp.trajectory import Arm, Trajectory, gold
+from inherit_mas.benchmarks.warpp.trajectory import BEFORE_FULFILMENT, Arm, Trajectory, compare, gold_trajectory
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.metrics import Metrics, mean_metrics
 from inherit_mas.core.task import Task
@@ -71,10 +68,10 @@ class Warpp(Benchmark, PreparingEnvironment):
         return [Finding("warning", warning) for warning in warnings]
 
     def gold(self, task: Task) -> dict[str, Any]:
-        return {"trajectory": gold(self._customers[task.id], self._arm)}
+        return {"trajectory": gold_trajectory(self._customers[task.id], self._arm)}
 
     def score(self, task: Task, output: Handled | None) -> Metrics:
-        return compare(output.trajectory if output else [], gold(self._customers[task.id], self._arm))
+        return compare(output.trajectory if output else [], gold_trajectory(self._customers[task.id], self._arm))
 
     def breakdown(self, metrics: Mapping[str, Metrics]) -> dict[str, Metrics]:
         groups = defaultdict(list)
@@ -91,7 +88,7 @@ class Warpp(Benchmark, PreparingEnvironment):
             for number, line in enumerate(prediction.trajectory, 1):
                 if line.partition(":")[0].strip().lower() not in ("agent", "tool"):
                     raise record.error(f"item {number} of the trajectory must start with 'agent:' or 'tool:'")
-            metrics[id] = compare(prediction.trajectory, gold(self._customers[id], prediction.arm))
+            metrics[id] = compare(prediction.trajectory, gold_trajectory(self._customers[id], prediction.arm))
         return metrics
 
     def format_predictions(self, outputs: Mapping[str, Any]) -> str:

@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.benchmarks.base import Benchmark
-from inherit_mas.benchmarks.predictions import prediction_lines, read_predictions
+from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
 from inherit_mas.benchmarks.workbench.calls import format_call, parse_call
 from inherit_mas.benchmarks.workbench.files import DOMAINS, Case
 from inherit_mas.benchmarks.workbench.reads import READS
