@@ -20,8 +20,7 @@ from experiments.designer_store import NEEDS, POOL, TEAMS, TwoKinds, fill, quest
 from inherit_mas.core.workflow.graph import Grammar
 from inherit_mas.core.workflow.roles import Role
 from inherit_mas.extensions.designer import file, load_designer
-from inherit_mas.extensions.designer.decoding import decode
-from inherit_mas.extensions.designer.designer import Designer
+from inherit_mas.extensions.designer.designer import Designer, decode
 from inherit_mas.extensions.designer.encoder import Encoder, Vector
 from inherit_mas.extensions.designer.successes import Success, read_successes
 from inherit_mas.extensions.designer.topology import Topology

@@ -19,7 +19,7 @@ from inherit_mas.benchmarks.warpp.stages import Reply
 from inherit_mas.benchmarks.warpp.tools import fulfilment_tools
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import as_text
-from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.extensions.procedures.procedure import Procedure
 from inherit_mas.runtime.spec import ToolSchemas
 
 

@@ -24,7 +24,7 @@ from inherit_mas.core.settings import Settings, naming_keywords
 from inherit_mas.core.task import Task, is_personal
 from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.extensions.procedures import vet
+from inherit_mas.extensions.procedures.personal import vet
 from inherit_mas.report.plain import plain
 
 Request = str | Mapping[str, Any] | Task

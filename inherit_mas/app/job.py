@@ -30,7 +30,7 @@ from inherit_mas.evolution.context import Method, PreparingEnvironment
 from inherit_mas.evolution.judge import FunctionJudge, Judge, JudgeFunction, ModelJudge
 from inherit_mas.evolution.lineage import PROMPT_VERSION
 from inherit_mas.extensions.designer import load_designer
-from inherit_mas.extensions.procedures import vet
+from inherit_mas.extensions.procedures.personal import vet
 from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for

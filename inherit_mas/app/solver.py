@@ -12,7 +12,7 @@ from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import Method, PreparingEnvironment, TaskContext
 from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.evolution.synthesize import synthesize
-from inherit_mas.extensions.procedures import personalised
+from inherit_mas.extensions.procedures.personal import personalised
 from inherit_mas.extensions.review.workflows import reviewed
 from inherit_mas.extensions.similar_lineages import SimilarLineages
 from inherit_mas.report.lookup import find_run

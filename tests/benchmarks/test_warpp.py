@@ -7,7 +7,7 @@ import pytest
 
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.benchmarks.warpp import DOWNLOADS, load
-from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.extensions.procedures.procedure import Procedure
 from inherit_mas.runtime.agent import Agent
 from inherit_mas.testing.prompts import agent_fields
 from tests.scripted import Say, agent

@@ -83,8 +83,9 @@ def test_any_weights_give_a_valid_workflow_within_the_bounds():
     import jax
     import numpy as np
 
-    from inherit_mas.extensions.designer.decoding import Bounds, decode
+    from inherit_mas.extensions.designer.designer import decode
     from inherit_mas.extensions.designer.network import Network
+    from inherit_mas.extensions.designer.topology import Bounds
 
     blank, sizes = Network(4, jax.random.key(0)), st.integers(1, MAX_NODES)
 

@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inherit_mas.extensions.review.loop import Step
-from inherit_mas.extensions.review.metrics import WEIGHTS, rating, scores
-from inherit_mas.extensions.review.opinion import opinion
+from inherit_mas.extensions.review.metrics import WEIGHTS, ask_opinion, rating, scores
 from inherit_mas.extensions.review.plan import StepPlan
 
 TOOLS = ("sql", "search", "write")
@@ -58,7 +57,7 @@ def scored(steps, reference=REFERENCE, answer=judge):
         return read(answer(case, schema))
 
     plan, reference = StepPlan(steps=steps), StepPlan(steps=reference)
-    return scores(plan, reference, TOOLS, asyncio.run(opinion(ask, "Why?", "", plan, reference)))
+    return scores(plan, reference, TOOLS, asyncio.run(ask_opinion(ask, "Why?", "", plan, reference)))
 
 
 def but(number, *step):

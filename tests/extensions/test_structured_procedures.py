@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.extensions.procedures.procedure import Procedure
 
 
 def when(field, operator, value):

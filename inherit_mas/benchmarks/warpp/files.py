@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from inherit_mas.benchmarks.warpp.descriptions import DESCRIPTIONS
 from inherit_mas.core.errors import InputError
 from inherit_mas.data import Record, data_folder, read_json, read_records
-from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.extensions.procedures.procedure import Procedure
 
 DOMAINS = {
     "banking": ("SimpleBanking", ("update_address", "withdraw_retirement_funds")),

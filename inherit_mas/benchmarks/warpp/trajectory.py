@@ -17,7 +17,7 @@ from inherit_mas.benchmarks.warpp.tools import SEND, VERIFY
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.text import as_text
-from inherit_mas.extensions.procedures.structured.fields import ANSWERS
+from inherit_mas.extensions.procedures.fields import ANSWERS
 
 Arm = Literal["single", "split", "personalised"]
 ARMS: tuple[Arm, ...] = get_args(Arm)

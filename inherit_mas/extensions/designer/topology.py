@@ -1,12 +1,15 @@
 """A team: the part of a workflow that the designer learns and writes. Roles bring the rest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
-from inherit_mas.core.workflow.graph import MAX_EDGES, Grammar, Node, Workflow, fresh_id
+from pydantic import BaseModel, Field, model_validator
+
+from inherit_mas.core.workflow.graph import MAX_EDGES, MAX_NODES, Grammar, Node, Workflow, fresh_id
 
 Edge = tuple[int, int]
 """The positions of a source and of the later member that reads it."""
+_Size = Annotated[int, Field(ge=1, le=MAX_NODES)]
 
 
 class Topology(NamedTuple):
@@ -51,3 +54,23 @@ class Topology(NamedTuple):
             )
             nodes.append(node)
         return Workflow(nodes=tuple(nodes))
+
+
+class Bounds(BaseModel, frozen=True):
+    """The range of sizes and shapes among the training teams, which designs keep within."""
+
+    smallest: _Size
+    largest: _Size
+    parallel: bool
+    """Whether a member other than the first may read no one."""
+
+    @classmethod
+    def of(cls, teams: Sequence[Topology]) -> Self:
+        sizes = [len(team.roles) for team in teams]
+        return cls(smallest=min(sizes), largest=max(sizes), parallel=any(team.starters > 1 for team in teams))
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.smallest > self.largest:
+            raise ValueError("the smallest team is larger than the largest")
+        return self

@@ -15,7 +15,7 @@ from inherit_mas.core.schemas import choice, record, string
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import sections
 from inherit_mas.core.tool import Tool
-from inherit_mas.extensions.procedures.structured import Procedure
+from inherit_mas.extensions.procedures.procedure import Procedure
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.ask import Ask
 

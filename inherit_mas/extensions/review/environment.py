@@ -13,8 +13,7 @@ from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.extensions.review.file import PlanFile, read_plan
 from inherit_mas.extensions.review.loop import Review, Subject, review
-from inherit_mas.extensions.review.metrics import Scores, scores
-from inherit_mas.extensions.review.opinion import opinion
+from inherit_mas.extensions.review.metrics import Scores, ask_opinion, scores
 from inherit_mas.extensions.review.plan import MAX_STEPS, StepPlan
 from inherit_mas.models.types import ModelFailure
 
@@ -80,7 +79,7 @@ class PlanReview(Environment):
 
     async def _score(self, context: TaskContext, plan: StepPlan, reference: StepPlan) -> None:
         try:
-            said = await opinion(context.ask_judge, self.file.query, self._tools, plan, reference)
+            said = await ask_opinion(context.ask_judge, self.file.query, self._tools, plan, reference)
             self.scores[plan] = scores(plan, reference, self.file.tools, said)
         except ModelFailure as failure:
             self.unscored[plan] = f"the judge failed: {failure}"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.extensions.procedures.structured.fields import UNKNOWN, Field
-from inherit_mas.extensions.procedures.structured.logic import (
+from inherit_mas.extensions.procedures.fields import UNKNOWN, Field, parse_field, parse_step, parse_value, quoted
+from inherit_mas.extensions.procedures.logic import (
     ORDERINGS,
     Condition,
     Test,
@@ -16,8 +16,7 @@ from inherit_mas.extensions.procedures.structured.logic import (
     opposite,
     rewritten,
 )
-from inherit_mas.extensions.procedures.structured.steps import Arguments, Step
-from inherit_mas.extensions.procedures.structured.syntax import parse_field, parse_step, parse_value, quoted
+from inherit_mas.extensions.procedures.steps import Arguments, Step
 
 MAX_STEPS = 128
 MAX_ITEMS = 500

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache, reduce
 from itertools import accumulate, combinations
 from typing import Any, TypeAlias
 
-from inherit_mas.extensions.procedures.structured.fields import UNKNOWN, Field, spelled
+from inherit_mas.extensions.procedures.fields import UNKNOWN, Field, spelled
 
 MAX_TESTS = 1000
 MAX_DEPTH = 40

@@ -1,13 +1,12 @@
-"""A structured procedure: read it, run it, prune it to one customer, print it."""
+"""A procedure written as steps and conditionals, which code can run and prune without a model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from inherit_mas.extensions.procedures.structured.fields import UNKNOWN, Field
-from inherit_mas.extensions.procedures.structured.outline import outline
-from inherit_mas.extensions.procedures.structured.reading import read_steps
-from inherit_mas.extensions.procedures.structured.steps import Step
+from inherit_mas.extensions.procedures.fields import UNKNOWN, Field
+from inherit_mas.extensions.procedures.reading import read_steps
+from inherit_mas.extensions.procedures.steps import Step, outline
 from inherit_mas.tools.plan import Action
 
 
