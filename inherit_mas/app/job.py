@@ -37,7 +37,7 @@ from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.limits import concurrency_of
 from inherit_mas.runtime.spec import TaskSpec
-from inherit_mas.tools.groups import groups_of
+from inherit_mas.tools.plan import groups_of
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 

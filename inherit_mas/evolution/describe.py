@@ -8,7 +8,7 @@ from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.runtime.node import NodeRun
 from inherit_mas.runtime.spec import TaskSpec, signature
-from inherit_mas.tools.groups import GroupedTool, groups_of
+from inherit_mas.tools.plan import GroupedTool, groups_of
 
 NO_TOOLS = Prompt(
     "meta_without_tools",

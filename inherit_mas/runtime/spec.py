@@ -15,8 +15,7 @@ from inherit_mas.core.schemas import Schema, inlined, sketch, strict, tool_param
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Grammar
-from inherit_mas.tools.groups import is_allowed, write_name
-from inherit_mas.tools.plan import with_plan
+from inherit_mas.tools.plan import is_allowed, with_plan, write_name
 from inherit_mas.tools.references import EXPLANATION
 
 MAX_TOOLS = 128

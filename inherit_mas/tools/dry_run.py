@@ -13,8 +13,7 @@ from inherit_mas.core.schemas import inlined, kinds
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import cut
 from inherit_mas.core.tool import Observation, Tool
-from inherit_mas.tools.groups import unavailable
-from inherit_mas.tools.plan import Action
+from inherit_mas.tools.plan import Action, unavailable
 from inherit_mas.tools.references import Unresolved, check_references, references, resolved, result_of
 
 MAX_FINDING_CHARS = 300

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from inherit_mas.core.evidence import leaves
 from inherit_mas.core.schemas import Schema, alternatives, kinds
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Tool
@@ -69,7 +70,7 @@ class Reference:
 
 def references(value: Any) -> list[Reference]:
     """All those in JSON data."""
-    return [_parsed(found) for text in _texts(value) for found in _REFERENCE.finditer(text)]
+    return [_parsed(found) for _, text in leaves(value) for found in _REFERENCE.finditer(text)]
 
 
 def substituted(value: Any, stand_in: Callable[[Reference], Any]) -> Any:
@@ -145,14 +146,6 @@ def _fits(result: Schema, wanted: Schema) -> bool:
 
 def _parsed(found: re.Match[str]) -> Reference:
     return Reference(int(found[1]), tuple(found[2].split(".")[1:]))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _field(schema: Schema, name: str) -> Schema | None:

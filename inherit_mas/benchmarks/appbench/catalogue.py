@@ -9,7 +9,7 @@ from typing import Any
 
 from inherit_mas.core.errors import Refusal
 from inherit_mas.core.schemas import Schema, record
-from inherit_mas.tools.groups import Group, GroupedTool
+from inherit_mas.tools.plan import Group, GroupedTool
 
 _TEXT = {"type": "string"}
 
