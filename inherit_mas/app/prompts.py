@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import prefixed
 from inherit_mas.core.prompts import DECLARED, checked
 from inherit_mas.data import read_toml
 
@@ -21,10 +21,8 @@ def overrides(given: Path | Mapping[str, str] | None) -> dict[str, str]:
     if not isinstance(given, Path):
         return checked(given)
     texts = read_toml(given)
-    try:
+    with prefixed(given):
         return checked(texts)
-    except InputError as error:
-        raise InputError(f"{given}: {error}") from None
 
 
 def prompts_file(changed: Mapping[str, str]) -> str:

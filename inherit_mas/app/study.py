@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from inherit_mas.app.job import Job, Origin
 from inherit_mas.app.loader import select_tasks, wanted_ids
 from inherit_mas.benchmarks.base import Source
-from inherit_mas.core.errors import InputError, explain
+from inherit_mas.core.errors import InputError, explain, prefixed
 from inherit_mas.core.grades import graded
 from inherit_mas.core.settings import MODEL_ROLES, Settings, same_requests
 from inherit_mas.core.task import identity
@@ -147,14 +147,12 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
             find_metric(bench.metric, grade.metrics if grade else {})
         for seed in dict.fromkeys(study.seeds):
             for label, fields in study.arms.items():
-                try:
+                with prefixed(f"arm {label}"):
                     settings = Settings.of(**shared | fields | {"seed": seed})
                     used = set(map(settings.model_for, MODEL_ROLES))
                     prices = {model: price for model, price in settings.prices.items() if model in used}
                     origin = Origin.here(bench.name, source, settings)
                     job = Job.of(environment, tasks, settings.model_copy(update={"prices": prices}), origin)
-                except InputError as error:
-                    raise InputError(f"arm {label}: {error}") from None
                 cells.append(Cell(bench, label, job))
     priced = {model for cell in cells for model in cell.job.settings.prices}
     if unused := sorted(given.get("prices", {}).keys() - priced):

@@ -1,5 +1,7 @@
 """The errors a user can meet. Each message says what to change; the class says whose mistake it was."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -51,6 +53,15 @@ class Refusal(Exception):
 
 def missing_extra(extra: str, purpose: str) -> InputError:
     return InputError(f'{purpose} needs the `{extra}` extra. In a clone of the project, run: pip install ".[{extra}]"')
+
+
+@contextmanager
+def prefixed(place: object, kind: type[Exception] = InputError) -> Iterator[None]:
+    """Start the message of any error of this kind in the block with the place where it arose."""
+    try:
+        yield
+    except kind as error:
+        raise kind(f"{place}: {error}") from None
 
 
 def explain(error: Exception) -> str:

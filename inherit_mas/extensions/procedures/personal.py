@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import InputError, prefixed
 from inherit_mas.core.hashing import canonical
 from inherit_mas.core.logs import log
 from inherit_mas.core.prompts import Prompt
@@ -92,25 +92,19 @@ def _following(task: Task, procedure: str, attributes: Mapping[str, Any] | None 
 
 def vet(task: Task, tools: Sequence[Tool]) -> None:
     """Raise InputError for a procedure or attributes that could not be used."""
-    try:
-        _vet(task, tools)
-    except InputError as error:
-        raise InputError(f"task {task.id}: {error}") from None
-
-
-def _vet(task: Task, tools: Sequence[Tool]) -> None:
-    if not isinstance(task.procedure, str | Mapping | None):
-        raise InputError(f"a procedure is text or a dict, not {type(task.procedure).__name__}")
-    if not isinstance(task.attributes, Mapping):
-        raise InputError(f"attributes are a dict, not {type(task.attributes).__name__}")
-    try:
-        size = len(canonical([task.procedure, task.attributes]))
-    except (TypeError, RecursionError) as error:
-        raise InputError(f"a procedure and attributes must be JSON data ({error})") from None
-    if size > MAX_CHARS:
-        raise InputError(f"a procedure and attributes have at most {MAX_CHARS:,} characters")
-    if isinstance(task.procedure, Mapping):
-        names = [tool.name for tool in tools]
-        for name in Procedure.read(task.procedure).pruned(task.attributes).tools:
-            if name not in names:
-                raise InputError(f"its procedure calls {name}, but the tools are: {', '.join(names) or 'none'}")
+    with prefixed(f"task {task.id}"):
+        if not isinstance(task.procedure, str | Mapping | None):
+            raise InputError(f"a procedure is text or a dict, not {type(task.procedure).__name__}")
+        if not isinstance(task.attributes, Mapping):
+            raise InputError(f"attributes are a dict, not {type(task.attributes).__name__}")
+        try:
+            size = len(canonical([task.procedure, task.attributes]))
+        except (TypeError, RecursionError) as error:
+            raise InputError(f"a procedure and attributes must be JSON data ({error})") from None
+        if size > MAX_CHARS:
+            raise InputError(f"a procedure and attributes have at most {MAX_CHARS:,} characters")
+        if isinstance(task.procedure, Mapping):
+            names = [tool.name for tool in tools]
+            for name in Procedure.read(task.procedure).pruned(task.attributes).tools:
+                if name not in names:
+                    raise InputError(f"its procedure calls {name}, but the tools are: {', '.join(names) or 'none'}")

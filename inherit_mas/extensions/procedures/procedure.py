@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from inherit_mas.core.errors import InputError
 from inherit_mas.extensions.procedures.fields import UNKNOWN, Field
 from inherit_mas.extensions.procedures.reading import read_steps
 from inherit_mas.extensions.procedures.steps import Step, outline
@@ -19,7 +20,10 @@ class Procedure:
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> "Procedure":
         """Read a procedure from its JSON form. An `InputError` names the step or the conditional at fault."""
-        return cls(read_steps(data))
+        try:
+            return cls(read_steps(data))
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
     @property
     def tools(self) -> list[str]:

@@ -1,11 +1,10 @@
 """From the written form, where conditionals act on a list of steps, to steps that each know their own condition."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import prefixed
 from inherit_mas.extensions.procedures.fields import UNKNOWN, Field, parse_field, parse_step, parse_value, quoted
 from inherit_mas.extensions.procedures.logic import (
     ORDERINGS,
@@ -35,14 +34,14 @@ class _Rule:
 
 
 def read_steps(data: Any) -> tuple[Step, ...]:
-    with _blaming("the procedure"):
+    with prefixed("the procedure", ValueError):
         _object(data, "steps", optional=("agent", "soft_ordering", "conditionals"))
         texts, conditionals = _list(data, "steps", MAX_STEPS), _list(data, "conditionals")
         if not texts:
             raise ValueError("it has no steps")
     written: dict[str, Step] = {}
     for number, text in enumerate(texts, 1):
-        with _blaming(f"step {number} of the procedure"):
+        with prefixed(f"step {number} of the procedure", ValueError):
             step = Step(*parse_step(text))
             if step.tool in written:
                 raise ValueError(f"{step.tool} is a step already, and conditionals could not tell the two apart")
@@ -51,13 +50,13 @@ def read_steps(data: Any) -> tuple[Step, ...]:
             written[step.tool] = step
     rules: list[_Rule] = []
     for number, conditional in enumerate(conditionals, 1):
-        with _blaming(f"conditional {number} of the procedure"):
+        with prefixed(f"conditional {number} of the procedure", ValueError):
             rules += _rules(conditional, list(written))
             if len(rules) > MAX_ITEMS:
                 raise ValueError(f"it takes the procedure past the limit of {MAX_ITEMS} actions")
     steps: dict[str, Step] = {}
     for number, step in enumerate(written.values(), 1):
-        with _blaming(f"step {number} of the procedure"):
+        with prefixed(f"step {number} of the procedure", ValueError):
             if governed := _governed(step, rules, steps):
                 steps[step.tool] = governed
     return tuple(steps.values())
@@ -173,11 +172,3 @@ def _object(data: Any, *required: str, optional: Sequence[str] = ()) -> None:
         _one_of(key, [*required, *optional], "key")
     if missing := [key for key in required if key not in data]:
         raise ValueError(f"`{missing[0]}` is missing")
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None

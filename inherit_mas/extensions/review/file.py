@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import InputError, prefixed
 from inherit_mas.core.text import cut
 from inherit_mas.data.files import read_json, read_text, reading
 from inherit_mas.extensions.review.loop import Step
@@ -89,12 +89,10 @@ def read_plan(steps: Any, tools: Collection[str]) -> StepPlan:
     """A plan from a file's or the optimizer's steps. Raises ValueError only for what cannot be read as steps."""
     names, read = {name.casefold(): name for name in tools}, []
     for number, fields in enumerate(_in_order(steps), 1):
-        try:
+        with prefixed(f"step {number}", ValueError):
             tool, key = _text(fields, "tool"), _key(fields, "depends_on")
             needs = _dependencies(fields[key] if key else None)
             read.append(Step(names.get(tool.casefold(), tool), _text(fields, "prompt"), needs))
-        except ValueError as error:
-            raise ValueError(f"step {number}: {error}") from None
     return StepPlan(steps=tuple(read))
 
 
@@ -127,15 +125,13 @@ def _tools(tools: Any) -> dict[str, str]:
         raise ValueError(f'`tools` must hold 1 to {MAX_TOOLS} tools, as in {{"sql": "what it does"}}')
     read: dict[str, str] = {}
     for label, tool in tools.items() if isinstance(tools, dict) else enumerate(tools, 1):
-        try:
+        with prefixed(f"tool {label!r}", ValueError):
             name = label.strip() if isinstance(label, str) else _text(tool, "name")
             description = tool.strip() if isinstance(tool, str) else _text(tool, "description")
             if not name or not description:
                 raise ValueError("it needs a name and a description")
             if name.casefold() in map(str.casefold, read):
                 raise ValueError(f"there is another named {name!r}")
-        except ValueError as error:
-            raise ValueError(f"tool {label!r}: {error}") from None
         read[name] = description
     return read
 

@@ -1,12 +1,12 @@
 """The review: an evaluator tags one step at a time, and an optimizer repairs each that is not fine."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, field_validator
 
+from inherit_mas.core.errors import prefixed
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, string
 from inherit_mas.core.text import cut, sections
@@ -131,23 +131,15 @@ async def _revise(context: TaskContext, subject: Subject[P], plan: P, number: in
     earlier = [n for n in steps[number - 1].depends_on if 1 <= n <= len(steps)]
     case = sections(depends_on=listing(steps, earlier), step=listing(steps, [number]))
     schema = record(feedback=string(120), tag=choice(TAGS))
-    with _failing_as(f"step {number} was not reviewed"):
+    with prefixed(f"step {number} was not reviewed", ModelFailure):
         found = await context.ask_judge(EVALUATOR(setting=subject.setting), case, schema, _Feedback.model_validate)
     if found.tag == FINE:
         return None
     reason = f"step {number}, {found.tag}: {cut(found.feedback, MAX_FEEDBACK_CHARS)}"
     case = sections(task=subject.task, plan=listing(steps), feedback=reason)
-    with _failing_as(f"{reason.rstrip('. ')}. It was not repaired"):
+    with prefixed(f"{reason.rstrip('. ')}. It was not repaired", ModelFailure):
         revised = await context.ask_meta(OPTIMIZER(setting=subject.setting), case, subject.schema, subject.read)
     return None if list(subject.steps(revised)) == list(steps) else Revision(revised, reason)
-
-
-@contextmanager
-def _failing_as(what: str) -> Iterator[None]:
-    try:
-        yield
-    except ModelFailure as failure:
-        raise ModelFailure(f"{what}: {failure}") from failure
 
 
 def listing(steps: Sequence[Step], numbers: Sequence[int] | None = None) -> str:
