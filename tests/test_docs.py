@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from inherit_mas.benchmarks.gsm8k.files import find_problems, read_problems
+from inherit_mas.benchmarks.gsm8k import find_problems, read_problems
 from inherit_store import Store
 from tests.reference import GENERATED
 from tests.scripted import MODEL

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from inherit_mas.benchmarks import gsm8k
 from inherit_mas.benchmarks.base import Source
-from inherit_mas.benchmarks.gsm8k.files import number_in
+from inherit_mas.benchmarks.gsm8k import number_in
 
 PROBLEMS = [
     {"question": "What are 5 boxes of 250 nails?", "answer": "5 * 250 = 1250 GOLD-WORKING\n#### 1,250"},

@@ -1,4 +1,4 @@
-from inherit_mas.benchmarks.gsm8k.files import DOWNLOADS
+from inherit_mas.benchmarks.gsm8k import DOWNLOADS
 from inherit_mas.data import read_table
 
 
