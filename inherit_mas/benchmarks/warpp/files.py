@@ -11,6 +11,7 @@ from inherit_mas.benchmarks.warpp.descriptions import DESCRIPTIONS
 from inherit_mas.core.errors import InputError
 from inherit_mas.data import Record, data_folder, read_json, read_records
 from inherit_mas.extensions.procedures.procedure import Procedure
+from inherit_mas.extensions.procedures.reading import read_procedure
 
 DOMAINS = {
     "banking": ("SimpleBanking", ("update_address", "withdraw_retirement_funds")),
@@ -102,7 +103,7 @@ def _file(folder: Path, name: str) -> Path:
 def _intent(name: str, path: Path) -> Intent:
     written = read_json(path)
     try:
-        procedure = Procedure.read(written)
+        procedure = read_procedure(written)
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     if unknown := [tool for tool in procedure.tools if tool not in DESCRIPTIONS]:

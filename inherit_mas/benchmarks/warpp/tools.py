@@ -10,7 +10,7 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema, record
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.extensions.procedures.fields import Field
-from inherit_mas.extensions.procedures.steps import Step
+from inherit_mas.extensions.procedures.procedure import Step
 
 SEND, VERIFY = "send_verification_text", "code_verifier"
 TRIES = 3

@@ -15,7 +15,7 @@ from inherit_mas.core.schemas import choice, record, string
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import sections
 from inherit_mas.core.tool import Tool
-from inherit_mas.extensions.procedures.procedure import Procedure
+from inherit_mas.extensions.procedures.reading import read_procedure
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.runtime.ask import Ask
 
@@ -44,12 +44,12 @@ class _Pruned(BaseModel):
 def as_written(task: Task) -> Task:
     """The task with all of its procedure in its text, and none of its attributes."""
     procedure = task.procedure or ""
-    return _following(task, procedure if isinstance(procedure, str) else str(Procedure.read(procedure)))
+    return _following(task, procedure if isinstance(procedure, str) else str(read_procedure(procedure)))
 
 
 async def personalised(ask: Ask, task: Task, tools: Sequence[Tool]) -> tuple[Task, Sequence[Tool]]:
     if isinstance(task.procedure, Mapping):
-        whole = Procedure.read(task.procedure)
+        whole = read_procedure(task.procedure)
         pruned = whole.pruned(task.attributes)
         gone = set(whole.tools) - set(pruned.tools)
         return _following(task, str(pruned)), [tool for tool in tools if tool.name not in gone]
@@ -105,6 +105,6 @@ def vet(task: Task, tools: Sequence[Tool]) -> None:
             raise InputError(f"a procedure and attributes have at most {MAX_CHARS:,} characters")
         if isinstance(task.procedure, Mapping):
             names = [tool.name for tool in tools]
-            for name in Procedure.read(task.procedure).pruned(task.attributes).tools:
+            for name in read_procedure(task.procedure).pruned(task.attributes).tools:
                 if name not in names:
                     raise InputError(f"its procedure calls {name}, but the tools are: {', '.join(names) or 'none'}")

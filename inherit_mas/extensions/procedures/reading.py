@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from inherit_mas.core.errors import prefixed
+from inherit_mas.core.errors import InputError, prefixed
 from inherit_mas.extensions.procedures.fields import UNKNOWN, Field, parse_field, parse_step, parse_value, quoted
 from inherit_mas.extensions.procedures.logic import (
     ORDERINGS,
@@ -15,7 +15,7 @@ from inherit_mas.extensions.procedures.logic import (
     opposite,
     rewritten,
 )
-from inherit_mas.extensions.procedures.steps import Arguments, Step
+from inherit_mas.extensions.procedures.procedure import Arguments, Procedure, Step
 
 MAX_STEPS = 128
 MAX_ITEMS = 500
@@ -33,7 +33,15 @@ class _Rule:
     arguments: Arguments
 
 
-def read_steps(data: Any) -> tuple[Step, ...]:
+def read_procedure(data: Mapping[str, Any]) -> Procedure:
+    """Read a procedure from its JSON form. An `InputError` names the step or the conditional at fault."""
+    try:
+        return Procedure(_steps(data))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _steps(data: Any) -> tuple[Step, ...]:
     with prefixed("the procedure", ValueError):
         _object(data, "steps", optional=("agent", "soft_ordering", "conditionals"))
         texts, conditionals = _list(data, "steps", MAX_STEPS), _list(data, "conditionals")
