@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import TypeAdapter
 
-from inherit_mas.app.code_version import code_version
 from inherit_mas.app.loader import load_environment, open_environment, runs_own_code, select_tasks
 from inherit_mas.app.methods import find_method, for_method, is_own, own_method
 from inherit_mas.app.own_code import find
@@ -38,6 +37,7 @@ from inherit_mas.models.types import Usage
 from inherit_mas.runtime.limits import concurrency_of
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.plan import groups_of
+from inherit_mas.tools.version import run_version
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
@@ -155,7 +155,7 @@ class Job:
                     f"--budget-usd needs a price for {model.name}: give dollars for a million prompt and "
                     f"completion tokens, as in --price {model.name}=0.15,0.60"
                 )
-        code = code_version(method, judge, type(environment)) if origin else None
+        code = run_version(method, judge, type(environment)) if origin else None
         chosen = FunctionJudge(judge) if settings.judge and judge is not None else ModelJudge()
         return cls(environment, tasks, settings, origin, method, models, designer, chosen, team, code)
 

@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -19,7 +20,7 @@ from typing import Any
 
 import xxhash
 
-from inherit_mas.core.hashing import digest
+from inherit_mas.core.hashing import digest, hash_text
 from inherit_mas.tools.content import content_hash
 
 MAX_VALUES = 1_000_000
@@ -31,12 +32,28 @@ _IMMUTABLE_TYPE = 1 << 8
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _FINDS_CODE_BY_NAME = {"__import__", "import_module", "exec_module", "run_module", "run_path", "reload"}
 _FINDS_CODE_BY_NAME |= {"eval", "exec", "globals", "modules"}
+_ONLY_SHOW = ("cli", "report", "testing")
 
 
 def code_version(function: object, package: str) -> str:
     """Installed libraries count by name and version, except `package`."""
     values = value_hash(function, package)  # first, because it loads what the function would import
     return digest([values, own_files(package)])
+
+
+def run_version(*own: object) -> str:
+    """A hash of the engine and the user's own functions, so that a study can tell when a run's code has changed."""
+    try:
+        return digest([_engine(), *map(value_hash, own)])
+    except Exception:  # one holds what cannot be described, such as a connection
+        return digest([_engine(), own_files()])
+
+
+@cache
+def _engine() -> str:
+    root = Path(__file__).parents[1]
+    files = (file for file in sorted(root.rglob("*.py")) if file.relative_to(root).parts[0] not in _ONLY_SHOW)
+    return hash_text("".join(file.read_text("utf-8") for file in files))
 
 
 def own_files(package: str = "") -> list[tuple[str, str]]:

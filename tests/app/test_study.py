@@ -110,7 +110,7 @@ async def solve(context):
     Path("mine.toml").write_text('worker_final = "Conclude now."')
     said, runs = again()
     assert (said.count("its prompts changed"), runs) == (1, 5)
-    monkeypatch.setattr("inherit_mas.app.code_version._engine", lambda: "an upgrade")
+    monkeypatch.setattr("inherit_mas.tools.version._engine", lambda: "an upgrade")
     assert again()[1] == 8
 
 
