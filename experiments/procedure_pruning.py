@@ -15,7 +15,7 @@ from typing import NamedTuple
 from experiments.controller_tokens import Count, tokenizer
 from experiments.plan_checks import print_table
 from inherit_mas.benchmarks.warpp.files import Customer, read_customers
-from inherit_mas.benchmarks.warpp.stages import Reply
+from inherit_mas.benchmarks.warpp.spec import Reply
 from inherit_mas.benchmarks.warpp.tools import fulfilment_tools
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.text import as_text

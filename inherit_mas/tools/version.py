@@ -33,6 +33,7 @@ _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _FINDS_CODE_BY_NAME = {"__import__", "import_module", "exec_module", "run_module", "run_path", "reload"}
 _FINDS_CODE_BY_NAME |= {"eval", "exec", "globals", "modules"}
 _ONLY_SHOW = ("cli", "report", "testing")
+"""The folders of the engine that decide no request."""
 
 
 def code_version(function: object, package: str) -> str:

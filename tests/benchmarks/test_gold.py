@@ -6,7 +6,7 @@ import pytest
 
 from inherit_mas.app.loader import load_environment
 from inherit_mas.benchmarks.base import Source
-from inherit_mas.benchmarks.warpp.stages import Handled
+from inherit_mas.benchmarks.warpp.spec import Handled
 from inherit_mas.tools.plan import with_plan
 
 

@@ -24,6 +24,7 @@ _SHA256 = {
 }
 
 DOWNLOADS = {"gsm8k": [Download(f"{_ORIGIN}/{name}", f"gsm8k/{name}", sha256) for name, sha256 in _SHA256.items()]}
+
 _NUMBER = re.compile(r"-?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)")
 _SPELLING = str.maketrans({"$": None, "\N{MINUS SIGN}": "-"})
 

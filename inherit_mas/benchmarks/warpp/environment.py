@@ -7,7 +7,8 @@ from typing import Any
 
 from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
 from inherit_mas.benchmarks.warpp.files import Customer
-from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, Handled, Reply, alone, in_turn, opening, was_refused
+from inherit_mas.benchmarks.warpp.spec import Handled, Reply, was_refused
+from inherit_mas.benchmarks.warpp.stages import NOT_AUTHENTICATED, alone, in_turn, opening
 from inherit_mas.benchmarks.warpp.tools import authentication_tools, fulfilment_tools
 from inherit_mas.benchmarks.warpp.trajectory import BEFORE_FULFILMENT, Arm, Trajectory, compare, gold_trajectory
 from inherit_mas.core.environment import Finding

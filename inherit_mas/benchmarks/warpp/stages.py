@@ -1,4 +1,4 @@
-"""The three arms: who serves a customer, in what order, what each is told and which calls each may make."""
+"""The three arms: who serves a customer, in what order, and what each is told."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,28 +8,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, create_model
 
 from inherit_mas.benchmarks.warpp.files import Customer
-from inherit_mas.benchmarks.warpp.tools import (
-    SEND,
-    TRIES,
-    VERIFY,
-    authenticated,
-    authentication_tools,
-    fulfilment_tools,
-    tries,
-)
-from inherit_mas.benchmarks.warpp.trajectory import (
-    AUTHENTICATOR,
-    ORCHESTRATOR,
-    SINGLE,
-    Arm,
-    Trajectory,
-    call_line,
-    intent_line,
-)
+from inherit_mas.benchmarks.warpp.spec import CaseSpec, Handled, Reply
+from inherit_mas.benchmarks.warpp.tools import SEND, TRIES, VERIFY, authentication_tools, fulfilment_tools
+from inherit_mas.benchmarks.warpp.trajectory import AUTHENTICATOR, ORCHESTRATOR, SINGLE, Arm, intent_line
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text
-from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.core.tool import Tool
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import TaskContext
@@ -39,61 +24,12 @@ from inherit_mas.runtime.executor import all_of, run_team
 from inherit_mas.runtime.node import ExecutionOptions, NodeRun
 from inherit_mas.runtime.spec import TaskSpec
 
-_NOT_YET = "the customer is not authenticated, so this was not run"
-_LOCKED = f"{TRIES} codes were wrong, so nothing more can be done for this customer"
 NOT_AUTHENTICATED = Finding("error", f"no code passed within {TRIES} tries, so the request cannot be fulfilled")
 _OTHER = "other"
 _AUTHENTICATE = (
     f"Authenticate the customer: call {SEND}, and then {VERIFY} with the code that the customer reads out. "
     f"Give up after {TRIES} wrong codes."
 )
-
-
-# What the last agent writes. A docstring would be sent with its schema, and change the request's key.
-class Reply(BaseModel):
-    reply: str
-
-
-class Handled(Trajectory):
-    """The output for one customer: the trajectory and the reply. Only `reply` is the model's word."""
-
-    reply: str | None = None
-    authenticated: bool = False
-
-
-class CaseSpec(TaskSpec):
-    """A customer's `TaskSpec`, which refuses calls until the customer is authenticated and records those made."""
-
-    def __init__(
-        self, environment: Environment, task: Task, tools: Sequence[Tool], arm: Arm, so_far: Sequence[str]
-    ) -> None:
-        """Agents that hold the code check must pass it. Otherwise the customer has passed it already."""
-        super().__init__(environment, task, tools)
-        self._arm, self._so_far = arm, so_far
-        self._guarded = VERIFY in self.readers
-
-    def refusal(self, tool: str, calls: Sequence[Observation]) -> str | None:
-        if not self._guarded or authenticated(calls):
-            return None
-        if len(tries(calls)) >= TRIES:
-            return _LOCKED
-        return None if tool in (SEND, VERIFY) else _NOT_YET
-
-    def outcome(self, output: BaseModel | None, calls: Sequence[Observation]) -> Handled:
-        return Handled(
-            arm=self._arm,
-            trajectory=[*self._so_far, *(self._line(call) for call in calls if not was_refused(call))],
-            reply=output.reply if isinstance(output, Reply) else None,
-            authenticated=not self._guarded or authenticated(calls),
-        )
-
-    def _line(self, call: Observation) -> str:
-        """With the arguments in the tool's order, since that of a JSON object means nothing."""
-        return call_line(call.tool, dict.fromkeys(self.readers[call.tool].parameters["properties"]) | call.arguments)
-
-
-def was_refused(call: Observation) -> bool:
-    return call.failed and call.result.endswith((_NOT_YET, _LOCKED))
 
 
 class _Desk(Environment):

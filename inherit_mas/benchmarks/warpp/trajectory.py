@@ -23,7 +23,7 @@ Arm = Literal["single", "split", "personalised"]
 ARMS: tuple[Arm, ...] = get_args(Arm)
 
 SINGLE, ORCHESTRATOR, AUTHENTICATOR = "agent: ReActAgent", "agent: OrchestratorAgent", "agent: AuthenticatorAgent"
-BEFORE_FULFILMENT = ("intent_identified", "send_verification_text", "code_verifier")
+BEFORE_FULFILMENT = ("intent_identified", SEND, VERIFY)
 _DATE_FORMATS = ("%Y-%m-%d", "%m/%d/%Y", "%B %d,%Y", "%b %d,%Y", "%B %d %Y", "%d %B %Y")
 
 
