@@ -149,7 +149,7 @@ def test_a_mistaken_command_is_refused_before_the_store_is_made(cli, arguments, 
 def test_a_missing_extra_is_named(monkeypatch):
     for name in "designer", "file":
         monkeypatch.delitem(sys.modules, f"inherit_mas.extensions.designer.{name}", raising=False)
-    monkeypatch.setitem(sys.modules, "numpy", None)
+    monkeypatch.setitem(sys.modules, "jax", None)
     with pytest.raises(InputError, match="`designer` extra"):
         load_designer(Path("d.safetensors"))
 
