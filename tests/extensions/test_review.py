@@ -156,4 +156,4 @@ def test_a_runs_good_lineages_are_examples_for_similar_tasks(cli, server):
 
 def test_a_run_without_a_good_winner_has_no_examples(cli, server):
     server.script = lambda asked: verdict(asked, 69) if asked.kind == "judge" else None
-    assert "valid and scored 70" in cli.run("--examples", cli.run()["run_id"], status=2)["stderr"]
+    assert "scored 70 or more" in cli.run("--examples", cli.run()["run_id"], status=2)["stderr"]
