@@ -14,6 +14,7 @@ from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.search_run import SearchRun
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools
 from inherit_mas.app.tasks.metric import MetricFunction
+from inherit_mas.core.errors import OverBudget
 from inherit_mas.core.settings import naming_keywords
 from inherit_mas.report.optimization import optimization
 
@@ -31,7 +32,11 @@ class Optimized:
     gain: dict[str, float] | None
     """The `mean` of best less first over the test rows, with the `low` and `high` end of its paired 95% interval."""
     verdict: str
-    """In words, whether a gain was shown."""
+    """In words, whether a gain was shown, and what else bears on the figures."""
+    labels: Sequence[dict[str, Any]]
+    """If the answers are labels, each `label` with its `val_rows` and `test_rows`, and `team`'s `val` and `test`."""
+    failures: Sequence[dict[str, Any]]
+    """Each `cause` of an output that was missing or invalid, with its `count` and the ids of its `rows`."""
     teams: Sequence[dict[str, Any]]
     """The run's rows of the view `teams`."""
     frontier: Sequence[str]
@@ -64,7 +69,7 @@ def optimize(
 
     Raises:
         InputError: An argument or a row is wrong, there are too few rows, or the metric raised.
-        ProviderError: The provider refuses every call.
+        ProviderError: The provider refuses every call, or no reply was usable.
         Stopped: The retries ran out. Call again, and what was paid for is inherited.
         StoreError: The store cannot be used.
 
@@ -98,19 +103,21 @@ async def optimize_async(
         # fmt: on
         environment = read(rows)
         val, test = (part if part is None or isinstance(part, int | float) else read(part) for part in (val, test))
-        job, data = await prepare(environment, select_tasks(environment, None), val, test, chosen, judge=judge)
+        tasks = select_tasks(environment, None)
         with opened(store) as held:
+            job, data = await prepare(held, environment, tasks, val, test, chosen, judge=judge)
             await carry_out(run := SearchRun(held, job, data), progress=progress)
             return _optimized(run)
 
 
 def _optimized(run: SearchRun) -> Optimized:
-    if run.problem:
+    if run.problem and not isinstance(run.problem, OverBudget):
         raise run.problem
     assert run.team, "a search that ended well has a first team"
     found = optimization(run.store, run.run_id)
+    reported = "run_id", "first", "best", "gain", "verdict", "labels", "failures", "teams", "frontier"
     return Optimized(
         team=Team(run.team, run.job.serving(run.team)),
         ledger=ledger_of(found),
-        **{name: found[name] for name in ("run_id", "first", "best", "gain", "verdict", "teams", "frontier")},
+        **{name: found[name] for name in reported},
     )

@@ -21,7 +21,10 @@ from inherit_mas.core.team import WorkedExample, WorkedExamples
 from inherit_mas.core.text import cut
 from inherit_mas.evolution.context import PreparingEnvironment
 from inherit_mas.evolution.judge import JudgeFunction
+from inherit_mas.optimizer.history import stored_splits
 from inherit_mas.optimizer.split import Row, Split, labels_of, rows_of, split_rows
+from inherit_mas.runtime.worked_examples import MAX_CHARS, fits
+from inherit_store import Store
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class DataSet:
 
 
 async def prepare(
+    store: Store,
     environment: Environment,
     tasks: Sequence[Task],
     val: Environment | float | None,
@@ -52,7 +56,9 @@ async def prepare(
     if isinstance(environment, PreparingEnvironment):
         raise InputError(f"{environment.name} runs agents of its own before a team, so it cannot be optimised")
     parts = [rows_of(p, select_tasks(p, None)) if isinstance(p, Environment) else p for p in (val, test)]
-    split = split_rows(rows_of(environment, tasks), parts[0], parts[1], settings.seed or 0)
+    split = split_rows(
+        rows_of(environment, tasks), parts[0], parts[1], settings.seed or 0, stored_splits(store, settings)
+    )
     metric = await _metric_of(split.rows)
     if metric and settings.judge:
         raise InputError("these rows have a metric, so --judge would not be used: leave it out, or give --metric")
@@ -63,14 +69,18 @@ async def prepare(
     label_notes = _use_labels(split)
     # On a thread, since it may fetch weights.
     job = await asyncio.to_thread(Job.of, environment, tasks, settings, origin, judge=judge, use="optimize")
-    examples = tuple(WorkedExample(task=row.task.text, answer=row.answer) for row in split.train if row.answer)
+    answered = [WorkedExample(task=row.task.text, answer=row.answer) for row in split.train if row.answer]
+    examples = tuple(filter(fits, answered))
     if not examples and any(node.examples for node in job.team.workflow.nodes):
-        raise InputError("the workflow uses worked examples, and these rows have no answers to make them from")
+        lack = f"are all over {MAX_CHARS:,} characters long" if answered else "have no answers to make them from"
+        raise InputError(f"the workflow uses worked examples, and these rows {lack}")
     job = replace(job, team=job.team.but(examples=WorkedExamples(examples)))
     sizes = f"{len(split.train):,} to train on, {len(split.val):,} to validate, {len(split.test):,} to test"
     notes = [f"Rows: {sizes}. {f'The metric is {metric}.' if metric else 'With no answers, the judge scores.'}"]
     if split.left_out:
         notes.append(f"{split.left_out:,} rows were left out, because their input is also held out.")
+    if too_long := len(answered) - len(examples):
+        notes.append(f"{too_long:,} training rows are over {MAX_CHARS:,} characters long, so they are no examples.")
     return job, DataSet(split, metric, [*notes, *label_notes])
 
 

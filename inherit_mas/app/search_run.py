@@ -1,32 +1,34 @@
 """Carrying out a search as a run: saved as it goes, stoppable and resumable."""
 
-from collections import defaultdict
+import json
 from collections.abc import Coroutine
+from functools import cached_property
 from typing import Any
 
 from inherit_mas.app.data_set import DataSet
 from inherit_mas.app.job import Job
 from inherit_mas.app.run import Run
-from inherit_mas.core.errors import InheritError, InputError, Stopped, explain
+from inherit_mas.core.errors import InheritError, InputError, OverBudget, Stopped, explain
 from inherit_mas.core.events import NoteEvent
+from inherit_mas.core.hashing import digest
+from inherit_mas.core.settings import LOGISTICS, Settings
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.text import as_text, counted
 from inherit_mas.evolution.lineage import PROMPT_VERSION
 from inherit_mas.optimizer.evaluate import Evaluator
+from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.loop import optimize
 from inherit_mas.optimizer.search import Search, rounds_of
 from inherit_mas.optimizer.split import Row
-from inherit_mas.report.optimization import METHOD
+from inherit_mas.report.optimization import BUDGET_REACHED, METHOD
 from inherit_store import Store, StoreError, tables
-from inherit_store.store import EVERY_ROW
 
 _ENDINGS = {
-    "budget": "the budget was reached",
+    "budget": BUDGET_REACHED,
     "rounds": "all its rounds were run",
     "converged": "there was nothing more to try",
 }
-_DONE = """
-SELECT t.team_id, e.task_id FROM teams t LEFT JOIN evaluations e USING (run_id, team_id) WHERE run_id = ?
-"""
+_SHAPE_A_SEARCH = (Settings.model_fields.keys() - LOGISTICS) | {"budget_tokens", "budget_usd"}
 
 
 class SearchRun(Run):
@@ -39,6 +41,7 @@ class SearchRun(Run):
         self.rounds = rounds_of(job.settings)
         self._search: Search | None = None
         self._ending: str | None = None
+        self._gateway.sender.passes_over_rejections = True
 
     @property
     def team(self) -> TeamSpec | None:
@@ -46,6 +49,19 @@ class SearchRun(Run):
         if not (self._search and self._search.trials):
             return None
         return self.job.team.saved_with(self._search.leader.workflow)
+
+    @cached_property
+    def _digest(self) -> str:
+        """The same for runs that would take the same path on the same budget."""
+        settings, stored = self.job.settings, self.job.stored_settings()
+        prices = stored["prices"] if settings.budget_usd is not None else None
+        shaping = {name: stored.get(name) for name in sorted(_SHAPE_A_SEARCH)}
+        return digest([shaping, prices, self.data.digest, self.job.team.model_dump_json()])
+
+    @cached_property
+    def _history(self) -> History:
+        model = self.job.models["worker"].name
+        return History.of(self.store, self.run_id, search=self._digest, split=self.data.digest, model=model)
 
     async def _open(self) -> tables.Run:
         run = self._new_run(METHOD, self._settings())
@@ -58,6 +74,11 @@ class SearchRun(Run):
             raise InputError(
                 f"the rows or the prompts have changed since run {self.run_id} began: "
                 "start a new run, which inherits all that still applies"
+            )
+        if self.rounds < (tried := len(self._history.workflows) - 1):
+            raise InputError(
+                f"--rounds is a total, and run {self.run_id} has had {counted(tried, 'round')} already: "
+                f"give --rounds {tried + self.rounds} for {self.rounds} more"
             )
         await self._journal.commit(run)
         return run
@@ -74,24 +95,30 @@ class SearchRun(Run):
     async def _optimize(self) -> None:
         for note in self.data.notes:
             self.ledger.emit(NoteEvent(note))
-        done: defaultdict[str, set[str]] = defaultdict(set)
-        for team_id, task_id in self.store.sql(_DONE, [self.run_id], max_rows=EVERY_ROW).rows:
-            done[team_id].add(task_id)
         evaluator = Evaluator(self.ledger, self._solver.solve, has_metric=bool(self.data.metric))
-        self._search = search = Search(self._gateway, self.job.team, evaluator, self.data.split, done)
+        self._search = search = Search(self._gateway, self.job.team, evaluator, self.data.split, self._history)
         try:
             self._ending = _ENDINGS[await optimize(search)]
         except (InheritError, StoreError) as error:
             self.problem = error
         except Exception as error:
             self.problem = InheritError(f"{type(error).__name__}: {explain(error)}")
-        if team := self.team:
+        if search.is_replaying or not (team := self.team):
+            return
+        if search.leader.status == "validated":
             search.save_file(team.model_dump_json())
+        elif self._ending:
+            self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before the first team was validated")
         rows = enumerate(self.data.split.rows)
         self._journal.add(*(self._row(position, row, search) for position, row in rows if self._is_result(row)))
 
     def _outcome(self) -> Exception | str:
         return self._ending or self.problem or self._limits.stop or Stopped("cancelled")
+
+    def _close(self, run: tables.Run) -> None:
+        if self._search and (tokens := self._search.budget.cut_short_at) is not None:
+            run.settings = as_text(json.loads(run.settings) | {"search": self._digest, "cut_short_at": tokens})
+        super()._close(run)
 
     def _is_result(self, row: Row) -> bool:
         """The run's results are the best team's on the test rows or, without any, on the validation rows."""

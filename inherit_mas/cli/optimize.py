@@ -1,7 +1,8 @@
 """`optimize`."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,7 +49,7 @@ def optimize(
     out = out.expanduser().absolute()
     if any(isinstance(p, Path) and p.resolve() == out.resolve() for p in (source.data, settings.val, settings.test)):
         raise InputError(f"{out} holds your rows: give --out another file")
-    with _prepared(origin, settings, tasks, limit) as (job, rows), open_store(store, create=True) as opened:
+    with _prepared(partial(open_store, store, create=True), origin, settings, tasks, limit) as (opened, job, rows):
         _carry_out(SearchRun(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
 
 
@@ -59,16 +60,20 @@ def resume_search(store: "Store", path: Path, run_id: str, changes: dict[str, An
     origin, (settings, then) = Origin.of_run(store, run_id), settings_of_run(store, run_id, changes)
     chosen = {name: then[name] for name in ("out", "tasks", "limit")}
     require_writable(out := Path(then["out"]), path, by_renaming=True)
-    with _prepared(origin, settings, then["tasks"], then["limit"]) as (job, rows):
+    with _prepared(lambda: nullcontext(store), origin, settings, then["tasks"], then["limit"]) as (_, job, rows):
         job.require_endpoints(run_id, then["endpoints"])
         _carry_out(SearchRun(store, job, rows, run_id, **chosen), path, out, json=json)
 
 
 @contextmanager
 def _prepared(
-    origin: "Origin", settings: "Settings", ids: str | None, limit: int | None
-) -> "Iterator[tuple[Job, DataSet]]":
-    """A file of validation or test rows is read as --data is."""
+    opening: "Callable[[], AbstractContextManager[Store]]",
+    origin: "Origin",
+    settings: "Settings",
+    ids: str | None,
+    limit: int | None,
+) -> "Iterator[tuple[Store, Job, DataSet]]":
+    """A file of validation or test rows is read as --data is. The store is opened once the rows have been read."""
     import asyncio
 
     from inherit_mas.app.data_set import prepare
@@ -82,7 +87,8 @@ def _prepared(
             else part
             for part in (settings.val, settings.test)
         )
-        yield asyncio.run(prepare(environment, tasks, val, test, settings, origin))
+        store = stack.enter_context(opening())
+        yield store, *asyncio.run(prepare(store, environment, tasks, val, test, settings, origin))
 
 
 def _carry_out(run: "SearchRun", store: Path, out: Path, *, json: bool) -> None:

@@ -4,6 +4,8 @@ from typing import Any
 
 from inherit_mas.cli.terminal import dollars, one_line, print_table, say
 
+_LABELS_SHOWN = 10
+
 
 def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     """With `detailed`, every team that was tried, and the best one's nodes."""
@@ -24,8 +26,16 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     ends = [(name, report[name]) for name in ("first", "best")]
     rows = ([name, t["round"], _figure(t["val"]), _figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
     print_table(["team", "round", f"val {report['metric']}", "test", "tokens a task", "per 1,000 tasks"], rows)
+    if labels := report["labels"][: None if detailed else _LABELS_SHOWN]:
+        say("\nThe best team by label, the weakest first:")
+        rows = (
+            [one_line(r["label"], 40), r["val_rows"], _figure(r["val"]), r["test_rows"], _figure(r["test"])]
+            for r in labels
+        )
+        print_table(["label", "val rows", "val", "test rows", "test"], rows)
     say(f"\n{report['verdict']}")
-    if cheaper := [team for name in report["frontier"][1:] for team in teams if team["team_id"] == name]:
+    frontier = [team for name in report["frontier"] for team in teams if team["team_id"] == name]
+    if cheaper := [team for team in frontier if not team["selected"]]:
         listed = "; ".join("round {} ({}, {} tokens)".format(team["round"], *_worth(team)) for team in cheaper)
         say(f"Cheaper, and beaten by no team on both quality and cost: {listed}.")
     if detailed:

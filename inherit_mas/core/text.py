@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 from pydantic_core import to_json
 
@@ -23,6 +24,18 @@ def cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]} [cut: {len(text) - limit} more characters]"
+
+
+def ends(text: str, limit: int) -> str:
+    """Shorten to `limit` characters by leaving out the middle, and say so."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} [cut: {len(text) - limit} characters] {text[limit // 2 - limit :]}"
+
+
+def same_input(text: str) -> str:
+    """A form that is equal for inputs that differ only in letter case, spacing and Unicode form."""
+    return " ".join(normalize("NFKC", text).casefold().split())
 
 
 def counted(number: int, noun: str) -> str:

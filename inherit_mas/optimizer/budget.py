@@ -3,18 +3,37 @@
 import math
 from collections.abc import Mapping
 
-from inherit_mas.core.settings import Settings
-from inherit_mas.runtime.ledger import FREE, Cost, Ledger
+from inherit_mas.core.errors import OverBudget
+from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.ledger import FREE, Cost
 
 
 class Budget:
-    """Says whether a step fits. `Limits` still guards each call, in case an estimate was too low."""
+    """Says whether a step fits. `Limits` still guards each call, in case an estimate was too low.
 
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
-        self._tokens, self._usd, self._ledger = settings.budget_tokens, settings.budget_usd, ledger
+    `Limits` counts only what a run pays, so a rerun would get further. To keep it from that, the step that `Limits`
+    cut short is stored, and from that step on a rerun only inherits.
+    """
+
+    def __init__(self, gateway: Gateway, cut_short_at: float | None) -> None:
+        self._tokens, self._usd = gateway.settings.budget_tokens, gateway.settings.budget_usd
+        self._ledger, self._limits, self._cut_short_before = gateway.ledger, gateway.limits, cut_short_at
         self.is_set = self._tokens is not None or self._usd is not None
         self._requests: set[str] = set()
-        self._used = FREE
+        self._used = self._used_before_step = FREE
+
+    @property
+    def cut_short_at(self) -> float | None:
+        """The tokens that had been used before the step that `Limits` cut short, if it did."""
+        return self._used_before_step.tokens if isinstance(self._limits.stop, OverBudget) else None
+
+    def require(self, step: Cost) -> None:
+        """Begin a step that may be paid for. Raises OverBudget if it does not fit."""
+        if self.cut_short_at is not None or self.times(step, after=FREE) < 1:
+            raise OverBudget("the budget has no room for another step")
+        self._used_before_step = self._used
+        if self._used.tokens == self._cut_short_before:
+            self._limits.halt(OverBudget("the budget had no room for this step when the same search ran before"))
 
     def count(self, costs: Mapping[str, Cost]) -> None:
         """Each distinct request counts once, whoever paid for it."""

@@ -1,23 +1,26 @@
 """What the meta-model is asked about a data set. It is shown training rows alone."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
+
+import regex
 
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import sketch, some_of, string
-from inherit_mas.core.text import cut, sections
+from inherit_mas.core.text import cut, same_input, sections
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
 from inherit_mas.evolution import describe, refine
 from inherit_mas.evolution import synthesize as synthesis
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.models.types import ModelFailure
-from inherit_mas.optimizer.evaluate import MAX_PART_CHARS, MAX_TASK_CHARS
+from inherit_mas.optimizer.evaluate import MAX_PART_CHARS
 from inherit_mas.optimizer.search import Search
-from inherit_mas.optimizer.split import Row
+from inherit_mas.optimizer.split import Row, by_input
 from inherit_mas.optimizer.trial import Trial
-from inherit_mas.runtime.worked_examples import same_input
 
 GENERAL = Prompt(
     "optimize_general",
@@ -53,6 +56,9 @@ DIAGNOSE = Prompt(
 ROWS_FOR_SYNTHESIS = 4
 ROUNDS_TOLD = 8
 MIN_QUOTED_CHARS = 25
+_SYLLABLE, _SYLLABLE_CHARS = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"), 5
+"""A character of these scripts says about as much as several letters."""
+_CLOSING_MARKS = regex.compile(r"(?r)[\p{Sentence_Terminal} ]+$")
 _OUTCOMES = {"rejected": "worse", "raced_out": "no better", "failed": "it was not valid"}
 
 
@@ -94,15 +100,22 @@ def _general(workflow: Workflow, search: Search, parent: Trial | None = None) ->
     """Refuse a new instruction that quotes a training row, since it could tell a worker that row's answer."""
     old = {node.instruction for node in parent.workflow.nodes} if parent else set()
     written = same_input(" ".join(node.instruction for node in workflow.nodes if node.instruction not in old))
-    tasks = (same_input(row.task.text).rstrip(".?! ") for row in search.split.train)
-    if any(len(task) >= MIN_QUOTED_CHARS and task in written for task in tasks):
+    inputs = [{row.task.text, *dict(row.columns).values()} for row, *_ in by_input(search.split.train)]
+    # A value that many rows share, such as a standing question, tells nothing of any one of them.
+    texts = [text for text, rows in Counter(chain(*inputs)).items() if rows <= max(2, len(inputs) / 10)]
+    if any(_is_quoted(text, written) for text in texts):
         raise ValueError("an instruction quotes a task; give a general rule in its place")
     return workflow
 
 
+def _is_quoted(text: str, written: str) -> bool:
+    text = _CLOSING_MARKS.sub("", same_input(text))
+    return text in written and len(_SYLLABLE.sub(" " * _SYLLABLE_CHARS, text)) >= MIN_QUOTED_CHARS
+
+
 def _solved(row: Row) -> str:
     answer = f"\nRight answer: {cut(row.answer, MAX_PART_CHARS)}" if row.answer else ""
-    return f"Task: {cut(row.task.text, MAX_TASK_CHARS)}{answer}"
+    return f"Task: {row.excerpt}{answer}"
 
 
 def _result(search: Search) -> str:

@@ -20,7 +20,6 @@ from inherit_mas.runtime.ledger import FREE, Cost, Ledger
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_store import StoreError, tables
 
-MAX_TASK_CHARS = 1500
 MAX_PART_CHARS = 500
 MAX_CALL_CHARS = 150
 MAX_CALLS = 4
@@ -54,7 +53,7 @@ class Evaluator:
 
         try:
             context, candidate = await self.run_task(row.environment, row.task, lineage, run)
-            grade = await graded(row.environment, row.task, candidate.output)
+            grade = await graded(row.environment, row.task, candidate.output if candidate.valid else None)
         except (InputError, ProviderError, Stopped, StoreError):
             raise
         except Exception as error:
@@ -62,15 +61,17 @@ class Evaluator:
         metric, feedback = (next(iter(grade.metrics.values())), grade.feedback) if grade else _judged(candidate, row)
         if not 0 <= metric <= 1:
             raise Misuse(f"row {row.id}: the headline metric is {metric}, and `optimize` needs one from 0 to 1")
-        metrics = grade.metrics if grade else None
-        stored: dict[str, Any] = {"team_id": team_id, "split": row.split, "metric": metric, "feedback": feedback}
+        metrics, failure = grade.metrics if grade else None, candidate.final.error if candidate.nodes else None
+        metric *= candidate.valid
+        stored: dict[str, Any] = {"team_id": team_id, "split": row.split, "metric": metric}
+        stored["feedback"] = feedback or failure
         lineage.add_metrics(candidate, metrics)
         self.ledger.journal.add(tables.Evaluation(id=candidate.id, run_id=self.ledger.run_id, **stored))
         cost = sum((run.cost for run in candidate.nodes), FREE)
         if not self.has_metric:
             self._judged = [*self._judged[-19:], sum(context.caller.costs.values(), cost * -1)]
         diagnosis = _diagnosis(context.spec, candidate, row, metric, feedback) if row.split == "train" else ""
-        return Evaluation(candidate.id, metric, metrics, cost, diagnosis), context.caller.costs
+        return Evaluation(candidate.id, metric, metrics, cost, diagnosis, failure), context.caller.costs
 
 
 def _judged(candidate: Candidate, row: Row) -> tuple[float, str | None]:
@@ -78,11 +79,11 @@ def _judged(candidate: Candidate, row: Row) -> tuple[float, str | None]:
     if judgement.rating is None:
         log().warning("the judge gave no score, so the row counts as 0", row=row.id, why=judgement.error)
     feedback = "\n".join(filter(None, [judgement.critique, judgement.defect, judgement.error]))
-    return (judgement.rating or 0) * candidate.valid, feedback or None
+    return judgement.rating or 0, feedback or None
 
 
 def _diagnosis(spec: TaskSpec, candidate: Candidate, row: Row, metric: float, feedback: str | None) -> str:
-    lines = [f"Task: {cut(row.task.text, MAX_TASK_CHARS)}"]
+    lines = [f"Task: {row.excerpt}"]
     for run in candidate.nodes:
         for seen in run.calls[:MAX_CALLS]:
             result = cut(" ".join(seen.result.split()), MAX_CALL_CHARS)

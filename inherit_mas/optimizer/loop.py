@@ -1,12 +1,13 @@
 """The method, for a data set: inherit and edit teams, race each against the leader, and test the best once."""
 
-from contextlib import suppress
+from itertools import chain
 
 from inherit_mas.core.errors import OverBudget
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.optimizer import race
 from inherit_mas.optimizer.propose import propose
 from inherit_mas.optimizer.search import Search
+from inherit_mas.optimizer.split import by_input
 from inherit_mas.optimizer.trial import Status, Trial
 
 CLEARLY_CHEAPER = 0.9
@@ -18,16 +19,22 @@ async def optimize(search: Search) -> str:
         ending = await _search(search)
     except OverBudget:
         ending = "budget"
-    with suppress(OverBudget):  # the test's share was held back, but it is an estimate
-        for trial in (search.trials[0], search.leader):
+    search.require_same_path()
+    search.require_an_output()
+    try:
+        for trial in (search.trials[0], search.leader) if search.leader.status == "validated" else ():
             await search.evaluate(trial, search.split.test)
+    except OverBudget:  # the test's share was reserved, but it is an estimate
+        return "budget"
     return ending
 
 
 async def _search(search: Search) -> str:
     first = Trial(Proposal("first", search.team.workflow))
     await search.begin(first)
-    await search.evaluate(first, search.split.val[: race.FIRST_BATCH])
+    await search.evaluate(first, list(chain(*by_input(search.split.val)[: race.FIRST_BATCH])))
+    if not first.cost(search.split.val).tokens:  # every request was rejected, so a setting is wrong
+        search.require_an_output()
     search.forecast()
     await search.evaluate(first, search.split.val)
     first.status = "validated"
@@ -51,10 +58,12 @@ async def _try(search: Search, child: Trial) -> Status:
         await search.evaluate(child, rows)
         if child.metric(rows) < parent.metric(rows):
             return "rejected"
-    leader, val = search.leader, search.split.val
-    for done in race.checkpoints(len(val)):
-        await search.evaluate(child, rows := val[:done])
+    # Rows with equal inputs get the same output, so they count as one.
+    leader, inputs = search.leader, by_input(search.split.val)
+    to_beat = list(map(leader.metric, inputs))
+    for done in race.checkpoints(len(inputs)):
+        await search.evaluate(child, rows := list(chain(*inputs[:done])))
         cheaper = search.price(child, rows) < CLEARLY_CHEAPER * search.price(leader, rows)
-        if done < len(val) and not race.can_win(child.metrics(rows), leader.metrics(val), cheaper=cheaper):
+        if done < len(inputs) and not race.can_win(list(map(child.metric, inputs[:done])), to_beat, cheaper=cheaper):
             return "raced_out"
     return "validated"

@@ -26,10 +26,10 @@ MOST_FAILED_EDITS = 3
 async def propose(search: Search) -> Trial | None:
     """None once nothing is left to try."""
     leader, trials = search.leader, search.trials
-    if free := next(_free_edits(search), None):
+    is_perfect = leader.metric(search.split.val) == 1
+    if free := next(_free_edits(search, only_savings=is_perfect), None):
         edited = free.apply(leader.workflow, search.spec.grammar)
         return Trial(Proposal("free_edit", edited, leader, free))
-    is_perfect = leader.metric(search.split.val) == 1
     if is_perfect or all(trial.status == "failed" for trial in trials[-MOST_FAILED_EDITS:]):
         return None
     if not search.settings.workflow and all(trial.proposal.origin != "synthesis" for trial in trials):
@@ -55,20 +55,36 @@ def menu_of(search: Search, workflow: Workflow) -> Menu:
     )
 
 
-def _free_edits(search: Search) -> Iterator[Edit]:
+def _free_edits(search: Search, *, only_savings: bool) -> Iterator[Edit]:
     """Edits of the leader that cost no meta tokens, and have not been tried lately."""
     workflow, epoch = search.leader.workflow, len(search.trials) // RETRY_EVERY * RETRY_EVERY
-    entries = menu_of(search, workflow).entries
+    menu = menu_of(search, workflow)
     tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.proposal.edit)}
 
     def is_saving(edit: Edit) -> bool:
         now, then = search.rate(workflow.node(edit.node).model), search.rate(edit.model)
         return then < now if now and then is not None else bool(edit.model)
 
-    moves = [edit for edit in entries.values() if edit and edit.op == "move_model" and is_saving(edit)]
-    for edit in (*(entries.get(label.format(last=workflow.output.id)) for label in FREE_EDITS), *moves):
+    usual = [menu.entries.get(label.format(last=workflow.output.id)) for label in FREE_EDITS]
+    offered = list(filter(None, menu.entries.values()))
+    if only_savings:
+        usual = [edit for op in ("skip_reasoning", "remove_node") for edit in offered if edit.op == op]
+    for edit in (*usual, *(edit for edit in offered if edit.op == "move_model" and is_saving(edit))):
         if edit and (edit.op, edit.node, edit.model) not in tried:
             yield edit
+    if only_savings:
+        yield from _fewer_examples(menu)
+
+
+def _fewer_examples(menu: Menu) -> Iterator[Edit]:
+    """For each node that has examples, the edit that halves them."""
+    for node in menu.workflow.nodes:
+        if node.examples:
+            half = node.examples.count // 2
+            fewer = node.examples.model_copy(update={"count": half}) if half else None
+            edit = Edit(op="give_examples", node=node.id, examples=fewer)
+            if edit.apply(menu.workflow, menu.grammar).shape() not in menu.already_run:
+                yield edit
 
 
 def _pick_parent(search: Search) -> Trial:

@@ -1,15 +1,18 @@
 """What the search works with: it has teams run on rows, asks the meta-model, and records both."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from inherit_mas.core.errors import OverBudget
+from inherit_mas.core.errors import InputError, ProviderError
 from inherit_mas.core.events import NoteEvent, TeamEvent
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.settings import Settings
+from inherit_mas.core.task import identity
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.text import cut
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.evolution.lineage import PROMPT_VERSION, proposal_columns
 from inherit_mas.models import client
@@ -18,6 +21,7 @@ from inherit_mas.models.responses import estimate
 from inherit_mas.models.types import Request, Usage, system, user
 from inherit_mas.optimizer.budget import Budget
 from inherit_mas.optimizer.evaluate import Evaluator
+from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.split import Row, Split
 from inherit_mas.optimizer.trial import Trial
 from inherit_mas.runtime.ask import Caller
@@ -37,6 +41,9 @@ _SAFETY = 1.15
 _UNTRIED = 2
 """A team that has not run yet is taken to cost so many times the leader."""
 _USUAL_EDIT = Usage(2000, 200)
+_ANOTHER_PATH = (
+    "this search no longer takes the path that it took: start a new run, which inherits all that still applies"
+)
 
 
 def rounds_of(settings: Settings) -> int:
@@ -47,11 +54,8 @@ def rounds_of(settings: Settings) -> int:
 class Search:
     """The teams tried so far, with the means to try another within the budget."""
 
-    def __init__(
-        self, gateway: Gateway, team: TeamSpec, evaluator: Evaluator, split: Split, done: Mapping[str, set[str]]
-    ) -> None:
-        """`done` has the rows of each team that this run evaluated before it was stopped."""
-        self._gateway, self._evaluator, self._done = gateway, evaluator, done
+    def __init__(self, gateway: Gateway, team: TeamSpec, evaluator: Evaluator, split: Split, history: History) -> None:
+        self._gateway, self._evaluator, self._history = gateway, evaluator, history
         self.settings, self.split, self._ledger = gateway.settings, split, gateway.ledger
         self.team = team
         """The first team. Every other is this one with another workflow."""
@@ -59,10 +63,16 @@ class Search:
         self.spec = TaskSpec(split.train[0].environment, split.train[0].task)
         """Of one training row. It stands for the kind of task: its brief, roles and tools."""
         self.trials: list[Trial] = []
-        self._budget = Budget(self.settings, self._ledger)
+        self.budget = Budget(gateway, history.cut_short_at)
         # Many rows at once, so that one node's calls go together and share a prefix cache.
         self._slots = asyncio.Semaphore(max(64, 2 * gateway.limits.concurrency))
         self.rounds = rounds_of(self.settings)
+        self._test_requests = _distinct(split.test)
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether a resumed run is still behind its stored teams. Until it has caught up, it stores no team."""
+        return sum(trial.status != "unfinished" for trial in self.trials) < self._history.finished
 
     @property
     def leader(self) -> Trial:
@@ -74,7 +84,9 @@ class Search:
     def price(self, trial: Trial, rows: Sequence[Row]) -> float:
         """What makes a team the cheaper: dollars, if every model has a price, and else tokens."""
         priced = all(self.rate(name) for name in (self.settings.model, *self.settings.node_models))
-        return trial.cost(rows).usd if priced else trial.cost(rows).tokens
+        # Giving the only model its price afterwards must not change the path, which would be paid for.
+        is_late = self._history.began_unpriced and not self.settings.node_models
+        return trial.cost(rows).usd if priced and not is_late else trial.cost(rows).tokens
 
     def rate(self, name: str | None) -> float | None:
         """The dollars for a typical call of a node's model."""
@@ -83,54 +95,73 @@ class Search:
 
     async def begin(self, trial: Trial) -> None:
         trial.round = len(self.trials)
+        if trial.round < len(stored := self._history.workflows) and stored[trial.round] != trial.proposal.workflow:
+            raise InputError(_ANOTHER_PATH)
         self.trials.append(trial)
-        await self._ledger.journal.commit(self._row(trial))
+        if not self.is_replaying:
+            await self._ledger.journal.commit(self._row(trial, self.leader))
 
     async def finish(self, trial: Trial) -> None:
-        await self._ledger.journal.commit(*(self._row(t) for t in self.trials if t is trial or t.status == "validated"))
+        if not self.is_replaying:
+            leader, has_just_caught_up = self.leader, len(self.trials) == self._history.finished
+            changed = (t for t in self.trials if t is trial or t.status == "validated" or has_just_caught_up)
+            await self._ledger.journal.commit(*(self._row(t, leader) for t in changed))
         metric = trial.metric(self.split.val) if trial.status == "validated" else None
         self._ledger.emit(TeamEvent(self._id(trial.round), trial.round, trial.change, trial.status, metric))
 
     def save_file(self, text: str) -> None:
         """Keep the leader's team file with it, unless its examples make it too large for a row."""
         if len(text.encode()) < MAX_BYTES // 2:
-            self._ledger.journal.add(tables.Team.model_validate(self._row(self.leader), update={"file": text}))
+            row = self._row(self.leader, self.leader)
+            self._ledger.journal.add(tables.Team.model_validate(row, update={"file": text}))
+
+    def require_same_path(self) -> None:
+        """Raise InputError if a resumed search has ended before the point that it had reached."""
+        if self.is_replaying:
+            raise InputError(_ANOTHER_PATH)
+
+    def require_an_output(self) -> None:
+        """Raise ProviderError, with the count and the causes, if teams have run and none ever gave an output."""
+        errors = [found.error for trial in self.trials for found in trial.evaluations.values()]
+        if errors and all(errors):
+            causes = "; ".join(f"{count:,} of {cut(str(why), 500)}" for why, count in Counter(errors).most_common(3))
+            raise ProviderError(f"no reply was usable, in {len(errors):,} tries on the rows: {causes}")
 
     async def evaluate(self, trial: Trial, rows: Sequence[Row]) -> None:
         """Run the team on those of the rows that it has not run on. Raises OverBudget if that would cost the test."""
         rows, team_id = [row for row in rows if row not in trial.evaluations], self._id(trial.round)
-        is_essential = trial.round == 0 and all(row.split == "val" for row in rows)
-        new = sum(row.id not in self._done.get(team_id, ()) and row.split != "test" for row in rows)
-        if new and not is_essential:
-            self._require(self._per_row(trial) * new + self._test_cost(trial))
+        done = self._history.done.get(team_id, ())
+        if new := _distinct(row for row in rows if row.id not in done):
+            comes_first = rows[0].split == "test" or (trial.round, rows[0].split) == (0, "val")
+            self.budget.require(self._per_row(trial) * new + (FREE if comes_first else self._test_cost(trial)))
 
         async def run(row: Row) -> None:
             async with self._slots:
                 trial.evaluations[row], costs = await self._evaluator.evaluate(team_id, trial, row)
-                self._budget.count(costs)
+                self.budget.count(costs)
 
         await all_of(*map(run, rows))
 
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
         """The call is booked to the team that comes next. Raises ModelFailure or OverBudget."""
         model = self._gateway.models["meta"]
-        if self._budget.is_set and self._id(len(self.trials)) not in self._done:
+        if self.budget.is_set and len(self.trials) >= len(self._history.workflows):
             sent = _cost(model, estimate(model.resolve(Request([system(brief), user(case)], schema), ())))
-            self._require(sent * 2 + _cost(model, Usage(0, model.output_cap)))
-            self._require(sent + self._test_cost(self.leader))
+            self.budget.require(sent * 2 + _cost(model, Usage(0, model.output_cap)))
+            self.budget.require(sent + self._test_cost(self.leader))
         try:
             return await self._caller.asking("meta", attempt=len(self.trials))(brief, case, schema, read)
         finally:
-            self._budget.count(self._caller.costs)
+            self.budget.count(self._caller.costs)
 
     def forecast(self) -> None:
         """Say how far the budget will reach, once the first team has run on a few rows."""
         first, val = self.trials[0], self.split.val
         each = self._per_row(first)
-        one_round = each * (15 + len(val) / 2) + _cost(self._gateway.models["meta"], _USUAL_EDIT)
-        fixed = each * (len(val) - len(first.evaluations)) + self._test_cost(Trial(Proposal("", None)))
+        one_round = each * (15 + _distinct(val) / 2) + _cost(self._gateway.models["meta"], _USUAL_EDIT)
+        fixed = each * (_distinct(val) - _distinct(first.evaluations)) + self._test_cost(Trial(Proposal("", None)))
         text = f"A task costs about {each.tokens:,.0f} tokens, and a round about {one_round.tokens:,.0f}."
-        if (rounds := self._budget.times(one_round, after=fixed)) < self.rounds:
+        if (rounds := self.budget.times(one_round, after=fixed)) < self.rounds:
             text += f" After the test's share, the budget buys about {max(0, round(rounds))} rounds."
             if round(rounds) < FEW_ROUNDS:
                 text = f"warning: {text} That is few: raise it, or use fewer validation and test rows."
@@ -151,16 +182,12 @@ class Search:
         first, worker = self.trials[0], self._gateway.models["worker"]
         others = [self._per_row(trial) for trial in (self.leader, challenger) if trial is not first]
         each = self._per_row(first) + max(others, key=lambda cost: (cost.usd, cost.tokens), default=FREE)
-        return each * (_SAFETY * len(self.split.test) + 2) + _cost(worker, Usage(0, worker.output_cap))
-
-    def _require(self, cost: Cost) -> None:
-        if self._budget.times(cost, after=FREE) < 1:
-            raise OverBudget("the budget has no room for another step")
+        return each * (_SAFETY * self._test_requests + 2) + _cost(worker, Usage(0, worker.output_cap))
 
     def _id(self, round_number: int) -> str:
         return digest([self._ledger.run_id, "team", round_number, PROMPT_VERSION])[:12]
 
-    def _row(self, trial: Trial) -> tables.Team:
+    def _row(self, trial: Trial, leader: Trial) -> tables.Team:
         ran = [row for row in self.split.val if row in trial.evaluations]
         return tables.Team(
             id=self._id(trial.round),
@@ -173,11 +200,16 @@ class Search:
             val_metric=trial.metric(ran) if trial.status == "validated" else None,
             tokens_per_task=round(trial.cost(ran).tokens, 1) if ran else None,
             usd_per_task=trial.cost(ran).usd if ran and self._is_priced(trial) else None,
-            selected=trial is self.leader,
+            selected=trial is leader,
         )
 
     def _is_priced(self, trial: Trial) -> bool:
         return all(self.rate(node.model) is not None for node in trial.workflow.nodes)
+
+
+def _distinct(rows: Iterable[Row]) -> int:
+    """How many of the rows are paid for, since equal requests are made once."""
+    return len({identity(row.task) for row in rows})
 
 
 def _cost(model: Model, usage: Usage) -> Cost:

@@ -2,22 +2,26 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from functools import cached_property
+from itertools import chain, zip_longest
 from typing import Any
 
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.grades import gold_of
+from inherit_mas.core.hashing import digest
 from inherit_mas.core.task import Task, identity
-from inherit_mas.core.text import as_text
-from inherit_mas.runtime.worked_examples import same_input
+from inherit_mas.core.text import as_text, ends, same_input
+from inherit_mas.data.columns import column_key
 
 FEWEST_ROWS = 3
 """For training, and as many again for validation."""
 MOST_LABELS = 200
 MAX_LABEL_CHARS = 100
+MAX_TASK_CHARS, FEWEST_COLUMN_CHARS = 1500, 200
+"""What the meta-model is shown of one row."""
 USUAL_TEST = 1 / 5, 300
 USUAL_VAL = 1 / 3, 150
 """A share of the rows that are left, and the most rows."""
@@ -43,9 +47,34 @@ class Row:
         gold = self.gold
         return None if gold is None else as_text(gold[0] if _is_choice(gold) else gold)
 
-    @property
+    @cached_property
     def input(self) -> str:
         return same_input(identity(self.task))
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The id and the text by which the store knows the row."""
+        return self.id, identity(self.task)
+
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        """The task's text in parts: for each input column, the heading that it has there and its value."""
+        names = getattr(self.environment, "input_columns", ())
+        parts, heading, rest = [], "", f"\n{self.task.text}"
+        for next_heading in (f"\n{column_key(name)}: " for name in names if len(names) > 1):
+            if next_heading in rest:
+                value, _, rest = rest.partition(next_heading)
+                parts.append((heading, value))
+                heading = next_heading
+        return [part for part in (*parts, (heading, rest)) if any(part)]
+
+    @property
+    def excerpt(self) -> str:
+        """The task's text or, if that is long, the start and the end of every column."""
+        if len(self.task.text) <= MAX_TASK_CHARS:
+            return self.task.text
+        share = max(FEWEST_COLUMN_CHARS, MAX_TASK_CHARS // len(self.columns))
+        return "".join(heading + ends(value, share) for heading, value in self.columns).lstrip()
 
 
 @dataclass(frozen=True)
@@ -65,22 +94,35 @@ class Split:
 
 Part = Sequence[Row] | float | None
 """Rows of their own, a fraction of the data, or None for the usual share."""
+StoredSplit = Mapping[tuple[str, str], str]
+"""The part that each row of an earlier search was in, by the row's `key` and in the search's order."""
 
 
 def rows_of(environment: Environment, tasks: Iterable[Task]) -> list[Row]:
     return [Row(environment, task, task.id) for task in tasks]
 
 
-def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int) -> Split:
-    """Seeded, by label where labels are few, and with equal inputs kept together."""
+def by_input(rows: Iterable[Row]) -> list[list[Row]]:
+    """Groups of rows with equal inputs, in the order of their first rows."""
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.input, []).append(row)
+    return list(groups.values())
+
+
+def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int, earlier: Iterable[StoredSplit] = ()) -> Split:
+    """Divide rows by a seed, by label where labels are few, and with equal inputs kept together.
+
+    A row keeps the part and the place that it had in the `earlier` search that has most of these inputs.
+    """
     own_test = list(test) if isinstance(test, Sequence) else []
     own_val = _without(val, own_test) if isinstance(val, Sequence) else []
     kept = _without(data, [*own_val, *own_test])
-    groups = _mixed(kept, seed)
-    drawn_test = _draw(groups, _count(test, len(kept), len(kept), USUAL_TEST))
-    drawn_val = _draw(groups, _count(val, len(kept), len(kept) - len(drawn_test), USUAL_VAL))
-    train = _by_turns([row for group in groups for row in group])
-    val_rows = [row for group in _mixed(own_val or drawn_val, seed) for row in group]
+    counts = {"test": _count(test, len(kept), len(kept), USUAL_TEST)}
+    counts["val"] = _count(val, len(kept), len(kept) - counts["test"], USUAL_VAL)
+    before = _closest(earlier, [*kept, *own_val, *own_test])
+    train, drawn_val, drawn_test = _deal(kept, counts, seed, before)
+    train, val_rows = _by_turns(_shuffled(train, seed)), _shuffled(own_val or drawn_val, seed)
     if min(len(train), len(val_rows)) < FEWEST_ROWS or (test != 0 and not (own_test or drawn_test)):
         raise InputError(
             f"too few rows: that leaves {len(train)} to train on, {len(val_rows)} to validate and "
@@ -90,6 +132,8 @@ def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int) -> Split:
     taken = {row.id for row in train}
     named = [_named(rows, split, taken) for split, rows in (("val", val_rows), ("test", own_test or drawn_test))]
     left_out = len(data) - len(kept) + (len(val) - len(own_val) if isinstance(val, Sequence) else 0)
+    places = {key: place for place, key in enumerate(before)}
+    train, *named = (sorted(rows, key=lambda row: places.get(row.key, len(places))) for rows in (train, *named))
     return Split(train, named[0], named[1], left_out)
 
 
@@ -120,18 +164,48 @@ def _count(part: Part, total: int, left: int, usual: tuple[float, int]) -> int:
     return 0 if isinstance(part, Sequence) else round(total * part)
 
 
-def _mixed(rows: Sequence[Row], seed: int) -> list[list[Row]]:
-    """Groups of equal inputs, shuffled so that any first few hold each label in its proportion.
+def _closest(earlier: Iterable[StoredSplit], rows: Sequence[Row]) -> StoredSplit:
+    """The split that has the most of these inputs and, of those, the fewest other rows."""
+    inputs, keys = {row.input for row in rows}, {row.key for row in rows}
 
-    The order of the rows in their file makes no difference. A label's last group goes last, so training keeps it.
-    """
-    groups: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: (row.input, row.id)):
-        groups.setdefault(row.input, []).append(row)
-    shuffled, rng, by_label = list(groups.values()), random.Random(seed), bool(labels_of(rows))
-    rng.shuffle(shuffled)
+    def likeness(split: StoredSplit) -> tuple[int, int]:
+        return len(inputs & {same_input(text) for _, text in split}), -len(keys ^ split.keys())
+
+    return max(earlier, key=likeness, default={})
+
+
+def _deal(rows: Sequence[Row], counts: Mapping[str, int], seed: int, before: StoredSplit) -> list[list[Row]]:
+    """The training, validation and test rows. New inputs fill the parts up to their `counts`, in turn."""
+    # By hash, so that even without an earlier search, adding rows moves only those at the edge of a part.
+    by_hash = by_input(sorted(rows, key=lambda row: (digest([seed, row.input]), row.id)))
+    groups = _stratified(by_hash, random.Random(seed))
+
+    def dealt(known: Mapping[str, str]) -> list[list[Row]]:
+        parts: dict[str, list[Row]] = {"train": [], "val": [], "test": []}
+        for group in sorted(groups, key=lambda group: group[0].input not in known):
+            with_room = (name for name, count in counts.items() if len(parts[name]) < count)
+            name = known.get(group[0].input) or next(with_room, "train")
+            parts[name if counts.get(name) else "train"] += group
+        return list(parts.values())
+
+    anew, kept = dealt({}), dealt({same_input(text): name for (_, text), name in before.items()})
+    # A selection from an earlier search's rows may leave a part nearly empty.
+    is_fair = all(len(a) >= max(len(b) / 2, min(len(b), FEWEST_ROWS)) for a, b in zip(kept, anew, strict=True))
+    return kept if is_fair or before.keys() == {row.key for row in rows} else anew
+
+
+def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
+    """With equal inputs side by side. The order of the rows in their file makes no difference."""
+    groups, rng = by_input(sorted(rows, key=lambda row: (row.input, row.id))), random.Random(seed)
+    rng.shuffle(groups)
+    return list(chain(*_stratified(groups, rng)))
+
+
+def _stratified(groups: Sequence[list[Row]], rng: random.Random) -> list[list[Row]]:
+    """So that any first few hold each label in its proportion. A label's last group goes last, so training keeps it."""
+    by_label = bool(labels_of(list(chain(*groups))))
     strata: dict[str | None, list[list[Row]]] = {}
-    for group in shuffled:
+    for group in groups:
         strata.setdefault(group[0].answer if by_label else None, []).append(group)
     placed = (
         (1 if by_label and rank == len(stratum) else (rank - rng.random()) / len(stratum), group)
@@ -139,17 +213,6 @@ def _mixed(rows: Sequence[Row], seed: int) -> list[list[Row]]:
         for rank, group in enumerate(stratum, 1)
     )
     return [group for _, group in sorted(placed, key=lambda pair: pair[0])]
-
-
-def _draw(groups: list[list[Row]], count: int) -> list[Row]:
-    """Take whole groups off the front until there are so many rows."""
-    drawn: list[Row] = []
-    taken = 0
-    while taken < len(groups) and len(drawn) < count:
-        drawn += groups[taken]
-        taken += 1
-    del groups[:taken]
-    return drawn
 
 
 def _by_turns(rows: Sequence[Row]) -> list[Row]:

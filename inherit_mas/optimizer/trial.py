@@ -27,6 +27,8 @@ class Evaluation:
     """Of the workers alone, whoever paid."""
     diagnosis: str
     """What the editor may be shown. It is empty unless the row is for training."""
+    error: str | None
+    """Why there was no output, if there was none."""
 
 
 @dataclass(eq=False)
@@ -49,12 +51,9 @@ class Trial:
     def change(self) -> str:
         return team_change(self.proposal.origin, self.proposal.dropped, self.proposal.edit)
 
-    def metrics(self, rows: Sequence[Row]) -> list[float]:
-        return [self.evaluations[row].metric for row in rows]
-
     def metric(self, rows: Sequence[Row]) -> float:
         # Rounded, so that the order of a sum cannot break a tie.
-        return round(fmean(self.metrics(rows)), 12)
+        return round(fmean(self.evaluations[row].metric for row in rows), 12)
 
     def cost(self, rows: Sequence[Row]) -> Cost:
         """The mean over those of the rows that it has run on."""

@@ -1,23 +1,49 @@
 """What a run of `optimize` found, from the store."""
 
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
+from inherit_mas.core.text import as_text, counted, cut, same_input
 from inherit_mas.core.workflow.edits import Edit, team_change
-from inherit_mas.report.bootstrap import interval
+from inherit_mas.report.bootstrap import RESAMPLES, Interval
 from inherit_mas.report.summary import summarize
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
 METHOD = "optimize"
+BUDGET_REACHED = "the budget was reached"
+"""How the message of a search that its budget ended begins."""
+_NAMED = 5
+"""The most rows or labels that a verdict names."""
 
 _TEAMS = """
 SELECT t.*, coalesce(val_rows, 0) AS val_rows FROM teams t LEFT JOIN (
     SELECT team_id, count(*) AS val_rows FROM evaluations WHERE run_id = $1 AND split = 'val' GROUP BY ALL
 ) USING (team_id) WHERE run_id = $1 ORDER BY round
 """
-_SPLIT = "SELECT settings -> 'rows', settings ->> 'metric' FROM runs WHERE run_id = ?"
-_TESTED = "SELECT task_id, metric FROM evaluations WHERE run_id = ? AND team_id = ? AND split = 'test' ORDER BY 1"
+_SETTINGS = "SELECT settings FROM runs WHERE run_id = ?"
+_TESTED = """
+SELECT task, metric FROM evaluations WHERE run_id = ? AND team_id = ? AND split = 'test' ORDER BY task, task_id
+"""
+# Answers count as labels if they repeat so often that a figure for each says something.
+_LABELS = """
+SELECT gold AS label, count_if(split = 'val')::INT AS val_rows, avg(metric) FILTER (split = 'val') AS val,
+       count_if(split = 'test')::INT AS test_rows, avg(metric) FILTER (split = 'test') AS test
+FROM evaluations WHERE run_id = ? AND team_id = ? AND split <> 'train' AND gold IS NOT NULL GROUP BY gold
+QUALIFY count(*) OVER () BETWEEN 2 AND sum(count(*)) OVER () / 3 ORDER BY round(avg(metric), 9), gold
+"""
+# A message begins with its cause.
+_FAILURES = """
+SELECT if(c.output IS NULL, left(split_part(n.error, ': ', 1), 100), 'it failed a check') AS cause, count(*) AS count,
+       list(DISTINCT task_id ORDER BY task_id) AS rows
+FROM candidates c LEFT JOIN (
+    SELECT candidate_id, arg_max(error, position) AS error FROM node_runs WHERE run_id = $1 GROUP BY ALL
+) n USING (candidate_id) WHERE run_id = $1 AND NOT valid GROUP BY cause ORDER BY count DESC, cause
+"""
 
 
 def is_optimization(store: Store, run_id: str) -> bool:
@@ -35,20 +61,44 @@ def teams_of(store: Store, run_id: str) -> list[dict[str, Any]]:
 def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = None) -> dict[str, Any]:
     """The run's summary, its `first` and `best` team, their `gain` on the test rows, and all its `teams`."""
     summary, teams = summary or summarize(store, run_id), teams_of(store, run_id)
-    [[rows, metric]] = store.sql(_SPLIT, [run_id]).rows
+    [[settings]] = store.sql(_SETTINGS, [run_id]).rows
+    rows = settings["rows"]
     report = {name: summary[name] for name in ("run_id", "status", "message", "tokens", "spent_usd")}
-    report |= {"metric": metric, "rows": rows, "first": None, "best": None, "gain": None}
+    report |= {"metric": settings["metric"], "rows": rows, "first": None, "best": None, "gain": None, "labels": []}
     if teams:
         ends = teams[0], next(team for team in teams if team["selected"])
-        before, after = (store.sql(_TESTED, [run_id, team["team_id"]], max_rows=EVERY_ROW).pairs() for team in ends)
+        before, after = (store.sql(_TESTED, [run_id, team["team_id"]], max_rows=EVERY_ROW).rows for team in ends)
         report |= {"first": _team(ends[0], before, rows["test"]), "best": _team(ends[1], after, rows["test"])}
         if len(before) == len(after) == rows["test"] > 0:
-            report["gain"] = interval([after[task] - before[task] for task in before])._asdict()
-    return report | {"verdict": _verdict(report), "frontier": _frontier(teams), "teams": teams}
+            gains = ((task, new - old) for (task, old), (_, new) in zip(before, after, strict=True))
+            report["gain"] = paired_interval(gains)._asdict()
+        if ends[1]["status"] == "validated":
+            report["labels"] = list(store.sql(_LABELS, [run_id, ends[1]["team_id"]], max_rows=EVERY_ROW))
+    report |= {"failures": list(store.sql(_FAILURES, [run_id])), "frontier": _frontier(teams), "teams": teams}
+    return report | {"verdict": " ".join([_comparison(report), *_cautions(report, settings)])}
 
 
-def _team(team: dict[str, Any], tested: dict[str, float], test_rows: int) -> dict[str, Any]:
-    test = fmean(tested.values()) if len(tested) == test_rows > 0 else None
+def paired_interval(gains: Iterable[tuple[str, float]]) -> Interval:
+    """The mean gain and its 95% interval, from each row's input and its gain, which lies between -1 and 1.
+
+    The interval holds the gains that a sign-flip test does not reject, which are the middle 95% of the means of
+    random subsets (Hartigan, 1969). Unlike a bootstrap, it keeps its level with few rows. Equal inputs count as one.
+    """
+    by_input = defaultdict(list)
+    for text, gain in gains:
+        by_input[same_input(text)].append(gain)
+    totals, sizes = list(map(sum, by_input.values())), list(map(len, by_input.values()))
+    draws = random.Random(0)
+    subsets = (draws.choices((False, True), k=len(sizes)) for _ in range(RESAMPLES))
+    # Rounded, so that gains which cancel out come to zero.
+    means = sorted(round(sum(compress(totals, s)) / sum(compress(sizes, s)), 12) for s in subsets if any(s))
+    tail = RESAMPLES // 40 - (RESAMPLES - len(means))  # an empty subset rejects nothing, so it counts in both tails
+    low, high = (means[tail], means[-1 - tail]) if tail >= 0 else (-1.0, 1.0)
+    return Interval(sum(totals) / sum(sizes), low, high)
+
+
+def _team(team: dict[str, Any], tested: Sequence[Sequence[Any]], test_rows: int) -> dict[str, Any]:
+    test = fmean(metric for _, metric in tested) if len(tested) == test_rows > 0 else None
     costs = {name: team[name] for name in ("tokens_per_task", "usd_per_task")}
     return {"team_id": team["team_id"], "round": team["round"], "val": team["val_metric"], "test": test} | costs
 
@@ -70,10 +120,14 @@ def _frontier(teams: list[dict[str, Any]]) -> list[str]:
     return [team["team_id"] for team in kept]
 
 
-def _verdict(report: dict[str, Any]) -> str:
+def _comparison(report: dict[str, Any]) -> str:
     first, best, gain = report["first"], report["best"], report["gain"]
     if not first or first["val"] is None:
         return "The first team has not been validated on every row, so nothing was compared."
+    if report["status"] != "completed":
+        return f"The search has not finished. So far, team {best['round']} leads on the validation rows."
+    if all(team["status"] in ("failed", "unfinished") for team in report["teams"][1:]):
+        return "No second team was scored, so nothing was compared."
     if first == best:
         return "Nothing beat the first team on the validation rows."
     if not gain:
@@ -84,3 +138,26 @@ def _verdict(report: dict[str, Any]) -> str:
     if gain["high"] < 0:
         return f"On the test rows the best team is worse than the first: {change}. Keep the first, or give more rows."
     return f"On the test rows the difference is {change}. The interval holds zero, so no gain is shown."
+
+
+def _cautions(report: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
+    """What the mean scores do not show."""
+    if (report["message"] or "").startswith(BUDGET_REACHED):
+        forms = {"budget_tokens": "{:,} tokens", "budget_usd": "${:g}"}
+        budget = " and ".join(form.format(settings[name]) for name, form in forms.items() if settings[name] is not None)
+        yield (
+            f"The budget of {budget} ended the search. To go on, run or resume it with a larger one: "
+            "nothing is paid for twice."
+        )
+    if missed := [row for row in report["labels"] if not (row["val"] or row["test"])]:
+        labels = [
+            f"{cut(as_text(r['label']), 60)!r} ({counted(r['val_rows'] + r['test_rows'], 'row')})" for r in missed
+        ]
+        yield f"The best team gets no held-out row right whose answer is {_some(labels)}."
+    for failure in report["failures"]:
+        times, rows = counted(failure["count"], "output"), _some(failure["rows"])
+        yield f"{times} scored 0 ({failure['cause']}), on these rows: {rows}."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")

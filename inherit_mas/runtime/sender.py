@@ -34,6 +34,8 @@ class Sender:
         self._settings, self._ledger, self._limits, self._capabilities = settings, ledger, limits, capabilities
         self.send: Send = client.send
         """A cluster puts its own here."""
+        self.passes_over_rejections = False
+        """Whether a rejected request only fails its node. A search sets this, or one row could end it."""
         self._warm: dict[str, asyncio.Future[None]] = {}
         self._given_up = 0
 
@@ -100,7 +102,10 @@ class Sender:
         except ModelFailure as failure:
             return Reply(None, Usage(), str(failure))
         except Rejected as rejection:
-            if (model.role, model.name) not in self._capabilities.proven:
+            is_proven = (model.role, model.name) in self._capabilities.proven
+            if self.passes_over_rejections and (is_proven or model.role == "worker"):
+                return Reply(None, Usage(), str(rejection))
+            if not is_proven:
                 raise
             # Whose fault it is we cannot tell, so the task fails in the open and no workflow is marked down.
             raise self._give_up(InheritError(str(rejection))) from rejection

@@ -79,6 +79,11 @@ class Records:
         found: str | None = self._store.sql(sql, [run_id]).rows[0][0]
         return found
 
+    def task_texts(self, run_id: str) -> list[tuple[str, str]]:
+        """The id and the text of each task in order, including the rows that a search learns from."""
+        sql = "SELECT task_id, text FROM _private.task WHERE run_id = ? ORDER BY position"
+        return [(task_id, text) for task_id, text in self._store.sql(sql, [run_id], max_rows=EVERY_ROW).rows]
+
     def calls_of_tasks(self, run_id: str, task_ids: Sequence[str]) -> list[Call]:
         """Each node's calls are in order."""
         sql = f"FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} {_CALL_ORDER}"

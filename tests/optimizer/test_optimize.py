@@ -1,4 +1,3 @@
-import csv
 import json
 import math
 from pathlib import Path
@@ -9,47 +8,11 @@ from hypothesis import strategies as st
 
 from experiments import planted_model
 from inherit_mas import InputError, Store, optimize
-from inherit_mas.api.arguments import environment_of
 from inherit_mas.optimizer import race
-from inherit_mas.optimizer.split import labels_of, rows_of, split_rows
+from inherit_mas.optimizer.split import labels_of, split_rows
 from inherit_mas.testing import Fail, ScriptedModel
+from tests.optimizer.conftest import ROWS, path_of, rows, write
 from tests.scripted import MODEL
-
-ROWS = planted_model.rows(40)
-
-
-@pytest.fixture
-def model(stores_in_memory, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with ScriptedModel(planted_model.script) as scripted:
-        yield scripted
-
-
-@pytest.fixture
-def search(cli, server):
-    server.script = planted_model.script
-    write("rows.csv", ROWS)
-
-    def run(*flags, status=0):
-        return cli(
-            "optimize", "tasks", "--data", "rows.csv", "--model", MODEL, "--api-base", server.url, *flags, status=status
-        )
-
-    return run
-
-
-def write(path, rows):
-    with Path(path).open("w", newline="") as file:
-        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-
-
-def rows(data):
-    environment = environment_of(data)
-    return rows_of(environment, environment.tasks())
-
-
-def path_of(teams):
-    return [(team["change"], team["status"], team["val_metric"], team["workflow"]) for team in teams]
 
 
 def test_the_command_finds_a_better_team_and_its_file_gives_the_same_outputs(search, cli, server):
@@ -144,7 +107,7 @@ def test_an_instruction_that_quotes_a_row_is_refused(model):
 
     model.script = quoting
     found = optimize(ROWS, model=model.name, rounds=20)
-    assert [team["status"] for team in found.teams[4:]] == ["failed"] * 3
+    assert [team["status"] for team in found.teams if team["origin"] == "refinement"] == ["failed"] * 3
     assert "quotes a task" in found.teams[-1]["error"]
 
 
@@ -161,12 +124,6 @@ def test_a_budget_is_a_normal_end_and_a_larger_one_pays_only_for_what_is_new(mod
     assert len(large.teams) > len(small.teams)
     sent = [json.dumps(asked.body) for asked in model.requests]
     assert len(sent) == len(set(sent))
-
-
-def test_a_budget_too_small_for_the_first_team_still_writes_it(search):
-    ran = search("--budget-tokens", 100)
-    assert "has not been validated" in ran.out
-    assert len(json.loads(Path("team.json").read_text())["workflow"]["nodes"]) == 1
 
 
 def test_a_stopped_search_resumes_and_pays_for_nothing_twice(search, cli, server):
@@ -252,7 +209,7 @@ def test_a_label_that_only_test_rows_have_is_named(search):
     said = search("--test", "test.csv", "--rounds", 0)
     assert "1 test rows have a label that no training row has ('up')" in said.err
     assert "1 rows were left out" in said.err
-    assert "Nothing beat the first team" in said.out
+    assert "No second team was scored" in said.out
 
 
 @pytest.mark.parametrize("metric", [lambda output, row: 1 / 0, lambda output, row: math.nan])

@@ -187,7 +187,8 @@ def tell(folder):
         run("killed", None, *hebrew, "stop.json")
         run("hebrew", lambda asked: asked.schema and {"answer": "ליון (Lyon)!"}, *hebrew, "conclude.json")
         with patch.object(propose, "FREE_EDITS", ("nearest {last}", "direct")):  # a winner, and a cheaper child
-            run("search", sorting, "optimize", "tasks", "--data", "rows.csv", "--val", 0.4, *price)
+            shape = ["--val", 0.4, "--seed", 2, "--rounds", 2]
+            run("search", sorting, "optimize", "tasks", "--data", "rows.csv", *shape, *price)
         with Team.load("team.json", store=store) as team:
             team.run("Parcel 99 needs thought.")
         [(story.runs["served"],)] = store.sql("SELECT run_id FROM runs WHERE method = 'serve'").rows

@@ -84,7 +84,7 @@ class Edit(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         place = f"between {self.source} and {self.node}" if self.source else f"before {self.node}"
-        examples = self.examples and f"{self.examples.count} {self.examples.pick} examples"
+        examples = f"{self.examples.count} {self.examples.pick} examples" if self.examples else "no examples"
         return {
             "rewrite": f"rewrite {self.node}",
             "grant_tool": f"grant {self.tool} to {self.node}",
