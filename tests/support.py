@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
+from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.schemas import record
 from inherit_mas.core.settings import Settings
@@ -102,3 +103,9 @@ def first(times, fault, when=lambda asked: True):
     """A script that answers the first few matching requests with `fault`."""
     left = iter(range(times))
     return lambda asked: fault if when(asked) and next(left, None) is not None else None
+
+
+def golds(table):
+    """A table's gold answers by id, as they are read for an output of text."""
+    environment = Tasks(table)
+    return {task.id: gold.data for task in table.tasks if (gold := environment.gold(task))}

@@ -1,11 +1,10 @@
 """A data set for `optimize`: its rows split and checked, before any token is spent."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
-
-from pydantic import create_model
 
 from inherit_mas.app.job import Job, Origin
 from inherit_mas.app.loader import select_tasks
@@ -99,19 +98,26 @@ async def _metric_of(rows: Sequence[Row]) -> str | None:
 def _use_labels(split: Split) -> list[str]:
     """Make the output one of the training answers, if they are few and the user gave no output type."""
     environment = split.train[0].environment
-    labels = labels_of(split.train)
-    if not (labels and isinstance(environment, Tasks) and environment.output in (Answer, CitedAnswer)):
+    texts = labels_of(split.train)
+    if not (texts and isinstance(environment, Tasks) and environment.output in (Answer, CitedAnswer)):
         return []
-    one_of: Any = Literal[tuple(labels)]
-    output = create_model("Answer", __base__=environment.output, answer=(one_of, ...))
+    typed = environment.typed_answers(row.task for row in split.train)
+    labels = sorted(set(typed)) or texts
+    # Counts and sums repeat too, but go on beyond those that were seen.
+    are_numbers = all(text.lstrip("-").replace(".", "", 1).isdecimal() for text in texts)
+    is_open = are_numbers and 1 in Counter(row.answer for row in split.train).values()
+    if is_open and not typed:
+        return []
+    number = float if float in map(type, typed) else int
+    kind: Any = number if is_open else Literal[tuple(labels)]
     for each in {id(row.environment): row.environment for row in split.rows}.values():
-        each.output = output
-    notes, known = (
-        [f"The output is one of the {len(labels)} labels of the training rows."],
-        {*map(str.casefold, labels)},
-    )
+        if isinstance(each, Tasks):
+            each.set_answer_type(kind)
+    if is_open:
+        return ["The output is a number, as the training rows' answers are."]
+    notes = [f"The output is one of the {len(labels)} labels of the training rows."]
     for name, rows in (("validation", split.val), ("test", split.test)):
-        if unseen := [row.answer or "" for row in rows if (row.answer or "").casefold() not in known]:
+        if unseen := [row.answer or "" for row in rows if row.gold and not row.gold.fits]:
             names = ", ".join(repr(cut(label, 60)) for label in list(dict.fromkeys(unseen))[:5])
             notes.append(
                 f"warning: {len(unseen):,} {name} rows have a label that no training row has ({names}). "

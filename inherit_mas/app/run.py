@@ -133,7 +133,7 @@ class Run(ABC):
             position=position,
             text=identity(task),
             metrics=None if metrics is None else as_text(metrics),
-            gold=None if gold is None else as_text([gold])[1:-1],  # so that a text is JSON too
+            gold=None if gold is None else as_text([gold.data])[1:-1],  # so that a text is JSON too
             **outcome,
         )
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
 from inherit_mas.core.environment import Environment
@@ -17,6 +18,20 @@ Rating = float | tuple[float, str | None]
 MAX_FEEDBACK_CHARS = 4000
 
 
+@dataclass(frozen=True)
+class Gold:
+    """A task's right answers, as JSON data. One of them may be a list, or None."""
+
+    accepted: tuple[Any, ...]
+    fits: bool = True
+    """False if none is a value of the output's type."""
+
+    @property
+    def data(self) -> Any:
+        """The one answer, or a list of the several."""
+        return self.accepted[0] if len(self.accepted) == 1 else list(self.accepted)
+
+
 async def graded(environment: Environment, task: Task, output: Any) -> Grade | None:
     """The grade of an output, or of None for no output. It is None if the task has nothing to be scored against.
 
@@ -28,11 +43,16 @@ async def graded(environment: Environment, task: Task, output: Any) -> Grade | N
     return score if score is None or isinstance(score, Grade) else Grade(score)
 
 
-def gold_of(environment: Environment, task: Task) -> Any:
-    """The task's gold answer, or None. A user's environment may use the name `gold` for something else."""
-    with suppress(Exception):
-        return environment.gold(task)
-    return None
+def gold_of(environment: Environment, task: Task) -> Gold | None:
+    """The task's gold, or None. From an environment that gives plain data, a list of texts holds several answers."""
+    try:
+        gold = environment.gold(task)
+    except Exception:  # a user's environment may use the name `gold` for something else
+        return None
+    if gold is None or isinstance(gold, Gold):
+        return gold
+    is_several = isinstance(gold, list | tuple) and gold and all(isinstance(one, str) for one in gold)
+    return Gold(tuple(gold) if is_several else (gold,))
 
 
 def read_rating(rating: object, giver: str) -> tuple[float, str | None]:

@@ -2,10 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
-
-from pydantic_core import from_json
 
 from inherit_mas.core.errors import InputError
 
@@ -18,6 +15,9 @@ LEFT_OUT = "(default)"
 _LENGTH_LIMITS = ("maxLength", "minLength")
 _EVERY_KIND = ("string", "integer", "number", "boolean", "array", "object", "null")
 _NOISE = ("title", "default", "discriminator", "examples", "$schema")
+_RULES = ("format", "pattern", "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
+_RULES_OF_LISTS = ("minItems", "maxItems")
+_TOLD = "x-told"
 _ONLY_NOTES = {"description", *_NOISE}
 
 
@@ -73,33 +73,6 @@ def tool_parameters(schema: Schema) -> Schema:
     return {key: value for key, value in parameters.items() if (key, value) not in idle}
 
 
-def as_meant(value: Any, schema: Any) -> Any:
-    """What a model wrote, without the fields that it left out, and with lists and objects that came as text decoded."""
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, str) and "string" not in (allowed := kinds(schema)):
-        with suppress(ValueError):
-            decoded = from_json(value, allow_inf_nan=False)
-            kind = "array" if isinstance(decoded, list) else "object" if isinstance(decoded, dict) else None
-            value = decoded if kind in allowed else value
-    shapes = [schema, *alternatives(schema), *schema.get("allOf", ())]
-    if isinstance(value, list):
-        items = next((shape["items"] for shape in shapes if "items" in shape), None)
-        return [as_meant(item, items) for item in value]
-    if not isinstance(value, dict):
-        return value
-    objects = (shape for shape in shapes if shape.get("properties") or shape.get("additionalProperties"))
-    shape = min(objects, key=lambda shape: len(shape.get("properties", {}).keys() ^ value.keys()), default={})
-    fields, others = shape.get("properties", {}), shape.get("additionalProperties")
-
-    def is_left_out(name: str) -> bool:
-        if name in shape.get("required", ()) or (name not in fields and (others or not fields)):
-            return False
-        return value[name] == LEFT_OUT or (value[name] is None and not _null_is_a_value(fields.get(name)))
-
-    return {name: as_meant(item, fields.get(name, others)) for name, item in value.items() if not is_left_out(name)}
-
-
 def is_closed(schema: Schema) -> bool:
     """Whether strict mode can express it: free-form objects, tuples and untyped values it cannot."""
     types = _types(schema)
@@ -137,6 +110,8 @@ def bounded(schema: Schema, chars: int, items: int) -> Schema:
 
 def sketch(schema: Schema) -> str:
     """The shape in TypeScript's manner, which takes a third of the tokens of the schema."""
+    if _TOLD in schema:
+        return f"{sketch({key: v for key, v in schema.items() if key != _TOLD})} <{schema[_TOLD]}>"
     if "enum" in schema:
         return "|".join(f'"{v}"' if isinstance(v, str) else str(v).lower() for v in schema["enum"])
     if options := schema.get("anyOf") or schema.get("oneOf"):
@@ -146,6 +121,17 @@ def sketch(schema: Schema) -> str:
     if isinstance(schema.get("items"), dict):
         return f"[{sketch(schema['items'])}, ...]"
     return "|".join(_types(schema)) or "any"
+
+
+def with_rules(schema: Schema) -> Schema:
+    """For a model that is sent only the `sketch`, which then also tells formats, patterns, ranges and parts."""
+    schema = _map_children(schema, with_rules)
+    rules = [f"{rule}: {schema[rule]}" for rule in (*_RULES, *_RULES_OF_LISTS) if rule in schema]
+    if "prefixItems" in schema:
+        rules = [f"items: {', '.join(map(sketch, schema['prefixItems']))}"]
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        rules.append(f"values: {sketch(values)}")
+    return schema | {_TOLD: ", ".join(rules)} if rules else schema
 
 
 def alternatives(schema: Schema) -> list[Schema]:
@@ -189,7 +175,7 @@ def _tightened(schema: Schema, *, all_required: bool) -> Schema:
     optional = [name for name in fields if name not in node.get("required", ())]
     for name in optional:
         field, declared = fields[name], schema["properties"][name]
-        if all_required and _null_is_a_value(declared):
+        if all_required and null_is_a_value(declared):
             fields[name] = (field if "anyOf" in field else {}) | {"anyOf": [*alternatives(field), choice([LEFT_OUT])]}
         elif all_required:
             fields[name] = _nullable(field)
@@ -198,7 +184,7 @@ def _tightened(schema: Schema, *, all_required: bool) -> Schema:
     return node | record(**fields) | {"required": [name for name in fields if all_required or name not in optional]}
 
 
-def _null_is_a_value(field: Schema | None) -> bool:
+def null_is_a_value(field: Schema | None) -> bool:
     """Whether an optional field takes null, and means something else by it than by being left out."""
     if field is None or field.get("default", ...) is None:
         return False

@@ -12,7 +12,8 @@ from typing import Any
 
 from inherit_mas.core.errors import InputError, Refusal, explain
 from inherit_mas.core.function import Function, tool_fields
-from inherit_mas.core.schemas import as_meant, inlined
+from inherit_mas.core.json_values import as_meant
+from inherit_mas.core.schemas import inlined
 from inherit_mas.core.text import call_text
 from inherit_mas.core.values import result_text
 

@@ -36,6 +36,8 @@ class Rows:
     records: list[Record]
     is_plain: bool = False
     """Whether the rows had no columns, each being a text or a chat."""
+    is_text: bool = False
+    """Whether every cell is text, as in a table, whatever it stands for."""
 
 
 def read_rows(source: Any, choice: ColumnChoice) -> Rows:
@@ -77,7 +79,7 @@ def _table_rows(path: Path, header: Header, lines: Lines, unit: str, choice: Col
     needed = 2 if any(names[1:2]) else 0  # a line without any separator is a note or a total, and no row
     if not (records := within_limit(path, records_under(header, names, lines, path, unit, needed))):
         raise InputError(f"{path} has a header and no tasks")
-    return Rows(path, records)
+    return Rows(path, records, is_text=True)
 
 
 def _within_size(path: Path, rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

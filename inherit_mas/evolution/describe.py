@@ -2,6 +2,7 @@
 
 import re
 
+from inherit_mas.core.json_values import output_data
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.workflow.graph import Node, Workflow
@@ -66,11 +67,12 @@ def report(run: NodeRun, limit: int) -> str:
 def output(candidate: Candidate, spec: TaskSpec) -> str:
     if candidate.output is None:
         return "(none)"
+    fields = output_data(candidate.output)
     if not spec.writers:
-        return as_text(candidate.output)
-    fields = dict(candidate.output)
+        return as_text(fields)
+    del fields["actions"]
     # A plan reads better, and shorter, as calls.
-    actions = [f"{number}. {action}" for number, action in enumerate(fields.pop("actions"), 1)]
+    actions = [f"{number}. {action}" for number, action in enumerate(dict(candidate.output)["actions"], 1)]
     return "\n".join([*([as_text(fields)] if fields else []), *(actions or ["(no actions)"])])
 
 

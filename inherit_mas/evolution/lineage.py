@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import to_json
+
 from inherit_mas.core.events import CandidateEvent
 from inherit_mas.core.hashing import canonical, digest, hash_text
+from inherit_mas.core.json_values import output_data
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate, Proposal
@@ -101,7 +104,7 @@ def _row(run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | Non
         status=candidate.status,
         **proposal_columns(proposal),
         nodes=as_text(nodes),
-        output=None if candidate.output is None else candidate.output.model_dump_json(by_alias=True),
+        output=None if candidate.output is None else to_json(output_data(candidate.output)).decode(),
         valid=candidate.valid,
         findings=as_text(candidate.findings),
         changes=candidate.changes or None,

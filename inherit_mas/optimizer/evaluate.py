@@ -93,7 +93,7 @@ def _diagnosis(spec: TaskSpec, candidate: Candidate, row: Row, metric: float, fe
     facts = {
         "Output": describe.output(candidate, spec),
         "Checks": describe.findings(candidate),
-        "Right answer": "" if row.gold is None else as_text(row.gold),
+        "Right answer": "" if row.gold is None else as_text(row.gold.data),
         "Feedback": feedback or "",
     }
     lines += (f"{name}: {cut(text, MAX_PART_CHARS)}" for name, text in facts.items() if text)

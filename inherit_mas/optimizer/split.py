@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
-from typing import Any
 
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.grades import gold_of
+from inherit_mas.core.grades import Gold, gold_of
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text, ends, same_input
@@ -38,14 +37,14 @@ class Row:
     split: str = "train"
 
     @property
-    def gold(self) -> Any:
+    def gold(self) -> Gold | None:
         return gold_of(self.environment, self.task)
 
     @property
     def answer(self) -> str | None:
         """The right answer as text. Of several that are accepted, the first."""
         gold = self.gold
-        return None if gold is None else as_text(gold[0] if _is_choice(gold) else gold)
+        return None if gold is None else as_text(gold.accepted[0])
 
     @cached_property
     def input(self) -> str:
@@ -138,19 +137,15 @@ def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int, earlier: I
 
 
 def labels_of(rows: Sequence[Row]) -> list[str]:
-    """The rows' answers, if they are a small set that a new row's answer is likely to be in."""
-    counts = Counter(gold if isinstance(gold := row.gold, str) else None for row in rows)
+    """The rows' answers as texts, if they are a small set that a new row's answer is likely to be in."""
+    counts = Counter(
+        None if (gold := row.gold) is None or isinstance(gold.data, list | dict) else as_text(gold.data) for row in rows
+    )
     labels = sorted(label for label in counts if label and len(label) <= MAX_LABEL_CHARS)
     # The share of answers that are seen once estimates the chance that the next one is new (Good and Turing).
     once = sum(count == 1 for count in counts.values())
     is_few = 2 <= len(counts) <= min(MOST_LABELS, len(rows) / 2) and once <= max(1, len(rows) / 10)
-    # Counts and sums repeat too, but go on beyond those that were seen.
-    is_open_range = once and all(label.lstrip("-").replace(".", "", 1).isdecimal() for label in labels)
-    return labels if is_few and len(labels) == len(counts) and not is_open_range else []
-
-
-def _is_choice(gold: Any) -> bool:
-    return isinstance(gold, list | tuple) and bool(gold) and all(isinstance(one, str) for one in gold)
+    return labels if is_few and len(labels) == len(counts) else []
 
 
 def _without(rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:

@@ -21,8 +21,8 @@ _IGNORED = regex.compile(
 )
 _LETTER = r"[\p{L}\p{N}\p{M}]"
 # Korean has spaces, but none before a word's particles. SA is Thai, Lao, Khmer, Burmese and their kin.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Yi}\p{Line_Break=SA}]"
-_RUN = regex.compile(rf"(?V1)((?:[{_LETTER}&&{_UNSPACED}]\p{{M}}*)+)|([{_LETTER}--{_UNSPACED}]+)")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Yi}\p{Line_Break=SA}]"
+_RUN = regex.compile(rf"(?V1)((?:[{_LETTER}&&{UNSPACED}]\p{{M}}*)+)|([{_LETTER}--{UNSPACED}]+)")
 _CHARACTER = regex.compile(r".\p{M}*")
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Yi}]|.\p{M}")
 

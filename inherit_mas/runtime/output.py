@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Passage
+from inherit_mas.core.json_values import as_typed
 from inherit_mas.core.prompts import Prompt
-from inherit_mas.core.schemas import Schema, choice, record, string
+from inherit_mas.core.schemas import Schema, choice, record, string, with_rules
 from inherit_mas.core.team import TeamSpec
 from inherit_mas.runtime.spec import ToolSchemas
 
@@ -38,9 +39,15 @@ class OutputForm:
         # A free-form output has no fields to put another before.
         adds = reasons and own and team.reasoning_field not in own
         self._added = {team.reasoning_field: reasoning} if adds else {}
+        engine_fields = (self._cites, "actions" if schemas.writes else None)
+        self._own = {name: field for name, field in own.items() if name not in engine_fields}
 
     def text(self, *, with_types: bool) -> str:
-        return self._schemas.output_format(self.schema({}), with_types=with_types)
+        """The form in words. `with_types` is for a request that cannot carry the schema, as one with tools."""
+        shape = self.schema({})
+        if with_types and self._own:
+            shape = shape | {"properties": shape["properties"] | {n: with_rules(f) for n, f in self._own.items()}}
+        return self._schemas.output_format(shape, with_types=with_types)
 
     def schema(self, numbers: Mapping[Passage, int]) -> Schema:
         """For a node that has been shown these passages. Citations come first, so that the result can follow them."""
@@ -53,6 +60,7 @@ class OutputForm:
     def read(self, numbers: Mapping[Passage, int], reply: dict[str, Any]) -> BaseModel:
         """Raises ValueError."""
         fields = {name: value for name, value in reply.items() if name not in self._added}
+        fields |= {name: as_typed(fields[name], field) for name, field in self._own.items() if name in fields}
         if self._cites and isinstance(picks := fields.get(self._cites), list):
             cited = [_cited(pick, numbers) for pick in picks]
             fields[self._cites] = [one for position, one in enumerate(cited) if one not in cited[:position]]

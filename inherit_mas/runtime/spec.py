@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import hash_text
-from inherit_mas.core.schemas import Schema, inlined, sketch, strict, tool_parameters
+from inherit_mas.core.schemas import Schema, inlined, sketch, strict, tool_parameters, with_rules
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.core.workflow.graph import Grammar
@@ -100,7 +100,7 @@ class ToolSchemas:
             return f"Reply with one JSON object: {sketch(shape)}"
         action = {"properties": {"tool": {"type": "string"}, "arguments": {"type": "object"}}}
         shape = {"properties": shape["properties"] | {"actions": {"items": action}}}
-        heads = (f"{t.name} {sketch(strict(t.parameters))}" if with_types else signature(t) for t in self._writers)
+        heads = map(_typed_signature if with_types else signature, self._writers)
         tools = (f"{head}{_result(t)}: {t.description}" for head, t in zip(heads, self._writers, strict=True))
         intro = "`actions` are the writes to make, in order. You cannot call these tools, only list them:"
         linking = [EXPLANATION] if any(tool.returns is not None for tool in self._writers) else []
@@ -109,6 +109,10 @@ class ToolSchemas:
 
 def signature(tool: Tool) -> str:
     return f"{tool.name}({', '.join(tool.parameters.get('properties', ()))})"
+
+
+def _typed_signature(tool: Tool) -> str:
+    return f"{tool.name} {sketch(with_rules(strict(tool.parameters)))}"
 
 
 def _result(tool: Tool) -> str:

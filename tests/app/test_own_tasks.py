@@ -11,6 +11,7 @@ from inherit_mas.app.tasks.environment import Answer, Tasks
 from inherit_mas.app.tasks.reader import TaskTable, read_tasks
 from inherit_mas.report.export import mermaid
 from tests.scripted import MODEL, Say, agent
+from tests.support import golds
 
 CLEAN = 'id,task,answer\n1,"Name a city, any city.",Wien\n2,What is 1/2?,0.5\n3,Say hello.,\n'
 DESK = """
@@ -86,8 +87,8 @@ def one_agent(server, output, call=None):
 def test_a_task_file_reads_the_same_however_it_was_saved(name, text):
     Path(name).write_bytes(text.encode())
     table, clean = read_tasks(name), read_tasks("tasks.csv")
-    assert (table.tasks, table.answers) == (clean.tasks, clean.answers)
-    assert table.tasks[0] == Task("1", "Name a city, any city.") and table.answers == {"1": "Wien", "2": "0.5"}
+    assert (table.tasks, golds(table)) == (clean.tasks, golds(clean))
+    assert table.tasks[0] == Task("1", "Name a city, any city.") and golds(table) == {"1": "Wien", "2": "0.5"}
 
 
 @pytest.mark.parametrize(

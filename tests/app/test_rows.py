@@ -23,6 +23,7 @@ from inherit_mas.app.tasks.scoring import match
 from inherit_mas.data import files
 from inherit_mas.data.columns import ColumnChoice
 from tests.scripted import MODEL
+from tests.support import golds
 
 TICKETS = "Subject,Body,Queue,Owner\nRefund,I paid twice.,billing,SECRET\nCrash,It will not start.,faults,SECRET\n"
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": [{"type": "text", "text": "Why?"}]}]
@@ -39,7 +40,7 @@ def read(tmp_path):
 
 
 def pairs(table):
-    return [(task.text, table.answers.get(task.id)) for task in table.tasks]
+    return [(task.text, golds(table).get(task.id)) for task in table.tasks]
 
 
 @pytest.mark.parametrize(
@@ -235,7 +236,7 @@ def test_a_data_frame_reads_as_its_file_would(read, library):
     frame = frame.lazy() if library == "polars" else frame.astype({"due": "datetime64[s]"}).set_index("id")
     table = read_tasks(frame, ColumnChoice(["question", "due"]))
     saved = read("a.csv", "id,question,due,answer\n7,a,2024-02-01,3\n8,b,,", "question", "due")
-    assert (table.tasks, table.answers) == (saved.tasks, saved.answers) and len(table.answers) == 1
+    assert (table.tasks, golds(table)) == (saved.tasks, golds(saved)) and len(table.answers) == 1
 
 
 def test_a_served_row_has_the_text_that_the_reader_gave_it(read):

@@ -5,8 +5,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
+from inherit_mas import Tool
 from inherit_mas.core.errors import InputError
-from inherit_mas.core.schemas import as_meant, inlined, is_closed, sketch, strict, unbounded
+from inherit_mas.core.json_values import as_meant
+from inherit_mas.core.schemas import inlined, is_closed, sketch, strict, unbounded
 from tests.scripted import broken_rule
 from tests.support import PAIR, Quiz, run
 
@@ -37,6 +39,23 @@ def test_a_nested_model_is_made_to_fit_strict_mode():
 def test_nulls_that_stand_for_omitted_fields_are_removed_at_any_depth():
     value = {"pet": {"kind": "dog", "tricks": None}, "rooms": None}
     assert as_meant(value, inlined(Home.model_json_schema())) == {"pet": {"kind": "dog"}}
+
+
+def test_a_null_that_the_tagged_member_requires_reaches_the_tool():
+    class Keep(BaseModel):
+        kind: Literal["keep"]
+        owner: str | None = None
+
+    class Hand(BaseModel):
+        kind: Literal["hand"]
+        owner: str | None
+
+    def preview(change: Keep | Hand) -> str:
+        return repr(change)
+
+    tool = Tool.of(preview)
+    arguments = tool.given({"change": {"kind": "hand", "owner": None}})
+    assert tool.function(**arguments) == "Hand(kind='hand', owner=None)"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from inherit_mas import InputError
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.data.columns import ColumnChoice
+from tests.support import golds
 
 NAMES = ["question", "answer"]
 CELLS = ["a", "b c", '"d', 'e"', 'f "g" h', "i, j", "k;l", "'m", "1", "2", "é", "n\no", "p\tq", "r|s"]
@@ -101,7 +102,7 @@ def test_no_row_is_lost_without_a_warning(tmp_path_factory, name, data, packed):
     with redirect_stderr(io.StringIO()) as warnings:
         table = read_as_advised(path, options)
     found = [
-        (task.text.removeprefix("context: c").removeprefix("\nquestion: "), table.answers[task.id])
+        (task.text.removeprefix("context: c").removeprefix("\nquestion: "), golds(table)[task.id])
         for task in table.tasks
     ]
     assert [row for row in found if row[0]] == [row for row in rows if row[0]]

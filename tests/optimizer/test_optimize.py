@@ -229,6 +229,12 @@ def test_a_split_keeps_equal_inputs_together_and_every_label_in_training(seed, r
     assert [row.id for row in split.rows] == [row.id for row in other.rows]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_numeric_label_that_occurs_once_is_kept_in_training(seed):
+    data = [{"task": f"Row {number}", "answer": number % 3 if number else 7} for number in range(30)]
+    assert "7" in {row.answer for row in split_rows(rows(data), None, None, seed).train}
+
+
 @pytest.mark.parametrize(
     ("answers", "is_labels"),
     [("aabbcc", True), ("001101", True), ("abcdef", False), ("aaaaaa", False), ("1122334457", False)],

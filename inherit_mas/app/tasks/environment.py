@@ -11,18 +11,20 @@ from typing import Any
 from pydantic import BaseModel, Field, PydanticUserError, RootModel, create_model
 
 from inherit_mas.app.own_code import blaming
+from inherit_mas.app.tasks.gold import AnswerType, answer_field
 from inherit_mas.app.tasks.metric import Metric, MetricFunction
 from inherit_mas.app.tasks.reader import TaskTable
-from inherit_mas.app.tasks.scoring import best_match
+from inherit_mas.app.tasks.scoring import NO_MATCH, best_match
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.errors import InputError, Misuse, Refusal, explain
 from inherit_mas.core.function import Function, TypedFunction
+from inherit_mas.core.grades import Gold
+from inherit_mas.core.json_values import output_data
 from inherit_mas.core.metrics import Grade, Metrics
 from inherit_mas.core.task import Task
-from inherit_mas.core.text import as_text, cut, well_formed
+from inherit_mas.core.text import as_text, counted, cut, well_formed
 from inherit_mas.core.tool import Observation, Tool, as_tool
 from inherit_mas.core.workflow.roles import ROLES, Role
-from inherit_mas.data.columns import column_key
 from inherit_mas.retrieval import Corpus, citations, read_paragraphs, search_tool
 from inherit_mas.retrieval.citations import CitingEnvironment
 
@@ -61,8 +63,6 @@ class Tasks(Environment):
 
     output: type[BaseModel] = Answer
     """Another model may take its place, if it has a field `answer` and this one's other fields."""
-    _is_whole = False
-    _answer_field: str | None = None
 
     def __init__(
         self,
@@ -91,13 +91,24 @@ class Tasks(Environment):
             vars(self)["authenticate"] = authenticate
         self.input_columns = table.columns.inputs
         """Empty for plain texts."""
-        self.reading = table.describe(has_metric=metric is not None)
+        self._wants_text = output is str
         self.brief = "\n".join(filter(None, [well_formed(brief or "").strip(), self.brief]))
         self.roles = ROLES if roles is None else _roles(roles)
         self._take_output(output)
         if sandbox:
             with blaming("the sandbox"), self.sandbox(table.tasks[0]):
                 pass  # a broken one shows now, before any token is spent
+
+    @property
+    def reading(self) -> str:
+        """How the rows were read, for the user to check."""
+        said = self.table.describe(len(self._golds), has_metric=self._metric is not None)
+        if nulls := sum(gold.data is None for gold in self._golds.values()):
+            said += f" In {counted(nulls, 'row')} it is empty, so the right output is null."
+        if misfits := [gold.data for gold in self._golds.values() if not (gold.fits or self._metric)]:
+            example = cut(as_text(misfits[0]), 60)
+            said += f" In {counted(len(misfits), 'row')} it is not a value of the output's type, such as {example!r}."
+        return said
 
     def tasks(self) -> Sequence[Task]:
         return self.table.tasks
@@ -133,47 +144,58 @@ class Tasks(Environment):
 
     def _take_output(self, output: Any) -> None:
         """Providers want an object at the root, and citations need a place beside the answer."""
-        kinds = getattr(output, "__mro__", ())
-        model = output if BaseModel in kinds and RootModel not in kinds else None
         try:
-            if model and not self.citation_field:
-                self.set_output(model, is_whole=True)
+            if _is_model(output) and not self.citation_field:
+                self.set_output(output, is_whole=True)
             elif output not in (None, str):
-                base = BaseModel if self.output is Answer else self.output
-                wrapped = create_model("Answer", __base__=base, answer=(output, ...))
-                self.set_output(wrapped, is_whole=False, compared=model)
-            self.output.model_json_schema()
+                self.set_answer_type(output)
+            else:
+                self.set_output(self.output, is_whole=False)
         except PydanticUserError as error:
             if error.code == "typed-dict-version":
                 raise InputError("output: before Python 3.12, import TypedDict from typing_extensions") from None
             raise InputError(f"output must be a type that pydantic can read from JSON, not {output!r}") from None
 
-    def set_output(self, output: type[BaseModel], *, is_whole: bool, compared: type[BaseModel] | None = None) -> None:
-        """Unless the output `is_whole`, users get its `answer`. A field of `compared` meets the gold answers."""
-        self.output, self._is_whole, model = output, is_whole, output if is_whole else compared
-        self._answer_field = _answer_field(model, self.table) if model and not self._metric else None
+    def set_answer_type(self, kind: Any) -> None:
+        """Make the output's field `answer` one of this type."""
+        base = BaseModel if self.output is Answer else self.output
+        self.set_output(create_model("Answer", __base__=base, answer=(kind, ...)), is_whole=False)
+
+    def set_output(self, output: type[BaseModel], *, is_whole: bool) -> None:
+        """Unless the output `is_whole`, users get its `answer`. The gold answers are read anew, in its type."""
+        self.output, self._is_whole, table = output, is_whole, self.table
+        model: Any = output if is_whole else output.model_fields["answer"].annotation
+        path = [] if is_whole else ["answer"]
+        if _is_model(model):
+            path += answer_field(model, table.columns.answer or "", table.answers, is_needed=not self._metric)
+        self._answer_type = AnswerType(output, path)
+        cells = dict.fromkeys(table.rows if table.columns.answer else ()) | dict(table.answers)
+        self._golds = {id: gold for id, cell in cells.items() if (gold := self._answer_type.gold(cell))}
+
+    def typed_answers(self, tasks: Iterable[Task]) -> list[float]:
+        """The tasks' answers, if all are numbers or all are truth values, and the user did not ask for text."""
+        cells: list[Any] = [self.table.answers.get(task.id) for task in tasks]
+        if self.table.is_text and not self._metric:  # a metric would compare the output with the row's text
+            cells = [{"true": True, "false": False}.get(str(cell).lower()) for cell in cells]
+        types = {*map(type, cells)}
+        return cells if not self._wants_text and (types == {bool} or types <= {int, float}) else []
 
     def unwrapped(self, output: Any) -> Any:
         return output if self._is_whole or output is None else output.answer
 
-    def gold(self, task: Task) -> Any:
-        return self.table.answers.get(task.id)
+    def gold(self, task: Task) -> Gold | None:
+        return self._golds.get(task.id)
 
     def score(self, task: Task, output: Any) -> Metrics | Awaitable[Grade] | None:
         """Where other rows have answers, one without is not scored, even by the user's metric."""
-        if (gold := self.gold(task)) is None and (self.table.answers or not self._metric):
+        gold, metric, kind = self.gold(task), self._metric, self._answer_type
+        if metric and (gold or not self._golds):
+            if output is None:
+                return {metric.name: 0.0}
+            return metric.grade(self.unwrapped(output), self.table.rows[task.id], task.id)
+        if gold is None:
             return None
-        if not self._metric:
-            return best_match("" if output is None else self._compared(output), gold)
-        if output is None:
-            return {self._metric.name: 0.0}
-        return self._metric.grade(self.unwrapped(output), self.table.rows[task.id], task.id)
-
-    def _compared(self, output: Any) -> Any:
-        """The part of an output that is compared with the gold answer, as JSON data."""
-        data = output.model_dump(mode="json", by_alias=False)
-        data = data if self._is_whole else data["answer"]
-        return data[self._answer_field] if self._answer_field else data
+        return dict(NO_MATCH) if output is None else best_match(kind.value_in(output), gold.accepted, kind.schema)
 
     def _stand_in(self, function: Tool | Function) -> Tool:
         copy = as_tool(function, writes=True)
@@ -198,23 +220,15 @@ class TasksOverDocuments(Tasks, CitingEnvironment):  # type: ignore[misc]  # `ch
         return super().evidence(task, output and _with_text(output), observations)
 
 
-def _answer_field(model: type[BaseModel], table: TaskTable) -> str | None:
-    """The field of the user's model that is compared with the gold answers. None if those are whole objects."""
-    fields = {column_key(name): name for name in model.model_fields}
-    if all(isinstance(gold, dict) or str(gold).lstrip("[").startswith("{") for gold in table.answers.values()):
-        return None
-    for key in (column_key(table.columns.answer or ""), "answer", *(fields if len(fields) == 1 else ())):
-        if key in fields:
-            return fields[key]
-    raise InputError(
-        f"no field of {model.__name__} is named {table.columns.answer!r} or 'answer', so it cannot be compared with "
-        "the answers: rename one, or give metric="
-    )
+def _is_model(kind: Any) -> bool:
+    """Whether a type is a pydantic model with fields of its own."""
+    bases = getattr(kind, "__mro__", ())
+    return BaseModel in bases and RootModel not in bases
 
 
 def _with_text(output: Any) -> citations.Answer:
     """A cited output whose answer is text, whatever type the user asked for."""
-    return citations.Answer(answer=as_text(output.answer), supporting_facts=output.supporting_facts)
+    return citations.Answer(answer=as_text(output_data(output)["answer"]), supporting_facts=output.supporting_facts)
 
 
 def _roles(given: Sequence[Role | str]) -> list[Role]:

@@ -1,13 +1,12 @@
 """A user's rows as tasks, each with an id and perhaps an answer."""
 
-import ast
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from unicodedata import normalize
 
+from inherit_mas.app.tasks.gold import decoded
 from inherit_mas.app.tasks.personal import personal_reader
 from inherit_mas.app.tasks.rows import EmptyTask, by_key, chat_parts, json_data, task_text, value_text
 from inherit_mas.core.errors import InputError
@@ -34,7 +33,6 @@ ONLY_TASK = "1"
 
 _USUAL_NAMES = ColumnChoice()
 _TOTALS = ("total", "totals", "grand total", "sum")
-_LONGEST_LIST_CELL = 100_000
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,16 @@ class TaskTable:
 
     tasks: Sequence[Task]
     answers: Mapping[str, Any] = field(default_factory=dict)
-    """By id: a text, an object, or a list of several that are accepted."""
+    """By id, the cells that are not empty, as JSON data. What they accept depends on the output's type."""
     rows: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By id, as they were given."""
     columns: Columns = field(default_factory=Columns)
     """It names no input for plain texts."""
     choice: ColumnChoice = _USUAL_NAMES
+    is_text: bool = False
+    """Whether the file could hold nothing but text."""
 
-    def describe(self, *, has_metric: bool) -> str:
+    def describe(self, answered: int, *, has_metric: bool) -> str:
         """Which columns were taken, for the user to check. It is empty if there were none to choose from."""
         columns = self.columns
         if not columns.inputs:
@@ -58,8 +58,8 @@ class TaskTable:
         said = f"Input: {listed(columns.inputs)}. Id: {repr(columns.id) if columns.id else 'a hash of the input'}."
         if self.choice.positions:
             said += f" The first task is {self.tasks[0].text[:40]!r}."  # which shows a header that was read as one
-        if self.answers:
-            lacking = len(self.tasks) - len(self.answers)
+        if answered:
+            lacking = len(self.tasks) - answered
             unscored = f", empty and so not scored in {lacking:,} of {len(self.tasks):,} rows" * bool(lacking)
             return f"{said} Answer: {columns.answer!r}{unscored}."
         others = [
@@ -98,10 +98,11 @@ def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
         ids, columns = _made_ids(tasks, answers), replace(columns, id=None)
     return TaskTable(
         [replace(task, id=id) for id, task in zip(ids, tasks, strict=True)],
-        {id: answer for id, answer in zip(ids, answers, strict=True) if answer},
+        {id: answer for id, answer in zip(ids, answers, strict=True) if answer is not None},
         {id: record.fields for id, record in zip(ids, rows.records, strict=True)},
         replace(columns, inputs=()) if rows.is_plain else columns,
         choice,
+        rows.is_text,
     )
 
 
@@ -134,18 +135,12 @@ def _with_reply_as_answer(columns: Columns, names: Collection[str], choice: Colu
 
 def _answer(cell: Any, *, is_list: bool) -> Any:
     """`is_list` says that the column holds lists, even where a table has to hold them as text."""
-    if is_list and isinstance(cell, str) and cell.lstrip().startswith("[") and len(cell) < _LONGEST_LIST_CELL:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            cell = ast.literal_eval(cell.strip())
-    data = json_data(cell)
+    data = (value_text(data) or None) if isinstance(data := json_data(cell), str) else data
+    data = decoded(data) if is_list else data
     spans = data if isinstance(data, list) else [data]
     if spans and all(isinstance(span, dict) and {"text", "answer_start"} <= span.keys() for span in spans):  # SQuAD's
-        data = [span["text"] for span in spans] if isinstance(data, list) else data["text"]
-    given = [
-        one if isinstance(one, list | dict) else value_text(one) for one in (data if isinstance(data, list) else [data])
-    ]
-    accepted = list(filter(None, given))
-    return accepted[0] if len(accepted) == 1 and not isinstance(accepted[0], list) else accepted
+        return [span["text"] for span in spans] if isinstance(data, list) else data["text"]
+    return data
 
 
 def _given_ids(rows: Rows, columns: Columns, choice: ColumnChoice) -> list[str]:

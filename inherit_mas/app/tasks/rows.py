@@ -1,6 +1,7 @@
 """One row as the text of a task. The reader of task files and a served team share this, so both say the same."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, is_dataclass
 from datetime import datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -100,6 +101,10 @@ def json_data(value: Any, depth: int = 0) -> Any:
             return {str(name): json_data(item, depth + 1) for name, item in value.items()}
         case list() | tuple():
             return [json_data(item, depth + 1) for item in value]
+        case set() | frozenset():
+            return sorted(json_data(list(value), depth), key=as_text)
+        case _ if is_dataclass(value) and not isinstance(value, type):
+            return json_data(asdict(value), depth)
         case _ if type(value).__name__ in ("NAType", "NaTType"):
             return None
         case _ if str(getattr(value, "dtype", "")) == "float32":

@@ -3,85 +3,86 @@
 Case, articles and punctuation count for nothing, except where they change a number, a formula or a grade.
 """
 
-import re
 import string
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from typing import Any
 from unicodedata import normalize
 
-import orjson
+import regex
 
 from inherit_mas.app.tasks.rows import value_text
+from inherit_mas.core.json_values import is_set, map_parts
 from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.schemas import Schema
+from inherit_mas.retrieval.words import UNSPACED
 
-_LETTER = rf"[^\s\d{re.escape(string.punctuation)}]"
-_ARTICLE = re.compile(r"(?<![^\s\"'(*])(?:(?:the|an)\s+(?=\S)|a\s+(?!(?:and|or)\b)(?=\w\w))")
-_SIGN_BEFORE_CURRENCY = re.compile(r"(?<!\w)-\s?((?:us)?[$€£¥₹])\s?")
-_TOKEN = re.compile(
+NO_MATCH: Metrics = {"em": 0.0, "f1": 0.0}
+
+_LETTER = rf"(?:(?!{UNSPACED})[^\s\d\p{{P}}{regex.escape(string.punctuation, special_only=False)}])"
+_OTHER_WIDTH = regex.compile("[\uff00-\uffef]+")  # not all of NFKC, which would make 102 of ten squared
+_ARTICLE = regex.compile(r"(?<![^\s\"'(*\p{Pi}])(?:(?:the|an)\s+(?=\S)|a\s+(?!(?:and|or)\b)(?=\w\w))")
+_SIGN_BEFORE_CURRENCY = regex.compile(r"(?<!\w)-\s?((?:us)?[$€£¥₹])\s?")
+_TOKEN = regex.compile(
     rf"""
       (?P<number> (?:(?<![\w)])-)? (?: \d{{1,3}}(?:,\d{{3}})+(?!\d) | \d+ | (?<![\w.])(?=\.\d) ) (?:\.\d+)*
                   (?:e-?\d+)? )
     | (?P<word> {_LETTER}+ (?:[-.'_]{_LETTER}+)* )
+    | (?!\p{{P}}){UNSPACED}\p{{M}}*   # in a script without spaces, each character counts as a word
     | [<>=^] | !(?==)
     | (?<=[\w+)])[+\#] | (?<=[a-z])-(?![\w-]) | (?<![\w-])-(?=[a-z(])   # C++, C#, B-, -x
     | (?<=[\d)])[-*/:](?=[-\d(]) | (?<=\s)[-+*/](?=\s[-\d(])           # 1/2, 3:30, 2 * 3
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
-_TYPED = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_TYPED = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{RIGHT SINGLE QUOTATION MARK}", "---'")
 _ALL_OR_NOTHING = (["yes"], ["no"])
 
 
-def best_match(output: Any, gold: Any) -> Metrics:
-    """`em` and `f1` of an output against the best of the accepted answers. Both are JSON data."""
-    accepted = gold if isinstance(gold, list) else [gold]
-    if isinstance(output, list | dict):  # then a list may be the one answer
-        exact = float(any(_same(output, _decoded(answer)) for answer in (accepted, *accepted)))
+def best_match(output: Any, accepted: Sequence[Any], schema: Schema) -> Metrics:
+    """`em` and `f1` of an output against the best of the accepted answers. All are JSON data of the schema."""
+    if output is None or isinstance(output, list | dict):
+        exact = float(_key(output, schema) in [_key(answer, schema) for answer in accepted])
         return {"em": exact, "f1": exact}
     matches = [match(value_text(output), value_text(answer)) for answer in accepted]
-    return {name: max(metrics[name] for metrics in matches) for name in matches[0]}
+    return {name: max(metrics[name] for metrics in matches) for name in NO_MATCH}
 
 
-def _decoded(answer: Any) -> Any:
-    """A cell of a table holds a list or an object as JSON."""
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(answer) if isinstance(answer, str) else answer
-    return answer
-
-
-def _same(output: Any, gold: Any) -> bool:
-    if isinstance(output, dict):
-        return isinstance(gold, dict) and output.keys() == gold.keys() and all(_same(output[k], gold[k]) for k in gold)
-    if isinstance(output, list):
-        return isinstance(gold, list) and len(output) == len(gold) and all(map(_same, output, gold))
-    return output == gold or (
-        not isinstance(gold, list | dict) and match(value_text(output), value_text(gold))["em"] == 1
-    )
+def _key(value: Any, schema: Schema) -> Hashable:
+    """Equal for values that match exactly. The order of a list counts, and that of a set does not."""
+    parts = map_parts(value, schema, _key)
+    if isinstance(value, dict):
+        return "object", frozenset(parts.items())
+    if isinstance(value, list):
+        return "array", frozenset(parts) if is_set(value, schema) else tuple(parts)
+    return None if value is None else " ".join(_tokens(text := value_text(value)) or text.split())
 
 
 def match(answer: str, expected: str) -> Metrics:
     """`em` and `f1`. If either text has no word or number, the two are compared as they are."""
     said, wanted = _tokens(answer), _tokens(expected)
-    if not all(any(map(str.isalnum, "".join(tokens))) for tokens in (said, wanted)):
+    if not (said and wanted):
         exact = float(bool(answer.strip()) and answer.split() == expected.split())
         return {"em": exact, "f1": exact}
     if said != wanted and (said in _ALL_OR_NOTHING or wanted in _ALL_OR_NOTHING):
-        return {"em": 0.0, "f1": 0.0}
+        return NO_MATCH
     shared = (Counter(said) & Counter(wanted)).total()
     return {"em": float(said == wanted), "f1": 2 * shared / (len(said) + len(wanted))}
 
 
 def _tokens(text: str) -> list[str]:
+    """The text's words, numbers and signs, or none if it has only signs."""
+    text = _OTHER_WIDTH.sub(lambda found: normalize("NFKC", found[0]), text)
     text = normalize("NFC", text).casefold().translate(_TYPED)
     text = _SIGN_BEFORE_CURRENCY.sub(r"\1-", _ARTICLE.sub("", text))
-    return list(map(_spelling, _TOKEN.finditer(text)))
+    tokens = list(map(_spelling, _TOKEN.finditer(text)))
+    return tokens if any(map(str.isalnum, "".join(tokens))) else []
 
 
-def _spelling(token: re.Match[str]) -> str:
+def _spelling(token: regex.Match[str]) -> str:
     if token["word"]:
-        return re.sub("[-.'_]", "", token[0])
+        return regex.sub("[-.'_]", "", token[0])
     number = token[0].replace(",", "")
     if number.count(".") != 1 or "e" in number:
         return number
-    return re.sub(r"(?<!\d)\.", "0.", number).rstrip("0").removesuffix(".")
+    return regex.sub(r"(?<!\d)\.", "0.", number).rstrip("0").removesuffix(".")
