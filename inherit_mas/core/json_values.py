@@ -10,7 +10,7 @@ from unicodedata import normalize
 from pydantic import BaseModel, FiniteFloat, TypeAdapter
 from pydantic_core import from_json
 
-from inherit_mas.core.schemas import LEFT_OUT, Schema, alternatives, inlined, kinds, null_is_a_value
+from inherit_mas.core.schemas import LEFT_OUT, Schema, alternatives, kinds, linked, null_is_a_value
 from inherit_mas.core.text import as_text
 
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
@@ -140,6 +140,6 @@ def _spelling(label: Any) -> list[str]:
 @lru_cache(maxsize=128)
 def _schema_of(model: type[BaseModel]) -> Schema:
     """Without the plan, whose lists go to a write just as the model gave them."""
-    schema = inlined(model.model_json_schema())
+    schema = linked(model.model_json_schema())
     schema.get("properties", {}).pop("actions", None)
     return schema

@@ -57,6 +57,21 @@ def inlined(root: Schema) -> Schema:
     return expand(root, 0, frozenset())
 
 
+def linked(root: Schema) -> Schema:
+    """Join each reference to its target, in place. A schema that refers to itself gains a cycle, so it is not JSON."""
+    references: list[Schema] = []
+
+    def collect(schema: Schema) -> Schema:
+        references.extend([schema] if "$ref" in schema else [])
+        return _map_children(schema, collect)
+
+    for schema in (*root.get("$defs", {}).values(), root):
+        collect(schema)
+    for schema in references:
+        schema.update(_target(root, schema.pop("$ref")) | schema)
+    return root
+
+
 def strict(schema: Schema) -> Schema:
     """For a reply: every field required, no other fields, no `oneOf`, no references.
 

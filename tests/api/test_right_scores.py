@@ -4,7 +4,7 @@
 import csv
 import json
 import random
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +12,7 @@ import duckdb
 import pytest
 import xlsxwriter
 from pydantic import BaseModel, Field, create_model
+from typing_extensions import TypedDict
 
 from inherit_mas import Node, Store, Team, Workflow, evolve, evolve_many, optimize
 from inherit_mas.testing import ScriptedModel
@@ -140,6 +141,15 @@ class Letter(BaseModel):
     answer: Address
 
 
+class Tree(BaseModel):
+    marks: set[int] = set()
+    kids: list["Tree"] = []
+
+
+class Note(TypedDict, total=False):
+    text: str | None
+
+
 WIEN = {"city": "Wien", "zip": None, "tags": []}
 
 
@@ -157,6 +167,9 @@ WIEN = {"city": "Wien", "zip": None, "tags": []}
         (str | None, None, None, ["", "null"]),
         (str | None, "null", "null", [None]),
         (bool, 0, False, [True]),
+        (datetime, "2024-01-02 10:00+01:00", "2024-01-02T09:00:00Z", ["2024-01-02T10:00:00Z"]),
+        (Note, {}, {"text": None}, [{"text": "a"}]),
+        (Tree, {"kids": [{"marks": [0, 8]}]}, {"kids": [{"marks": [8, 0]}]}, [{"kids": [{"marks": [8]}]}]),
         (int, [3, "4"], 4, [34]),
         (None, ["Vienna", 1.0], "1", ["Vienna 1"]),
         (Address, {"city": "Wien"}, WIEN, [WIEN | {"zip": "1010"}, WIEN | {"tags": ["a"]}]),

@@ -12,7 +12,7 @@ from inherit_mas.app.tasks.rows import json_data, value_text
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.grades import Gold
 from inherit_mas.core.json_values import in_order, kind_of, map_parts, retyped, shape_of
-from inherit_mas.core.schemas import Schema, inlined, kinds
+from inherit_mas.core.schemas import Schema, kinds, linked
 from inherit_mas.data.columns import column_key
 
 _LONGEST_PYTHON_CELL = 100_000
@@ -31,7 +31,7 @@ class AnswerType:
             part, annotation = field.annotation, field.rebuild_annotation()
         # In a list, since a model on its own takes no configuration.
         self._adapter = TypeAdapter(list[annotation], config=ConfigDict(arbitrary_types_allowed=True))
-        self.schema: Schema = inlined(self._adapter.json_schema())["items"]
+        self.schema: Schema = linked(self._adapter.json_schema())["items"]
         self._kinds, self._is_text = kinds(self.schema), self.schema == {"type": "string"}
 
     def value_in(self, output: BaseModel) -> Any:
@@ -85,7 +85,7 @@ def answer_field(model: type[BaseModel], column: str, cells: Mapping[str, Any], 
     are_objects = all(isinstance(gold, dict) for gold in golds)
     if named:
         holds_field = are_objects and any(fields.get(column_key(key)) == named[0] for gold in golds for key in gold)
-        return [] if holds_field or not cells else named
+        return [] if holds_field else named
     if are_objects or not is_needed:
         return []
     raise InputError(

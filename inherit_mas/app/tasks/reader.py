@@ -135,12 +135,13 @@ def _with_reply_as_answer(columns: Columns, names: Collection[str], choice: Colu
 
 def _answer(cell: Any, *, is_list: bool) -> Any:
     """`is_list` says that the column holds lists, even where a table has to hold them as text."""
-    data = (value_text(data) or None) if isinstance(data := json_data(cell), str) else data
-    data = decoded(data) if is_list else data
+    data: Any = json_data(cell)
+    if isinstance(data, str):
+        data = decoded(value_text(data)) if is_list else value_text(data)
     spans = data if isinstance(data, list) else [data]
     if spans and all(isinstance(span, dict) and {"text", "answer_start"} <= span.keys() for span in spans):  # SQuAD's
         return [span["text"] for span in spans] if isinstance(data, list) else data["text"]
-    return data
+    return None if data == "" else data
 
 
 def _given_ids(rows: Rows, columns: Columns, choice: ColumnChoice) -> list[str]:

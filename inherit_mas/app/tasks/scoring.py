@@ -6,15 +6,17 @@ Case, articles and punctuation count for nothing, except where they change a num
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 from unicodedata import normalize
 
 import regex
 
 from inherit_mas.app.tasks.rows import value_text
-from inherit_mas.core.json_values import is_set, map_parts
+from inherit_mas.core.json_values import is_set, map_parts, shape_of
 from inherit_mas.core.metrics import Metrics
-from inherit_mas.core.schemas import Schema
+from inherit_mas.core.schemas import Schema, alternatives
 from inherit_mas.retrieval.words import UNSPACED
 
 NO_MATCH: Metrics = {"em": 0.0, "f1": 0.0}
@@ -44,7 +46,7 @@ def best_match(output: Any, accepted: Sequence[Any], schema: Schema) -> Metrics:
     if output is None or isinstance(output, list | dict):
         exact = float(_key(output, schema) in [_key(answer, schema) for answer in accepted])
         return {"em": exact, "f1": exact}
-    matches = [match(value_text(output), value_text(answer)) for answer in accepted]
+    matches = [match(_text(output, schema), _text(answer, schema)) for answer in accepted]
     return {name: max(metrics[name] for metrics in matches) for name in NO_MATCH}
 
 
@@ -52,10 +54,20 @@ def _key(value: Any, schema: Schema) -> Hashable:
     """Equal for values that match exactly. The order of a list counts, and that of a set does not."""
     parts = map_parts(value, schema, _key)
     if isinstance(value, dict):
-        return "object", frozenset(parts.items())
+        fields = shape_of(value, schema).get("properties", {})  # a model gives null for one that the gold leaves out
+        return "object", frozenset((name, key) for name, key in parts.items() if key is not None or name not in fields)
     if isinstance(value, list):
         return "array", frozenset(parts) if is_set(value, schema) else tuple(parts)
-    return None if value is None else " ".join(_tokens(text := value_text(value)) or text.split())
+    return None if value is None else " ".join(_tokens(text := _text(value, schema)) or text.split())
+
+
+def _text(value: Any, schema: Schema) -> str:
+    """A value as text. A moment is the same in any time zone."""
+    if any(option.get("format") == "date-time" for option in alternatives(schema)):
+        with suppress(ValueError, TypeError, OverflowError):
+            if (moment := datetime.fromisoformat(value)).tzinfo:
+                return moment.astimezone(UTC).isoformat()
+    return value_text(value)
 
 
 def match(answer: str, expected: str) -> Metrics:
