@@ -68,7 +68,8 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         TemporaryDirectory() as folder,
         Store(Path(folder) / "tokens.duckdb", create=True) as store,
     ):
-        settings = Settings(model=MODEL, api_base=server.url, candidates=CANDIDATES, stop_at=None, retries=0)
+        paper: dict[str, Any] = {"stop_at": None, "free_edits": False, "confidence": False}
+        settings = Settings(model=MODEL, api_base=server.url, candidates=CANDIDATES, retries=0, **paper)
         runner = EvolutionRun(store, Job.of(team.environment, tasks, settings))
         asyncio.run(runner.run())
         if runner.problem or server.violations:

@@ -21,6 +21,7 @@ from inherit_mas.runtime import sender
 from inherit_store import Store, queries, schema
 from tests import quick_stores
 from tests.scripted import MODEL, NAMES, Scripted, answer_in_process
+from tests.support import PAPER_FLAGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -134,9 +135,9 @@ class Cli:
         return ran
 
     def run(self, *arguments, env="example", status=0):
-        """The summary of a run. Later flags override these: one task, two candidates, no early stop."""
+        """The summary of a run. Later flags override these: one task, two of the paper's rounds, no early stop."""
         defaults = ["--model", MODEL, "--api-base", self._server.url, "--limit", 1, "--candidates", 2]
-        ran = self("run", env, *defaults, "--stop-at", "never", "--json", *arguments, status=status)
+        ran = self("run", env, *defaults, *PAPER_FLAGS, "--stop-at", "never", "--json", *arguments, status=status)
         return ran.json | {"stderr": ran.err} if ran.out else {"stderr": ran.err}
 
     def sql(self, query, *parameters, store="inherit.duckdb"):

@@ -23,6 +23,9 @@ from tests.scripted import MODEL, usual
 SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 EMBEDDED = pytest.mark.xdist_group("embedded")
 """An embedded model takes every core, so the tests that run one take turns."""
+PAPER = {"free_edits": False, "confidence": False}
+"""The loop as the paper has it, in which every candidate is judged and the meta-model makes every edit."""
+PAPER_FLAGS = ["--no-free-edits", "--no-confidence"]
 
 
 class Answer(BaseModel):
@@ -71,7 +74,7 @@ PAIR = team(("finder", [], ["atlas.lookup"]), ("writer", ["finder"], []))
 def run(server, environment=None, **settings):
     """Run in the current folder's store, and return the runner."""
     environment = environment or Quiz()
-    defaults = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None}
+    defaults = {"model": MODEL, "api_base": server.url, "candidates": 1, "stop_at": None, **PAPER}
     job = Job.of(environment, environment.tasks(), Settings(**defaults | settings))
     with Store("inherit.duckdb", create=True) as store:
         asyncio.run((runner := EvolutionRun(store, job)).run())

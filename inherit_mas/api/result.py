@@ -38,6 +38,8 @@ class Result(Generic[T]):
     """None if no workflow gave one that parses."""
     valid: bool
     """Whether there is an output and no finding is an error."""
+    confidence: float | None = None
+    """From 0 to 1, or None if nothing could be measured. It orders outputs, and is not a probability."""
     findings: Sequence[Finding]
     workflow: Workflow
     """In a batch, it has no nodes if the task ended without a winner."""
@@ -132,6 +134,7 @@ def _result(run: EvolutionRun, task: Task, row: dict[str, Any], ledger: dict[str
         task_id=task.id,
         output=None if winner.output is None else environment.unwrapped(winner.output),
         valid=winner.valid,
+        confidence=winner.confidence,
         findings=winner.findings,
         workflow=winner.workflow,
         metrics=row["metrics"],

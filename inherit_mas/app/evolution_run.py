@@ -39,6 +39,7 @@ class Winner:
     valid: bool
     findings: list[Finding]
     workflow: Workflow
+    confidence: float | None = None
 
 
 class EvolutionRun(Run):
@@ -119,7 +120,8 @@ class EvolutionRun(Run):
         job, lineage = self.job, Lineage(self.ledger, task.id)
         _, winner = await self._solver.solve(job.environment, task, lineage, job.method, self._copies.get(position, 0))
         if self._keeps_winners:
-            self.winners[task.id] = Winner(winner.id, winner.output, winner.valid, [*winner.findings], winner.workflow)
+            kept = winner.output, winner.valid, [*winner.findings], winner.workflow, winner.confidence
+            self.winners[task.id] = Winner(winner.id, *kept)
         # Only now, with the winner chosen, is anything compared with the gold answer.
         metrics = {c.id: await self._metrics(task, c.output) for c in lineage.candidates if c.completed}
         for candidate in lineage.candidates:

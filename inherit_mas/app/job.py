@@ -223,6 +223,8 @@ def settings_of_run(store: Store, run_id: str, changes: dict[str, Any]) -> tuple
     if "prompt_version" not in then:
         stored |= {name: _FORMAT_1_LOCAL for name in ("model", "meta_model", "judge_model") if stored[name] == "local"}
         stored["prices"] = {_FORMAT_1_LOCAL if name == "local" else name: usd for name, usd in stored["prices"].items()}
+    # A run from before these were added goes on without them.
+    stored = {"free_edits": False, "confidence": "split" in then} | stored
     if secrets := changes.get("options"):
         if public := without_secrets(secrets):
             raise InputError(f"--option {next(iter(public))} would change the run: `resume` takes only secrets")

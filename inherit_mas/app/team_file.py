@@ -23,7 +23,7 @@ from inherit_mas.data import read_json
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.runtime.spec import output_schema
 
-_HOOKS = ("authenticate", "first_reads", "passages")
+_HOOKS = ("authenticate", "first_reads", "further_reads", "passages")
 
 
 def describe_team(environment: Environment, tasks: Sequence[Task], settings: Settings, workflow: Workflow) -> TeamSpec:

@@ -77,6 +77,15 @@ class Environment(ABC):
         """Calls of read tools, each a name and arguments, whose results every node starts with at no model call."""
         return ()
 
+    def further_reads(
+        self, task: Task, observations: Sequence[Observation]
+    ) -> Sequence[tuple[str | Tool, dict[str, Any]]]:
+        """Calls that follow from the results so far, such as a look-up of each id in them. A read node makes them.
+
+        Each names a read tool, or gives one that agents are not offered. The first eight are made, at no model call.
+        """
+        return ()
+
     def passages(self, observation: Observation) -> Sequence[Passage]:
         """What can be cited in a tool's result. Agents are shown these in its place, numbered and each once."""
         return ()

@@ -65,6 +65,17 @@ class Candidate:
     """The judge's `score`, `critique` and `defect`, and its `verdicts` by node."""
     written: BaseModel | None = None
     """An output that no workflow made, such as a user's plan under review."""
+    support: float | None = None
+    """The probability that a model says yes when it is asked whether the output is right."""
+    signals: Mapping[str, float] = field(default_factory=dict)
+    """The parts of its confidence."""
+    confidence: float | None = None
+    reason: str | None = None
+    """Why it did or did not replace the best candidate before it."""
+
+    @property
+    def is_judged(self) -> bool:
+        return self.judgement != Judgement()
 
     @property
     def completed(self) -> bool:
@@ -88,8 +99,8 @@ class Candidate:
 
     @property
     def helpers(self) -> list[NodeRun]:
-        """The results of the other nodes that ran."""
-        return [run for run in self.nodes if run is not self.final and not run.skipped]
+        """The results of the nodes that reported."""
+        return [run for run in self.nodes if not (run is self.final or run.skipped or run.node.gives_evidence)]
 
     @property
     def output(self) -> BaseModel | None:

@@ -118,8 +118,13 @@ class TaskContext:
                 nodes = await run_team(team, self.spec, self.caller, options or ExecutionOptions())
                 candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
                 if judged or self.judge.is_free:
-                    candidate = replace(candidate, judgement=await self.judge(self.ask_judge, self.spec, candidate))
+                    candidate = await self.judged(candidate)
             return await self.lineage.save(candidate)
+
+    async def judged(self, candidate: Candidate) -> Candidate:
+        """The candidate with the judge's judgement of it."""
+        ask = self.caller.asking("judge", candidate_id=candidate.id)
+        return replace(candidate, judgement=await self.judge(ask, self.spec, candidate))
 
     async def keep(
         self,

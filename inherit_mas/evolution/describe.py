@@ -34,10 +34,11 @@ def _writes(spec: TaskSpec) -> str:
     return "\n".join([rule, *lines]) if lines else ""
 
 
-def heading(node: Node, *notes: str) -> str:
-    """The node's name and inputs. Its role is named only where the name does not say it."""
+def heading(node: Node, workflow: Workflow, *notes: str) -> str:
+    """The node's name and the agents that it reads. Its role is named only where the name does not say it."""
     role = "" if node.id.startswith(node.role) else node.role
-    reads = f"reads {', '.join(node.inputs)}" if node.inputs else ""
+    inputs = [name for name in node.inputs if not workflow.node(name).gives_evidence]
+    reads = f"reads {', '.join(inputs)}" if inputs else ""
     facts = "; ".join(filter(None, [role, reads, *notes]))
     return f"{node.id} ({facts})" if facts else node.id
 
@@ -53,7 +54,8 @@ def team(workflow: Workflow, spec: TaskSpec) -> str:
         return [tools(node), examples or "", f"on {node.model}" if node.model else ""]
 
     writes = [f"Writes: {', '.join(workflow.writes)}"] if workflow.writes else []
-    return "\n".join([*(f"{heading(node, *notes(node))}: {node.instruction}" for node in workflow.nodes), *writes])
+    agents = (f"{heading(node, workflow, *notes(node))}: {node.instruction}" for node in workflow.agents)
+    return "\n".join([*agents, *writes])
 
 
 def report(run: NodeRun, limit: int) -> str:

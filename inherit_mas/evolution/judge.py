@@ -41,8 +41,14 @@ right; 0 if wrong.""",
 
 NO_TOOLS = Prompt(
     "judge_without_tools",
-    "Ends the judge's {setting} where the task has no read tools.",
+    "Ends the judge's {setting} where the task has no tools.",
     "There are no tools, so the task itself is the evidence: check the output by your own reasoning.",
+)
+
+ONLY_WRITES = Prompt(
+    "judge_with_only_writes",
+    "Ends the judge's {setting} where the task has write tools and no read tools.",
+    "Nothing can be looked up, so the task itself is the evidence. The output may plan these writes:\n{writes}",
 )
 
 VERDICTS = ("useful", "useless", "harmful")
@@ -115,13 +121,13 @@ class ModelJudge:
 
     async def __call__(self, ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
         environment, workflow = spec.environment, candidate.workflow
-        reports = [f"{describe.heading(run.node)}: {_report(run, candidate)}" for run in candidate.helpers]
-        ids = [node.id for node in workflow.nodes]
+        reports = [f"{describe.heading(run.node, workflow)}: {_report(run, candidate)}" for run in candidate.helpers]
+        ids = [node.id for node in workflow.agents]
         evidence = environment.evidence(spec.task, candidate.output, candidate.observations)
         case = sections(
             evidence=evidence or ("(none)" if spec.readers else ""),
             task=spec.task.text,
-            agents="\n".join([*reports, f"{describe.heading(candidate.final.node)} wrote the output."]),
+            agents="\n".join([*reports, f"{describe.heading(candidate.final.node, workflow)} wrote the output."]),
             output=describe.output(candidate, spec),
             would_change=candidate.changes,
             checks=describe.findings(candidate),
@@ -135,7 +141,8 @@ class ModelJudge:
             score={"type": "integer", "minimum": 0, "maximum": 100},
         )
         told = environment.brief and f"A team was told: {environment.brief}"
-        setting = "\n".join(filter(None, [told, environment.guidance, "" if spec.readers else NO_TOOLS()]))
+        tools = "" if spec.readers else ONLY_WRITES(writes=spec.schemas.writes) if spec.writers else NO_TOOLS()
+        setting = "\n".join(filter(None, [told, environment.guidance, tools]))
         try:
             reply = await ask(PROMPT(setting=setting).lstrip("\n"), case, schema, _Reply.model_validate)
         except ModelFailure as failure:

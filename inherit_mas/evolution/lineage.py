@@ -42,6 +42,14 @@ class Lineage:
         self._ledger.emit(CandidateEvent(self.task_id, candidate.id, candidate.round, candidate.score))
         return candidate
 
+    def revise(self, candidate: Candidate) -> Candidate:
+        """Put what has been learnt of a saved candidate in its place."""
+        position = [saved.id for saved in self.candidates].index(candidate.id)
+        if self.candidates[position] != candidate:
+            self.candidates[position] = candidate
+            self.add_metrics(candidate, None)
+        return candidate
+
     async def save_drafts(self, drafts: Sequence[Proposal]) -> Candidate | None:
         """Save workflows that will never run, each the parent of the next, and return the last.
 
@@ -88,6 +96,8 @@ def _row(run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | Non
             "node_id": run.node.id,
             "position": position,
             "role": run.node.role,
+            "kind": run.node.kind,
+            "skipped": run.skipped,
             "inherited": run.inherited,
             "verdict": judgement.verdicts.get(run.node.id),
             "output": None if run.text is None else hash_text(canonical(run.text)),
@@ -112,5 +122,9 @@ def _row(run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | Non
         critique=judgement.critique,
         defect=judgement.defect,
         error=proposal.error or judgement.error,
+        confidence=candidate.confidence,
+        signals=as_text(candidate.signals) if candidate.signals else None,
+        at_fault=None if judgement.flawless else judgement.at_fault,
+        reason=candidate.reason,
         metrics=None if metrics is None else as_text(metrics),
     )

@@ -38,10 +38,11 @@ def good_enough(candidate: Candidate, stop_at: float | None) -> bool:
     return candidate.score >= stop_at or (candidate.judgement.flawless and likely_right(candidate))
 
 
-def restart_is_due(candidates: Sequence[Candidate]) -> bool:
+def restart_is_due(candidates: Sequence[Candidate], leader: Candidate) -> bool:
     """In every fifth slot, if refinement has found nothing valid or has barely moved a poor score."""
     if (len(candidates) + 1) % RESTART_EVERY:
         return False
-    leader = best(candidates)
-    top, first = leader.judgement.rating or 0, candidates[0].judgement.rating or 0
+    ratings = [candidate.judgement.rating or 0 for candidate in candidates if candidate.is_judged and candidate.valid]
+    first = next((candidate.judgement.rating or 0 for candidate in candidates if candidate.is_judged), 0)
+    top = max(ratings, default=0)
     return not leader.valid or (top < GOOD_RATING and round(abs(top - first), 6) <= 0.01)

@@ -84,7 +84,7 @@ def _judged(candidate: Candidate, row: Row) -> tuple[float, str | None]:
 
 def _diagnosis(spec: TaskSpec, candidate: Candidate, row: Row, metric: float, feedback: str | None) -> str:
     lines = [f"Task: {row.excerpt}"]
-    for run in candidate.nodes:
+    for run in (*candidate.helpers, candidate.final):
         for seen in run.calls[:MAX_CALLS]:
             result = cut(" ".join(seen.result.split()), MAX_CALL_CHARS)
             lines.append(f"{run.node.id} called {cut(seen.call, MAX_CALL_CHARS)} -> {result}")

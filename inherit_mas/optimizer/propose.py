@@ -14,7 +14,7 @@ from inherit_mas.optimizer.search import Search
 from inherit_mas.optimizer.split import Row
 from inherit_mas.optimizer.trial import Trial
 
-FREE_EDITS = ("direct", "nearest {last}")
+FREE_EDITS = ("follow", "direct", "nearest {last}")
 """Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""
 RETRY_EVERY = 10
 """Rounds, after which an edit that needs no model is tried again on the leader of the day."""
@@ -50,6 +50,7 @@ def menu_of(search: Search, workflow: Workflow) -> Menu:
         search.spec.grammar,
         {trial.workflow.shape() for trial in search.trials if trial.proposal.workflow},
         offers_examples=bool(search.team.examples),
+        offers_follow=settings.free_edits and "further_reads" in search.team.hooks,
         offers_direct=search.team.reasoning_field not in environment.output.model_fields,
         models=(settings.model, *settings.models) if settings.models else (),
     )

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import orjson
@@ -59,9 +59,9 @@ def read(folder: Path) -> Index:
     return index
 
 
-def search(index: Index, index_format: int, text: str, limit: int) -> list[Paragraph]:
-    stems = sorted(set(_stems(text, index_format)))
-    terms = [Query.term_query(index.schema, field, stem, "freq") for stem in stems for field in FIELDS]
+def search(index: Index, index_format: int, text: str, limit: int, fields: Sequence[str]) -> list[Paragraph]:
+    wanted_stems = sorted(set(stems(text, index_format)))
+    terms = [Query.term_query(index.schema, field, stem, "freq") for stem in wanted_stems for field in fields]
     query = Query.boolean_query([(Occur.Should, term) for term in terms])
     searcher = index.searcher()
     wanted = 4 * limit
@@ -78,6 +78,13 @@ def search(index: Index, index_format: int, text: str, limit: int) -> list[Parag
     return [Paragraph(title, tuple(sentences)) for title, sentences in stored]
 
 
+def weights(index: Index, index_format: int, text: str) -> dict[str, float]:
+    """How rare each stem of the text is among the paragraphs, as BM25 reckons it."""
+    searcher = index.searcher()
+    counts = {stem: searcher.doc_freq("text", stem) for stem in stems(text, index_format)}
+    return {stem: math.log(1 + (searcher.num_docs - n + 0.5) / (n + 0.5)) for stem, n in counts.items()}
+
+
 def _shared_ranks(hits: list[tuple[float, DocAddress]]) -> list[int]:
     ranks: list[int] = []
     for rank, (score, _) in enumerate(hits):
@@ -86,7 +93,7 @@ def _shared_ranks(hits: list[tuple[float, DocAddress]]) -> list[int]:
     return ranks
 
 
-def _stems(query: str, index_format: int) -> list[str]:
+def stems(query: str, index_format: int) -> list[str]:
     if index_format == 1:  # which took a word to be any run of letters and digits
         return _analyzer(Tokenizer.simple()).analyze(unicodedata.normalize("NFC", query))
     return _analyzer(Tokenizer.whitespace()).analyze(words(query))

@@ -1,5 +1,6 @@
 """Answers that cite the sentences of a search, and what can be said of them without the gold answer."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,15 @@ from pydantic import BaseModel
 
 from inherit_mas.core.environment import Environment, Finding, Passage
 from inherit_mas.core.task import Task
-from inherit_mas.core.tool import Observation
-from inherit_mas.retrieval.tool import MAX_QUERY_CHARS, quoted, retrieved, show
+from inherit_mas.core.text import as_text
+from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.retrieval.corpus import Corpus
+from inherit_mas.retrieval.tool import MAX_QUERY_CHARS, following_tool, quoted, retrieved, show
 from inherit_mas.retrieval.tool import NAME as SEARCH
 
 Citation = tuple[str, int]
+
+MAX_QUERIES_FOLLOWED = 4
 
 
 # A docstring on these two would be sent in every request.
@@ -34,10 +39,22 @@ class CitingEnvironment(Environment):
 
     output: type[BaseModel] = Answer
     citation_field = "supporting_facts"
+    paragraphs_per_search = 5
+
+    @abstractmethod
+    def corpus(self, task: Task) -> Corpus:
+        """What `search` reads for this task."""
 
     def first_reads(self, task: Task) -> Sequence[tuple[str, dict[str, Any]]]:
         """The task's own words find more than a query written from memory."""
         return [(SEARCH, {"query": task.text[:MAX_QUERY_CHARS]})]
+
+    def further_reads(self, task: Task, observations: Sequence[Observation]) -> Sequence[tuple[Tool, dict[str, Any]]]:
+        """One search that follows up those so far. Its paragraphs are better chosen, so it needs one fewer."""
+        asked = (as_text(seen.arguments.get("query") or "") for seen in observations if seen.tool == SEARCH)
+        queries = list(dict.fromkeys(filter(None, asked)))[:MAX_QUERIES_FOLLOWED]
+        tool = following_tool(self.corpus(task), max(2, self.paragraphs_per_search - 1))
+        return [(tool, {"task": task.text[:MAX_QUERY_CHARS], "queries": queries})]
 
     def passages(self, observation: Observation) -> Sequence[Passage]:
         found = retrieved([observation])

@@ -55,10 +55,24 @@ class Corpus:
 
         return cls(str(content), make_index)
 
-    def search(self, query: str, limit: int = 5) -> list[Paragraph]:
+    def search(self, query: str, limit: int = 5, *, only_titles: bool = False) -> list[Paragraph]:
         """The best paragraphs for the words of `query`; of equally good ones, the earliest."""
         from inherit_mas.retrieval import bm25
 
+        return bm25.search(self._opened(), self.index_format, query, limit, ("title",) if only_titles else bm25.FIELDS)
+
+    def stems(self, text: str) -> list[str]:
+        """The words of a text, as the index spells them."""
+        from inherit_mas.retrieval import bm25
+
+        return bm25.stems(text, self.index_format)
+
+    def weights(self, text: str) -> dict[str, float]:
+        """The stems of a text, each with a weight that grows with its rarity here."""
+        from inherit_mas.retrieval import bm25
+
+        return bm25.weights(self._opened(), self.index_format, text)
+
+    def _opened(self) -> "tantivy.Index":
         with self._lock:
-            index = self._index()
-        return bm25.search(index, self.index_format, query, limit)
+            return self._index()

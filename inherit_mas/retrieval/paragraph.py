@@ -1,5 +1,6 @@
 """The unit that a search returns."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,12 @@ def title(file: str, number: int, heading: str, page: int | None = None) -> str:
     """A unique title that leads back to the place, such as "guide.pdf #3 (page 2): Setup"."""
     place = f"{file} #{number} (page {page})" if page else f"{file} #{number}"
     return f"{place}: {heading}" if heading else place
+
+
+def subject(title: str) -> str:
+    """What a paragraph is about, as another would mention it: its heading, without a remark in brackets."""
+    heading = re.sub(r"^.* #\d+(?: \(page \d+\))?(?:: |$)", "", title)
+    return re.sub(r" \([^()]*\)$", "", heading)
 
 
 def packed(sentences: Iterable[str]) -> Iterator[tuple[str, ...]]:

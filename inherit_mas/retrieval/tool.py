@@ -16,6 +16,7 @@ from inherit_mas.core.schemas import record, string
 from inherit_mas.core.text import as_text
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.retrieval.corpus import Corpus
+from inherit_mas.retrieval.follow import VERSION, followed
 from inherit_mas.retrieval.paragraph import Paragraph
 
 NAME = "search"
@@ -45,6 +46,22 @@ def search_tool(corpus: Corpus, limit: int = 5) -> Tool:
         function=search,
         fingerprint=corpus.content_hash,
         version=f"{corpus.index_format}-top{limit}",
+    )
+
+
+def following_tool(corpus: Corpus, limit: int) -> Tool:
+    """A search that goes on from the results of others. It is for read nodes, and no agent is offered it."""
+
+    def search(task: str, queries: list[str]) -> str:
+        return show(numbered(followed(corpus, task, queries, limit)))
+
+    return Tool(
+        name=NAME,
+        description="Find the paragraphs that those found by some queries lead to.",
+        parameters=record(task={"type": "string"}, queries={"type": "array", "items": {"type": "string"}}),
+        function=search,
+        fingerprint=corpus.content_hash,
+        version=f"{corpus.index_format}-follow{VERSION}-top{limit}",
     )
 
 

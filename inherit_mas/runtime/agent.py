@@ -17,6 +17,7 @@ from inherit_mas.runtime.ask import Malformed, ask
 from inherit_mas.runtime.evidence import REPEATED, Evidence
 from inherit_mas.runtime.node import NodeRun, Step
 from inherit_mas.runtime.output import OutputForm
+from inherit_mas.runtime.reader import first_reads
 from inherit_mas.runtime.worked_examples import shown_examples
 from inherit_mas.runtime.written_calls import written_calls
 
@@ -55,7 +56,7 @@ class Agent:
     def __init__(self, step: Step) -> None:
         team, spec, node, options = step.team, step.spec, step.node, step.options
         self._gateway, self._team, self._spec, self._site, self._node = step.gateway, team, spec, step.site, node
-        self._is_last = node is team.workflow.output
+        self._is_last = node is team.workflow.output or node.answers
         self._schemas = spec.schemas_for(team.workflow.writes)
         self._form = OutputForm(team, self._schemas, reasons=node.reasoning)
         examples = options.examples or team.examples
@@ -96,14 +97,16 @@ class Agent:
     async def _gather(self, ancestors: Sequence[NodeRun]) -> None:
         """Collect what the node starts with: the first reads, the reports, and the results that those rest on."""
         spec, evidence, inputs = self._spec, self._evidence, self._node.inputs
-        for name, arguments in spec.environment.first_reads(spec.task):
-            if name in spec.readers:
-                seen = await self._gateway.tool(self._site, self._site.next_step(), spec.readers[name], arguments)
-                self._run.observations += [] if seen.failed else [seen]
+        if givers := [run for run in ancestors if run.node.gives_evidence]:
+            for seen in (seen for run in givers for seen in run.observations if not seen.failed):
+                self._run.observations += [] if seen in self._run.observations else [seen]
+        else:
+            self._run.observations += await first_reads(spec, self._gateway, self._site)
         self._first_reads = evidence.show_first(self._run.observations)
+        ancestors = [run for run in ancestors if not run.node.gives_evidence]
         by_id = {run.node.id: run for run in ancestors}
         further = [run for run in ancestors if run.node.id not in inputs] if self._is_last else []
-        read = [*further, *(by_id[source] for source in inputs)]
+        read = [*further, *(by_id[source] for source in inputs if source in by_id)]
         texts = ["(it failed and sent no report)" if run.error else run.text or "" for run in read]
         reports = [(text, run.numbers) for text, run in zip(texts, read, strict=True)]
         theirs = [seen for run in ancestors for seen in run.observations]

@@ -47,18 +47,19 @@ class Caller:
         self._task_id, self._next_id = task_id, next_id
         self._sites: dict[tuple[str, ModelRole, str | None], CallSite] = {}
 
-    def site(self, role: ModelRole, node_id: str | None = None) -> CallSite:
-        place = self._next_id(), role, node_id
+    def site(self, role: ModelRole, node_id: str | None = None, *, candidate_id: str | None = None) -> CallSite:
+        """Its calls are booked to the candidate that comes next, unless another is named."""
+        place = candidate_id or self._next_id(), role, node_id
         if place not in self._sites:
             self._sites[place] = CallSite(self._task_id, *place, task_costs=self.costs)
         return self._sites[place]
 
-    def asking(self, role: ModelRole, attempt: int = 0) -> Ask:
+    def asking(self, role: ModelRole, attempt: int = 0, *, candidate_id: str | None = None) -> Ask:
         """The way to ask a role's model. Attempts with different numbers are sampled separately."""
 
         async def asked(brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
             request = Request([system(brief), user(case)], schema, sample=(self.sample + attempt, 0))
-            return await ask(self.gateway, self.site(role), request, read)
+            return await ask(self.gateway, self.site(role, candidate_id=candidate_id), request, read)
 
         return asked
 

@@ -13,9 +13,10 @@ from inherit_mas.core.workflow.graph import Node, NodeKind
 from inherit_mas.runtime.agent import Agent
 from inherit_mas.runtime.ask import Caller
 from inherit_mas.runtime.node import ExecutionOptions, NodeRun, NodeRunner, Step, final
+from inherit_mas.runtime.reader import Reader
 from inherit_mas.runtime.spec import TaskSpec
 
-KINDS: Mapping[NodeKind, type[NodeRunner]] = {"agent": Agent}
+KINDS: Mapping[NodeKind, type[NodeRunner]] = {"agent": Agent, "read": Reader}
 
 
 async def run_team(team: TeamSpec, spec: TaskSpec, caller: Caller, options: ExecutionOptions) -> list[NodeRun]:
@@ -31,7 +32,7 @@ async def run_team(team: TeamSpec, spec: TaskSpec, caller: Caller, options: Exec
         gateway.ledger.emit(event := NodeEvent(site.task_id, site.candidate_id, node.id, "running"))
         runner = KINDS[node.kind](Step(team, node, spec, gateway, site, options, replica))
         done = await runner.run([result for result in ancestors if not result.skipped])
-        done.inherited, done.cost = site.inherited, site.cost
+        done.inherited, done.cost, done.last_request = site.inherited and site.steps > 0, site.cost, site.last_request
         gateway.ledger.emit(replace(event, status="failed" if done.error else "completed"))
         return done
 

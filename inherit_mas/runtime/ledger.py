@@ -46,6 +46,7 @@ class CallSite:
     role: Literal["worker", "meta", "judge"]
     node_id: str | None = None
     steps: int = 0
+    last_request: str = ""
     inherited: bool = True
     """Whether every call so far was."""
     cost: Cost = FREE
@@ -191,6 +192,7 @@ class Ledger:
 
     def _note(self, entry: Entry, usage: Usage, *, inherited: bool) -> None:
         entry.site.inherited &= inherited
+        entry.site.last_request = entry.key.hash
         entry.site.task_costs[entry.key.hash] = cost = Cost(usage.tokens, usage.cost_usd or 0)
         entry.site.cost += cost
 

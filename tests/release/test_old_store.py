@@ -13,7 +13,7 @@ from tests.release.test_surface import lost
 
 pytestmark = pytest.mark.usefixtures("old_folder")
 
-RUN_AS_RELEASED = []
+RUN_AS_RELEASED = ["--no-free-edits", "--no-confidence"]
 """The flags that switch off whatever `run` has gained since the last release and would pay for."""
 
 

@@ -40,7 +40,7 @@ def test_sharing_a_letter_is_no_match(query):
 
 @given(st.lists(st.text(st.characters(codec="ascii")) | st.sampled_from(["Flowing", "x" * 63, "_"])).map("".join))
 def test_ascii_has_the_words_that_it_had_in_the_first_format(text):
-    assert bm25._stems(text, 2) == bm25._stems(text, 1) == bm25._stems(f"{text}\u2014", 2)
+    assert bm25.stems(text, 2) == bm25.stems(text, 1) == bm25.stems(f"{text}\u2014", 2)
 
 
 @pytest.mark.parametrize(

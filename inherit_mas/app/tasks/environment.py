@@ -54,8 +54,7 @@ def own_tasks(table: TaskTable, tools: Tools = (), *, docs: Docs = None, **keywo
         return Tasks(table, tools, **keywords)
     if not isinstance(docs, str | os.PathLike) or docs == "":
         raise InputError('docs takes the path of a folder or a file, as in docs="handbook"')
-    search = search_tool(Corpus.in_memory(read_paragraphs(Path(docs).expanduser())))
-    return TasksOverDocuments(table, [search, *tools], **keywords)
+    return TasksOverDocuments(Corpus.in_memory(read_paragraphs(Path(docs).expanduser())), table, tools, **keywords)
 
 
 class Tasks(Environment):
@@ -212,6 +211,13 @@ class TasksOverDocuments(Tasks, CitingEnvironment):  # type: ignore[misc]  # `ch
 
     brief = "Do the task from the documents, which `search` reads, and cite the sentences that the result rests on."
     output: type[BaseModel] = CitedAnswer
+
+    def __init__(self, corpus: Corpus, table: TaskTable, tools: Tools, **keywords: Any) -> None:
+        self._corpus = corpus
+        super().__init__(table, [search_tool(corpus, self.paragraphs_per_search), *tools], **keywords)
+
+    def corpus(self, task: Task) -> Corpus:
+        return self._corpus
 
     def _usual_findings(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         return CitingEnvironment.check(self, task, _with_text(output), observations)

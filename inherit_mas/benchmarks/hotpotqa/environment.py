@@ -51,7 +51,6 @@ class HotpotQA(CitingEnvironment, Benchmark):
     guidance = "The cited sentences alone must prove the answer."
     max_turns = 5
     max_tool_calls = 4
-    paragraphs_per_search = 5
 
     def __init__(self, path: Path, questions: Iterable[Question], corpus: Corpus | None) -> None:
         """Without a `corpus`, each question searches its own context."""
@@ -70,8 +69,11 @@ class HotpotQA(CitingEnvironment, Benchmark):
                 )
         return [Task(question.id, question.question) for question in self._questions.values()]
 
+    def corpus(self, task: Task) -> Corpus:
+        return self._corpus or self._context(task.id)
+
     def tools(self, task: Task) -> Sequence[Tool]:
-        return [search_tool(self._corpus or self._context(task.id), self.paragraphs_per_search)]
+        return [search_tool(self.corpus(task), self.paragraphs_per_search)]
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         """By the benchmark's rules, an answer is yes, no or words of a supporting sentence, and has two sources."""

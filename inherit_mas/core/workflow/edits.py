@@ -20,7 +20,11 @@ Operation = Literal[
     "give_examples",
     "move_model",
     "skip_reasoning",
+    "follow",
+    "second_opinion",
 ]
+
+READER = Node(id="reader", kind="read", role="reader", instruction="Follow up what the evidence mentions.")
 
 
 class Edit(BaseModel, frozen=True):
@@ -39,9 +43,18 @@ class Edit(BaseModel, frozen=True):
     """Those of a new node. If none were asked for, its role decides between all and none."""
     examples: Examples | None = None
     model: str = ""
+    keeps_answer: bool = False
+    """Whether the last node stays as an earlier answer, and its twin is edited. What it looked up is then inherited."""
 
     def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
         node = workflow.node(self.node)
+        if self.keeps_answer:
+            twin = node.but(id=fresh_id(node.role, workflow.nodes), inputs=(node.id,))
+            twin = twin if self.tools is None else twin.but(tools=self.tools)
+            workflow, node = workflow.replacing(node.id, node.but(answers=True), twin), twin
+        if self.op == "follow":
+            reader = READER.but(id=fresh_id(READER.id, workflow.nodes), inputs=node.inputs)
+            return workflow.replacing(node.id, reader, node.but(inputs=(*node.inputs, reader.id)))
         if self.op == "add_node":
             return self._add_node(workflow, node, grammar)
         if self.op == "remove_node":
@@ -98,6 +111,8 @@ class Edit(BaseModel, frozen=True):
             "give_examples": f"give {self.node} {examples}",
             "move_model": f"move {self.node} to {self.model or 'the first model'}",
             "skip_reasoning": f"let {self.node} answer without reasoning",
+            "follow": f"follow up the evidence for {self.node}",
+            "second_opinion": f"get a second opinion on {self.node}",
         }[self.op]
 
 
@@ -117,6 +132,8 @@ def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None
         return "the output node cannot be removed"
     if edit.op == "allow_write" and (not workflow.writes or edit.tool in workflow.writes):
         return "it may plan that already"
+    if edit.op == "follow" and workflow.has_read_node:
+        return "it has a read node already"
     edited = edit.apply(workflow, grammar)
     if workflow.holds_tools and not edited.holds_tools:
         return "no node would be left with a tool"

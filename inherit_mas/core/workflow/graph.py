@@ -12,7 +12,7 @@ MAX_NODES = 8
 MAX_EDGES = 12
 MAX_EXAMPLES = 24
 
-NodeKind = Literal["agent"]
+NodeKind = Literal["agent", "read"]
 
 
 class Examples(BaseModel, frozen=True, extra="forbid"):
@@ -23,7 +23,7 @@ class Examples(BaseModel, frozen=True, extra="forbid"):
 
 
 class Node(BaseModel, frozen=True, extra="forbid"):
-    """One agent of a workflow: its role and instruction, the ids of the nodes it reads, and its read tools."""
+    """One step of a workflow, usually an agent: its role and instruction, the nodes it reads, and its read tools."""
 
     id: str
     role: str
@@ -36,6 +36,14 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     reasoning: bool = Field(True, exclude_if=bool)
     """Whether the last node thinks in a few words before it writes the output."""
     kind: NodeKind = Field("agent", exclude_if=lambda kind: kind == "agent")
+    """A `read` node makes the environment's further reads, and calls no model."""
+    answers: bool = Field(False, exclude_if=lambda answers: not answers)
+    """Whether it writes an output as if it were the last node. Those that read it get its evidence, and not that."""
+
+    @property
+    def gives_evidence(self) -> bool:
+        """Whether its readers start from its evidence, in place of the first reads and of a report."""
+        return self.kind == "read" or self.answers
 
     def but(self, **changes: object) -> "Node":
         """A copy with some fields changed."""
@@ -58,6 +66,15 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
     def helpers(self) -> tuple[Node, ...]:
         """The nodes that work for the one that writes the output."""
         return self.nodes[:-1]
+
+    @property
+    def agents(self) -> tuple[Node, ...]:
+        """The nodes that report, and the last. These are judged, and the meta-model may edit them."""
+        return tuple(node for node in self.nodes if not node.gives_evidence)
+
+    @property
+    def has_read_node(self) -> bool:
+        return any(node.kind == "read" for node in self.nodes)
 
     @property
     def holds_tools(self) -> bool:
@@ -122,6 +139,8 @@ class Grammar:
             return f"a workflow has 1 to {MAX_NODES} nodes, not {len(nodes)}"
         if (edges := sum(len(node.inputs) for node in nodes)) > MAX_EDGES:
             return f"a workflow has at most {MAX_EDGES} edges, not {edges}"
+        if workflow.output.gives_evidence:
+            return "the last node writes the output, so it cannot be a read node or an earlier answer"
         earlier: set[str] = set()
         for node in nodes:
             if problem := self._node_problem(node, earlier):
@@ -136,7 +155,9 @@ class Grammar:
     def _node_problem(self, node: Node, earlier: set[str]) -> str | None:
         if not node.id or node.id in earlier:
             return "needs an id of its own"
-        if node.role not in (roles := [role.name for role in self.roles]):
+        if node.kind == "read" and (node.tools or node.model or node.examples or node.answers):
+            return "is a read node, which has no tools, model, examples or answer"
+        if node.kind == "agent" and node.role not in (roles := [role.name for role in self.roles]):
             return f"has the role {node.role!r}; the roles are {', '.join(roles)}"
         if not node.instruction.strip():
             return "has no instruction"

@@ -40,6 +40,7 @@ class Menu:
     may_stop: bool = False
     only_rewrites: bool = False
     offers_examples: bool = False
+    offers_follow: bool = False
     offers_direct: bool = False
     """Whether the last node may be told to answer without reasoning."""
     models: Sequence[str] = ()
@@ -117,14 +118,14 @@ class Menu:
 
     def _possible(self) -> Iterator[tuple[str, Edit]]:
         role = self.grammar.roles[0].name
-        for position, node in enumerate(self.workflow.nodes):
+        for position, node in enumerate(agents := self.workflow.agents):
             name = node.id
             yield f"rewrite {name}", Edit(op="rewrite", node=name, instruction=_TO_BE_WRITTEN)
             for tool in self.grammar.tools:
                 yield f"toggle {name}", self._toggle(name, tool)
             add = Edit(op="add_node", node=name, role=role, instruction=_TO_BE_WRITTEN)
             yield f"feed {name}", add
-            for source in (earlier.id for earlier in self.workflow.nodes[:position]):
+            for source in (earlier.id for earlier in agents[:position]):
                 if source in node.inputs:
                     yield f"insert {source} {name}", add.model_copy(update={"source": source})
                     yield f"first {source} {name}", Edit(op="reorder", node=name, source=source)
@@ -136,7 +137,7 @@ class Menu:
             yield "allow", self._toggle(self.workflow.output.id, write)
 
     def _possible_on_a_data_set(self) -> Iterator[tuple[str, Edit]]:
-        for node in self.workflow.nodes:
+        for node in self.workflow.agents:
             for pick in ("nearest", "fixed") if self.offers_examples else ():
                 count = 2 * node.examples.count if node.examples and node.examples.pick == pick else FIRST_EXAMPLES
                 examples = Examples.model_validate({"pick": pick, "count": min(count, MAX_EXAMPLES)})
@@ -144,5 +145,7 @@ class Menu:
             for name in self.models:
                 own = "" if name == self.models[0] else name
                 yield f"move {node.id} {name}", Edit(op="move_model", node=node.id, model=own)
+        if self.offers_follow:
+            yield "follow", Edit(op="follow", node=self.workflow.output.id)
         if self.offers_direct:
             yield "direct", Edit(op="skip_reasoning", node=self.workflow.output.id)

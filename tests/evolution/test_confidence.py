@@ -1,0 +1,247 @@
+"""Free edits, confidence and the choice of a winner, through the public API."""
+
+import random
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from inherit_mas import Environment, Finding, Node, Store, Task, Tool, Workflow, evolve, evolve_many, optimize, tool
+from inherit_mas.testing import Say, ScriptedModel
+from inherit_mas.testing.prompts import verdict
+
+SOLO = Workflow(nodes=(Node(id="last", role="integrator", instruction="Answer."),))
+QUESTION = "Which river runs past the birthplace of the painter of Blue Barn?"
+NOTES = {
+    "Blue Barn": "Blue Barn is a picture by a painter whose birthplace is Oakford.",
+    "Oakford": "Oakford is a town on the Wend.",
+    **{f"Barn {n}": f"The painter of barn {n} runs past a blue river at his birthplace." for n in range(6)},
+}
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("notes.md").write_text("\n\n".join(f"# {title}\n\n{text}" for title, text in NOTES.items()))
+    with ScriptedModel(logprobs=True) as scripted:
+        yield scripted
+
+
+def answering(model, answers, support=None, scores=None, **given):
+    """Evolve with a model that gives these answers in turn, and these probabilities and scores for each."""
+    left, edits = iter(answers), iter(range(99))
+
+    def script(asked):
+        said = next((answer for answer in answers if f'"{answer}"' in asked.section("Output")), None)
+        if asked.kind == "worker":
+            return {"answer": next(left)}
+        if asked.kind == "yes_no":
+            return support[said]
+        if asked.kind == "judge":
+            return verdict(asked, (scores or {}).get(said, 50))
+        return {"reason": "Why not.", "edit": "rewrite last", "instruction": f"Try {next(edits)}."}
+
+    model.script, model.logprobs = script, support is not None
+    given = {"workflow": SOLO, "store": ":memory:", "candidates": max(2, len(answers)), "restart": False} | given
+    return evolve("Name the city.", model=model.name, **given)
+
+
+def kinds(model):
+    return [asked.kind for asked in model.requests]
+
+
+@pytest.mark.parametrize("support", [None, {"Vienna": 0.999, "vienna.": 0.999}])
+def test_a_task_that_is_sure_stops_and_pays_for_no_diagnosis(model, support):
+    result = answering(model, ["Vienna", "vienna."], support, candidates=5)
+    assert [kind for kind in kinds(model) if kind != "yes_no"] == ["worker", "worker"]
+    assert [(c["origin"], c["selected"], c["score"]) for c in result.lineage] == [
+        ("given", True, None),
+        ("free_edit", False, None),
+    ]
+    assert result.lineage[0]["signals"] == {"checks": 1, "agreement": 1} | ({"support": 0.999} if support else {})
+    assert result.confidence == result.lineage[0]["confidence"] == pytest.approx(0.875 if support else 1, abs=0.001)
+
+
+def test_agreement_that_the_model_does_not_believe_is_diagnosed(model):
+    answering(model, ["Vienna", "Vienna", "Vienna"], {"Vienna": 0.4})
+    assert kinds(model).count("edit") == 1
+
+
+@pytest.mark.parametrize(
+    ("support", "winner"),
+    [
+        ({"Graz": 0.9, "Linz": 0.999}, "Linz"),
+        ({"Graz": 0.999, "Linz": 0.9}, "Graz"),
+        ({"Graz": 0.9, "Linz": 0.93}, "Graz"),
+    ],
+)
+def test_a_second_opinion_wins_only_by_a_clear_margin_whatever_the_judge_says(model, support, winner):
+    result = answering(model, ["Graz", "Linz"], support, {"Linz": 100})
+    assert result.output == winner
+    assert result.lineage[1]["reason"].startswith("It replaced" if winner == "Linz" else "It did not replace")
+
+
+def test_without_probabilities_the_majority_wins(model):
+    result = answering(model, ["Graz", "Linz", "Linz"], scores={"Graz": 90})
+    assert (result.output, [c["confidence"] for c in result.lineage]) == ("Linz", [0, 0.5, 0.5])
+    assert [c["selected"] for c in result.lineage] == [False, True, False]
+
+
+def test_where_all_differ_and_nothing_else_is_known_the_judge_breaks_the_tie(model):
+    assert answering(model, ["Graz", "Linz", "Wels"], scores={"Wels": 90}).output == "Wels"
+    assert answering(model, ["Graz", "Linz", "Wels"], scores={"Wels": 60}).output == "Graz"
+
+
+def test_a_long_text_is_left_to_the_judge(model):
+    poor, good = "a word " * 20 + "poor", "a word " * 20 + "good"
+    result = answering(model, [poor, good], {}, {poor: 40, good: 80})
+    assert kinds(model) == ["worker", "judge", "edit", "worker", "judge"]
+    assert (result.output, result.confidence) == (good, 0.8)
+
+
+def test_the_users_own_judge_decides_alone(model):
+    result = answering(model, ["Graz", "Graz", "Linz"], {}, judge=lambda city: 0.55 if city == "Linz" else 0.5)
+    assert (result.output, result.confidence) == ("Linz", 0.55)
+    assert set(kinds(model)) == {"worker", "edit"}
+
+
+def test_each_addition_can_be_switched_off(model):
+    result = answering(model, ["Graz", "Linz"], {}, {"Linz": 51}, free_edits=False, confidence=False)
+    assert kinds(model) == ["worker", "judge", "edit", "worker", "judge"]
+    assert (result.output, result.confidence) == ("Linz", None)
+
+
+def test_what_the_checks_found_reaches_the_second_opinion(model):
+    result = answering(
+        model, ["Graz", "Linz"], check=lambda city: [Finding("warning", "too far south")] * (city == "Graz")
+    )
+    assert result.output == "Linz"
+    assert "too far south" in next(asked for asked in model.requests[1:] if asked.kind == "worker").text
+
+
+def test_a_read_node_brings_what_the_first_paragraphs_mention_and_outweighs_confidence(model):
+    def script(asked):
+        if asked.kind == "worker":
+            pick = {"source": "?", "fact": "", "number": 1}
+            return {"supporting_facts": [pick], "answer": "Wend" if "on the Wend" in asked.prompt else "Blue"}
+        return (0.6 if "Wend" in asked.section("Output") else 0.99999) if asked.kind == "yes_no" else None
+
+    model.script = script
+    with Store(":memory:") as store:
+        given = {"docs": "notes.md", "workflow": SOLO, "model": model.name, "store": store, "candidates": 2}
+        result = evolve(QUESTION, **given)
+        nodes = store.sql(
+            "SELECT kind, status FROM node_runs WHERE candidate_id = ?", [result.lineage[1]["candidate_id"]]
+        )
+        assert sorted(nodes.rows) == [["agent", "completed"], ["read", "completed"]]
+    assert (result.output, result.lineage[1]["edit"]["op"]) == ("Wend", "follow")
+    assert kinds(model)[:2] == ["worker", "worker"]
+    assert [asked.prompt.count("notes.md #") for asked in model.requests[:2]] == [5, 4]
+
+
+def test_a_read_node_with_nothing_new_is_skipped_and_changes_no_request(model):
+    Path("notes.md").write_text("Oakford is a town on the Wend.")
+    reader = Node(id="reader", kind="read", role="reader", instruction="Read on.")
+    given = {"docs": "notes.md", "model": model.name, "candidates": 1}
+    with Store(":memory:") as store:
+        evolve("Where is Oakford?", workflow=SOLO, store=store, **given)
+        flow = Workflow(nodes=(reader, SOLO.output.but(inputs=("reader",))))
+        assert evolve("Where is Oakford?", workflow=flow, store=store, **given).ledger["spent_tokens"] == 0
+        assert store.sql("SELECT status FROM node_runs WHERE kind = 'read'").rows == [["skipped"]]
+
+
+def test_a_search_tries_the_read_node_first(model):
+    model.script = lambda asked: {"supporting_facts": [], "answer": "Wend" if "on the Wend" in asked.prompt else "Blue"}
+    rows = [{"task": f"{QUESTION} ({n})", "answer": "Wend"} for n in range(12)]
+    found = optimize(rows, docs="notes.md", output=str, workflow=SOLO, model=model.name, store=":memory:", rounds=1)
+    assert [node.kind for node in found.team.workflow.nodes] == ["read", "agent"]
+    assert found.team.run(QUESTION) == "Wend"
+
+
+def order(number: int) -> str:
+    """Look an order up."""
+    return f"Order {number} is for customer C7."
+
+
+def customer(id: str) -> str:
+    """Look a customer up."""
+    return f"{id} lives in Graz."
+
+
+class Where(BaseModel):
+    answer: str
+
+
+class Orders(Environment):
+    output = Where
+
+    def tasks(self):
+        return [Task("1", "Where does order 1 go?")]
+
+    def tools(self, task):
+        return [Tool.of(order)]
+
+    def further_reads(self, task, observations):
+        return [(Tool.of(customer), {"id": "C7"}) for seen in observations if "C7" in seen.result]
+
+
+def test_what_an_agent_looked_up_is_inherited_and_followed_up_and_its_answer_is_not_passed_on(model):
+    def script(asked):
+        if asked.kind == "worker" and "C7" not in asked.text:
+            return Say(calls=[("order", {"number": 1})])
+        return {"answer": "Graz" if "lives in" in asked.text else "Atlantis"} if asked.kind == "worker" else 0.999
+
+    model.script = script
+    flow = SOLO.with_nodes([SOLO.output.but(tools=("order",))])
+    [result] = evolve_many(Orders(), workflow=flow, model=model.name, store=":memory:", progress=False)
+    workers = [asked for asked in model.requests if asked.kind == "worker"]
+    assert [c["edit"] and c["edit"]["op"] for c in result.lineage] == [None, "follow", "second_opinion"]
+    assert (result.output.answer, len(workers)) == ("Graz", 4)
+    assert result.lineage[1]["tokens"]["inherited"] == workers[0].tokens + workers[1].tokens
+    assert all("customer C7" in asked.prompt and "Atlantis" not in asked.text for asked in workers[2:])
+
+
+@tool(writes=True)
+def refund(order: int, note: str) -> str:
+    """Refund an order."""
+    return "done"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agreement"),
+    [([1, 2], [2, 1], 1), ([1, 2], [1, 3], 0), ([1], [1, 2], 0), ([1], [], 0), ([], [], None)],
+)
+def test_plans_agree_by_their_writes_and_doing_nothing_is_no_evidence(model, first, second, agreement):
+    plans = iter([first, second])
+
+    def script(asked):
+        if asked.kind == "worker":
+            wording = f"{len(model.requests)} " * 30
+            actions = [{"tool": "refund", "arguments": {"order": n, "note": wording}} for n in next(plans)]
+            return {"answer": wording, "actions": actions}
+        return {"edit": "rewrite last", "instruction": "Again."} if asked.kind == "edit" else None
+
+    model.script, model.logprobs = script, False
+    result = evolve("Refund them.", tools=[refund], workflow=SOLO, model=model.name, store=":memory:", candidates=2)
+    assert result.lineage[0]["signals"].get("agreement") == agreement
+    assert not any("There are no tools" in asked.system for asked in model.requests if asked.kind == "judge")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shorter_run_is_a_prefix_a_rerun_is_free_and_no_winner_wins_on_a_tie(model, seed):
+    def script(asked):
+        rng = random.Random(f"{seed}{asked.text}")
+        if asked.kind == "worker" and asked.schema and "answer" in asked.schema["properties"]:
+            return {"supporting_facts": [{"number": 1}], "answer": rng.choice(["Wend", "Blue", "Oak", ""])}
+        return 1 - 10 ** -rng.uniform(0, 4) if asked.kind == "yes_no" else None
+
+    model.script, model.logprobs = script, bool(seed % 2)
+    with Store(":memory:") as store:
+        given = {"docs": "notes.md", "model": model.name, "store": store}
+        short, whole, again = (evolve(f"{QUESTION} {seed}", candidates=n, **given) for n in (2, 5, 5))
+    assert [c["output"] for c in short.lineage] == [c["output"] for c in whole.lineage[:2]]
+    assert (again.ledger["spent_tokens"], again.output, again.confidence) == (0, whole.output, whole.confidence)
+    assert short.ledger["spent_tokens"] + whole.ledger["spent_tokens"] == model.tokens
+    [winner] = [c for c in whole.lineage if c["selected"]]
+    assert winner["round"] == 0 or winner["reason"].startswith("It replaced")
+    assert all(0 <= (c["confidence"] or 0) <= 1 for c in whole.lineage)
