@@ -1,7 +1,6 @@
 """How far two candidates say the same."""
 
 import string
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,13 +56,15 @@ def _is_short(value: Any) -> bool:
 
 
 def _likeness(one: Any, other: Any) -> float:
-    """For texts, the share of words in common. Other values are equal or not."""
+    """1 if they are equal, and a half if one text only adds words to the other. Two names may share most of theirs."""
     if not (isinstance(one, str) and isinstance(other, str)):
         return float(one == other)
     ours, theirs = _words(one), _words(other)
-    return 2 * (ours & theirs).total() / (ours.total() + theirs.total()) if ours or theirs else float(one == other)
+    if not (ours and theirs):
+        return float(one == other)
+    return 1 if ours == theirs else 0.5 if ours < theirs or theirs < ours else 0
 
 
-def _words(text: str) -> Counter[str]:
+def _words(text: str) -> set[str]:
     edges = string.punctuation.replace("-", "") + "\N{IDEOGRAPHIC FULL STOP}"  # a minus sign is part of its number
-    return Counter(filter(None, (word.strip(edges) for word in text.casefold().split())))
+    return {word.strip(edges) for word in text.casefold().split()} - {"", "the"}

@@ -50,7 +50,7 @@ def test_a_batch_is_one_run_in_the_rows_order_and_no_other_column_reaches_a_mode
 ):
     monkeypatch.setattr(lineage, "_TASKS_AT_ONCE", 2)
     server.script = lambda asked: {"answer": asked.section("Task")} if asked.kind == "worker" else None
-    batch = many(TICKETS, **COLUMNS, candidates=2, stop_at=None, brief="Route the ticket.")
+    batch = many(TICKETS, **COLUMNS, candidates=2, stop_at=None, free_edits=False, brief="Route the ticket.")
     assert [result.output for result in batch] == [
         "subject: Refund\nbody: I paid twice.",
         "subject: Crash\nbody: It will not start.",
