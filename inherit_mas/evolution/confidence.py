@@ -25,8 +25,7 @@ QUESTION = Prompt(
 )
 
 PER_WARNING = 0.75
-AGREEING = 0.5
-FULL_ODDS = 10_000
+FULL_ODDS = 1000
 """A model says yes to most wrong outputs too, so support counts by its odds: nothing at evens, and in full at these."""
 
 

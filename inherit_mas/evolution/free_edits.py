@@ -27,7 +27,7 @@ AVOID = Prompt(
 
 async def further_read(context: TaskContext, parent: Candidate) -> Proposal | None:
     """The parent's workflow with a read node, if it has none and one would bring something new."""
-    if not context.settings.free_edits or _was_tried(context, "follow") or parent.workflow.has_read_node:
+    if not context.settings.free_edits or was_tried(context, "follow") or parent.workflow.has_read_node:
         return None
     site = context.caller.site("meta", candidate_id=parent.id)
     _, new = await further_reads(context.spec, context.caller.gateway, site, parent.observations)
@@ -37,7 +37,7 @@ async def further_read(context: TaskContext, parent: Candidate) -> Proposal | No
 
 def second_opinion(context: TaskContext, parent: Candidate) -> Proposal | None:
     """The parent's workflow, with a last node that works in another way on the same evidence. A task gets one."""
-    if not context.settings.free_edits or context.judge.is_free or _was_tried(context, "second_opinion"):
+    if not context.settings.free_edits or context.judge.is_free or was_tried(context, "second_opinion"):
         return None
     if not (parent.valid and can_be_compared(context.team, parent)):
         return None  # what is certainly wrong, or is a long text, needs a diagnosis
@@ -54,7 +54,7 @@ def second_opinion(context: TaskContext, parent: Candidate) -> Proposal | None:
     return _proposal(context, parent, edit, "No other candidate confirms this output.")
 
 
-def _was_tried(context: TaskContext, operation: str) -> bool:
+def was_tried(context: TaskContext, operation: str) -> bool:
     return any(c.proposal.edit and c.proposal.edit.op == operation for c in context.candidates)
 
 

@@ -6,9 +6,10 @@ from inherit_mas.evolution.agreement import can_be_compared
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.confidence import confidence_from, read_more, support_of, with_confidence
 from inherit_mas.evolution.context import TaskContext
+from inherit_mas.evolution.free_edits import was_tried
 from inherit_mas.evolution.rank import best, latest
 
-SURE = 0.6
+SURE = 0.5
 CLEARLY = 0.1
 """A difference in confidence that is a reason to prefer a candidate. The judge's rating must differ by twice this."""
 
@@ -31,10 +32,16 @@ class Standings:
 
     @property
     def is_sure(self) -> bool:
-        """Whether another candidate has borne the leader out, and the checks found nothing in it."""
-        leader = self.leader
-        may_stop = self.by_confidence and self._context.settings.stop_at is not None
-        return may_stop and "agreement" in leader.signals and not leader.warnings and (leader.confidence or 0) >= SURE
+        """Whether another candidate has borne the leader out.
+
+        A warning must first have been put to a second opinion. For a plan of writes, none may be left.
+        """
+        context, leader = self._context, self.leader
+        if not self.by_confidence or context.settings.stop_at is None or "agreement" not in leader.signals:
+            return False
+        if leader.warnings and (context.spec.writers or not was_tried(context, "second_opinion")):
+            return False
+        return leader.signals["agreement"] >= SURE and (leader.confidence or 0) >= SURE
 
     async def diagnose(self) -> None:
         """Have the latest candidate judged. So is the leader, if only the judge could tell the two apart."""

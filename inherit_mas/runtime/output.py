@@ -24,8 +24,8 @@ _SOURCE = {"type": "string", "description": "its title"}
 _FACT = string(60) | {"description": "what it says that the task needs, in a few words"}
 _NUMBER = {"type": "integer", "description": "the [number] after that sentence"}
 MOST_SOURCES_LISTED = 50
-TRUST_IN_NUMBER = 0.25
-"""Another passage is cited only if it holds this much greater a share of the fact's words."""
+TRUST = 0.25
+"""The right source counts as this share of the fact's words, and the right number in it as much again."""
 
 
 class OutputForm:
@@ -85,20 +85,24 @@ class OutputForm:
 def _cited(pick: Any, numbers: Mapping[Passage, int]) -> Any:
     """The citation of the passage that a pick means. One that is spelled out is left for the checks.
 
-    A small model often numbers its picks 1, 2, 3. So where the source or the fact contradicts the number, they decide.
+    A small model often numbers its picks 1, 2, 3, and names a neighbouring source. What it says of the fact is its
+    best evidence, so that decides where it clearly contradicts them.
     """
     pick = pick if isinstance(pick, dict) else {"number": pick}
     if "number" not in pick:
         return pick
     label, words = str(pick["number"]).strip("[]"), _words(pick.get("fact"))
     numbered = [passage for passage, number in numbers.items() if str(number) == label]
-    if not (possible := [passage for passage in numbers if passage.source == pick.get("source")] or numbered):
+    named = [passage for passage in numbers if passage.source == pick.get("source")]
+    if not (named or numbered):
         raise ValueError(f"no evidence has the number {label}")
 
-    def fit(passage: Passage) -> float:
-        return len(words & _words(passage.text)) / max(1, len(words)) + TRUST_IN_NUMBER * (passage in numbered)
+    def fit(passage: Passage) -> tuple[float, bool]:
+        held = len(words & _words(f"{passage.source} {passage.text}")) / max(1, len(words))
+        is_meant = passage in (named or numbered)
+        return held + TRUST * is_meant * (1 + (passage in numbered)), is_meant
 
-    return max(possible, key=fit).citation
+    return max(numbers, key=fit).citation
 
 
 def _words(text: object) -> set[str]:
