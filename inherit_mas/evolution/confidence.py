@@ -81,9 +81,7 @@ def _agreement_with_others(team: TeamSpec, candidate: Candidate, all_so_far: Seq
     others = {other.final.last_request: other for other in all_so_far if other.valid}
     others.pop(candidate.final.last_request, None)
     votes = [(agreement(team, candidate, other), other) for other in others.values()] if candidate.valid else []
-    counted = [
-        vote for vote, other in votes if vote is not None and (vote > AGREEING or not read_more(candidate, other))
-    ]
+    counted = [vote for vote, other in votes if vote is not None and (vote or not read_more(candidate, other))]
     return fmean(counted) if counted else None
 
 

@@ -41,7 +41,7 @@ class Standings:
             return False
         if leader.warnings and (context.spec.writers or not was_tried(context, "second_opinion")):
             return False
-        return leader.signals["agreement"] >= SURE and (leader.confidence or 0) >= SURE
+        return leader.signals["agreement"] >= SURE and (leader.confidence or 0) > SURE
 
     async def diagnose(self) -> None:
         """Have the latest candidate judged. So is the leader, if only the judge could tell the two apart."""
