@@ -71,10 +71,8 @@ def report(store: Store, runs: Mapping[str, str], metrics: Sequence[str]) -> Non
 
     rows = [[name, *figures(name)] for name in runs]
     if "evolution" in runs:
-        rivals = (name for name in runs if name != "evolution")
-        rows += (
-            [f"evolution against {name}", *figures(name, "evolution", difference="_difference")] for name in rivals
-        )
+        for rival in (name for name in runs if name != "evolution"):
+            rows.append([f"evolution against {rival}", *figures(rival, "evolution", difference="_difference")])
     print_table(["", *metrics, "tokens a task"], rows)
     if "evolution" in runs:
         print(json.dumps(audit_judge(store, runs["evolution"])))

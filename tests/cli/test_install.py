@@ -31,9 +31,11 @@ def test_make_run_evolves_on_the_embedded_model_and_a_second_run_inherits_it_all
     first = sh("make", "run", f"MODEL={SMALL_MODEL}", cwd=ROOT, INHERIT_MAS_STORE=store)
     assert "★ selected" in first
     assert "Audit of run" in first
-    assert cli.sql("FROM candidates WHERE selected AND origin <> 'fallback' AND score IS NOT NULL")
+    assert cli.sql("FROM candidates WHERE selected AND origin <> 'fallback' AND confidence IS NOT NULL")
+    assert cli.sql("FROM calls WHERE inherited AND role = 'worker'")
     assert cli.sql("FROM tool_calls WHERE error IS NULL")
-    assert "Tokens: 0 spent" in sh("make", "run", f"MODEL={SMALL_MODEL}", cwd=ROOT, INHERIT_MAS_STORE=store)
+    again = sh("make", "run", f"MODEL={SMALL_MODEL}", cwd=ROOT, INHERIT_MAS_STORE=store)
+    assert again.count("Tokens: 0 spent") == 2
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

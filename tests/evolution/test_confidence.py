@@ -50,7 +50,7 @@ def kinds(model):
     return [asked.kind for asked in model.requests]
 
 
-@pytest.mark.parametrize("support", [None, {"Vienna": 0.999, "vienna.": 0.999}])
+@pytest.mark.parametrize("support", [None, {"Vienna": 0.969, "vienna.": 0.969}])
 def test_a_task_that_is_sure_stops_and_pays_for_no_diagnosis(model, support):
     result = answering(model, ["Vienna", "vienna."], support, candidates=5)
     assert [kind for kind in kinds(model) if kind != "yes_no"] == ["worker", "worker"]
@@ -58,8 +58,8 @@ def test_a_task_that_is_sure_stops_and_pays_for_no_diagnosis(model, support):
         ("given", True, None),
         ("free_edit", False, None),
     ]
-    assert result.lineage[0]["signals"] == {"checks": 1, "agreement": 1} | ({"support": 0.999} if support else {})
-    assert result.confidence == result.lineage[0]["confidence"] == pytest.approx(0.875 if support else 1, abs=0.001)
+    assert result.lineage[0]["signals"] == {"checks": 1, "agreement": 1} | ({"support": 0.969} if support else {})
+    assert result.confidence == result.lineage[0]["confidence"] == pytest.approx(0.749 if support else 1, abs=0.001)
 
 
 def test_agreement_that_the_model_does_not_believe_is_diagnosed(model):
