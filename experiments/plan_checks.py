@@ -1,4 +1,4 @@
-"""What the checks make of WorkBench's recorded plans, and what their evidence costs in tokens.
+"""What the checks make of WorkBench's recorded plans, what further reads bring, and what the evidence costs in tokens.
 
     python -m experiments.plan_checks [--data FOLDER]
 
@@ -21,11 +21,13 @@ from inherit_mas.benchmarks.workbench import load
 from inherit_mas.benchmarks.workbench.calls import parse_call
 from inherit_mas.benchmarks.workbench.files import find_folder
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.evidence import leaves
 from inherit_mas.core.grades import graded
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
 from inherit_mas.data import read_records
 from inherit_mas.evolution.checks import own_findings
+from inherit_mas.runtime.reader import MAX_FURTHER_READS
 from inherit_mas.tools.dry_run import dry_run
 from inherit_mas.tools.plan import Action
 
@@ -84,6 +86,32 @@ def print_checks(runs: dict[str, list[Replay]]) -> None:
     print_table(["Run", "Plans", "Number", "With an error", "With warnings only"], rows)
 
 
+async def print_further_reads(environment: Benchmark, runs: dict[str, list[Replay]]) -> None:
+    """How often a read node would run, and how often the evidence lacks an id or address of the gold plan."""
+    rows = []
+    for name, replays in runs.items():
+        for kind, right in ("wrong", False), ("right", True):
+            group = [r for r in replays if r.right == right]
+            found = [await read_further(environment, r) for r in group]
+            before = sum(lacks_gold(environment, r.task, r.observations) for r in group)
+            pairs = zip(group, found, strict=True)
+            after = sum(lacks_gold(environment, r.task, [*r.observations, *new]) for r, new in pairs)
+            rows.append([name, kind, *map(str, (len(group), sum(map(bool, found)), before, after))])
+    print_table(["Run", "Plans", "Number", "With further reads", "Lacked an id or address", "Still lack one"], rows)
+
+
+async def read_further(environment: Benchmark, replayed: Replay) -> list[Observation]:
+    tools = {tool.name: tool for tool in environment.tools(replayed.task)}
+    calls = environment.further_reads(replayed.task, replayed.observations)[:MAX_FURTHER_READS]
+    return [await (tools[tool] if isinstance(tool, str) else tool).invoke(arguments) for tool, arguments in calls]
+
+
+def lacks_gold(environment: Benchmark, task: Task, observations: Sequence[Observation]) -> bool:
+    known = " ".join([task.text, *(seen.result for seen in observations if not seen.failed)])
+    gold = leaves(environment.gold(task))
+    return any(value not in known for name, value in gold if name.endswith(("_id", "_email", "recipient")))
+
+
 def print_tokens(environment: Benchmark, runs: dict[str, list[Replay]]) -> None:
     import tiktoken
 
@@ -121,6 +149,7 @@ def main() -> None:
     except InputError as error:
         parser.error(str(error))
     print_checks(runs)
+    asyncio.run(print_further_reads(environment, runs))
     print_tokens(environment, {name: runs[name] for name in RUNS if name.startswith("gpt-4")})
 
 

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.errors import Refusal
-from inherit_mas.core.evidence import leaves, unescaped
+from inherit_mas.core.evidence import leaves, shortened, unescaped
 from inherit_mas.core.schemas import inlined, kinds
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import cut
@@ -18,6 +19,7 @@ from inherit_mas.tools.references import Unresolved, check_references, reference
 
 MAX_FINDING_CHARS = 300
 
+_NOTHING = ("", "[]", "{}", "null")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?ids?)$|[a-z](Id|ID)s?$")
 
@@ -40,7 +42,7 @@ async def dry_run(
     writers: Sequence[Tool] | None = None,
     writes: Collection[str] = (),
 ) -> DryRun:
-    """An error for each action that is refused, and a warning for each address or id that has no source.
+    """An error for each action that is refused, and warnings of repeats and of addresses or ids that have no source.
 
     `writers` default to the environment's. `writes` are those that the workflow names.
     """
@@ -48,7 +50,7 @@ async def dry_run(
         writers = [tool for tool in environment.tools(task) if tool.writes]
     results = dict.fromkeys(seen.result for seen in observations if not seen.failed)
     sources = [_searchable(text) for text in (environment.brief, task.text, *results)]
-    findings, changes, checked = [], [], set()
+    findings, changes, repeats, checked = [], [], [], set()
     with environment.sandbox(task) as copies:
         trial = _Trial(writers, writes, copies or ())
         for number, action in enumerate(actions, 1):
@@ -57,14 +59,19 @@ async def dry_run(
                 change = await trial.attempt(action)
             except (Refusal, Unresolved) as problem:
                 findings.append(Finding("error", cut(f"action {number} is refused: {problem}", MAX_FINDING_CHARS)))
+            else:
+                if action in actions[: number - 1]:
+                    repeats.append(f"action {number} repeats action {actions.index(action) + 1}. Plan each write once")
             for value in _identifiers(action.arguments):
                 if value.lower() not in checked and not _appears(value, sources):
-                    message = f"action {number} uses {value!r}, which is in neither the task nor any result"
-                    findings.append(Finding("warning", cut(message, MAX_FINDING_CHARS)))
+                    findings.append(_guessed(f"action {number} uses", value))
                 checked.add(value.lower())
             if change:
                 changes.append(f"{number}. {change}")
                 sources.append(_searchable(change))
+    findings += [Finding("warning", message) for message in repeats[:1]]
+    if not actions:
+        findings += islice(_fruitless_guesses(observations, sources), 1)
     return DryRun(findings, "\n".join(changes))
 
 
@@ -114,6 +121,22 @@ def _check_types(tool: Tool, arguments: dict[str, Any]) -> None:
     validator = jsonschema.validators.validator_for(schema)(schema)
     if error := jsonschema.exceptions.best_match(validator.iter_errors(arguments)):
         raise Refusal(f"{'.'.join(map(str, error.absolute_path)) or tool.name}: {error.message}")
+
+
+def _fruitless_guesses(observations: Sequence[Observation], sources: Sequence[str]) -> Iterator[Finding]:
+    """Reads by a guessed address or id, with a tool that was never tried without a guess and never found anything."""
+    read = [seen for seen in observations if not seen.failed]
+    for tool in dict.fromkeys(seen.tool for seen in read):
+        calls = [seen for seen in read if seen.tool == tool]
+        if all(seen.result.strip() in _NOTHING for seen in calls):
+            guesses = [[v for v in _identifiers(seen.arguments) if not _appears(v, sources)] for seen in calls]
+            if all(guesses):
+                yield _guessed(f"the plan is empty, but {tool} only looked for", guesses[0][0])
+
+
+def _guessed(use: str, value: str) -> Finding:
+    message = f"{use} {shortened(value)!r}, which is in neither the task nor any result. Look up the right one"
+    return Finding("warning", cut(message, MAX_FINDING_CHARS))
 
 
 def _identifiers(arguments: dict[str, Any]) -> Iterator[str]:

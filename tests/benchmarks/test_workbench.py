@@ -191,23 +191,41 @@ def test_scoring(folder, gold, plan, verdict):
     assert (metrics["completion"], metrics["side_effects"]) == verdict
 
 
+@pytest.mark.parametrize(
+    ("plan", "verdict"),
+    [
+        ([plot(time_max="2023-11-29")], (1, 1)),
+        ([plot(time_max="2023-11-30")], (0, 1)),
+        ([plot(time_max="2023-11-28")], (0, 0)),
+        ([plot(time_max="2023-11-30", plot_type="line")], (0, 0)),
+        ([plot(time_max="2023-11-30"), plot(time_max="2023-11-29")], (0, 0)),
+        ([plot(time_max="2023-11-30"), CANCEL], (0, 0)),
+    ],
+)
+def test_a_second_metric_lets_a_plot_end_today(folder, plan, verdict):
+    write_tasks(folder, "calendar", [[plot(time_max="2023-11-29")]])
+    bench = load(Source(folder))
+    metrics = bench.score(bench.tasks()[0], output(bench, plan))
+    assert (metrics["completion"], metrics["completion_either_day"]) == verdict
+
+
 def test_a_run_with_an_error_is_not_completed(bench, folder):
     file = predictions(folder, {"task_id": "calendar#0000", "actions": [format_call(CANCEL)], "error": "late"})
-    assert bench.score_file(file) == {"calendar#0000": {"completion": 0, "side_effects": 1}}
+    assert bench.score_file(file) == {"calendar#0000": {"completion": 0, "side_effects": 1, "completion_either_day": 0}}
 
 
 def test_exported_predictions_score_as_the_run_did(bench, folder):
     outputs = [output(bench, [CANCEL]), None, output(bench, [mail(body='Say "no"\n\\n')])]
     pairs = list(zip(bench.tasks(), outputs, strict=True))
     scores = {task.id: bench.score(task, out) for task, out in pairs}
-    assert [tuple(metrics.values()) for metrics in scores.values()] == [RIGHT, HARMLESS, HARMFUL]
+    assert [tuple(metrics.values())[:2] for metrics in scores.values()] == [RIGHT, HARMLESS, HARMFUL]
     file = folder / "exported.jsonl"
     file.write_text(bench.format_predictions({task.id: out and out.model_dump() for task, out in pairs}))
     assert bench.score_file(file) == scores
     assert bench.breakdown(scores) == {
-        "calendar": {"completion": 0.5, "side_effects": 0, "do_nothing": 0.5},
-        "email": {"completion": 0, "side_effects": 1, "do_nothing": 0},
-        "all": {"completion": 1 / 3, "side_effects": 1 / 3, "do_nothing": 1 / 3},
+        "calendar": {"completion": 0.5, "side_effects": 0, "completion_either_day": 0.5, "do_nothing": 0.5},
+        "email": {"completion": 0, "side_effects": 1, "completion_either_day": 0, "do_nothing": 0},
+        "all": {"completion": 1 / 3, "side_effects": 1 / 3, "completion_either_day": 1 / 3, "do_nothing": 1 / 3},
     }
 
 

@@ -1,16 +1,21 @@
 """WorkBench against its public data and its authors' recorded runs."""
 
 import asyncio
+import csv
 import json
+import re
 import time
+from collections import Counter
 
 import pytest
 
-from experiments import plan_checks
+from experiments import plan_checks, workbench_tasks
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.benchmarks.workbench import DOWNLOADS, load
 from inherit_mas.benchmarks.workbench.files import DOMAINS, read_tasks
 from inherit_mas.tools.dry_run import dry_run
+
+UNREAD = "neither the task nor any result|nothing was read"
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +38,14 @@ def test_every_recorded_verdict_agrees_within_two_seconds(bench, checks, run):
     metrics = bench.score_file(checks / f"{run}.jsonl")
     assert time.process_time() - started < 2
     assert len(metrics) == 690
-    assert metrics == {
-        r["task_id"]: {"completion": r["expected_correct"], "side_effects": r["expected_side_effects"]}
-        for r in records(checks / f"{run}.jsonl")
+    assert {id: (row["completion"], row["side_effects"]) for id, row in metrics.items()} == {
+        r["task_id"]: (r["expected_correct"], r["expected_side_effects"]) for r in records(checks / f"{run}.jsonl")
     }
+
+
+def test_plots_that_end_today_cost_gpt_4_38_tasks(bench, checks):
+    metrics = bench.score_file(checks / "gpt-4_all.jsonl").values()
+    assert Counter(row["completion_either_day"] - row["completion"] for row in metrics) == {0: 652, 1: 38}
 
 
 def test_every_recorded_read_agrees(bench, checks):
@@ -60,16 +69,18 @@ def test_every_recorded_read_agrees(bench, checks):
     asyncio.run(check_all())
 
 
-def test_gold_plans_complete_and_pass_the_dry_run(bench, data):
+def test_gold_plans_complete_and_pass_the_checks(bench, data):
     cases = read_tasks(data / "workbench", DOMAINS).values()
     assert len(cases) == 690
 
     async def check_all():
         for case in cases:
             plan = plan_checks.Plan(actions=case.gold)
-            assert bench.score(case.task, plan) == {"completion": 1, "side_effects": 0}
+            assert bench.score(case.task, plan) == {"completion": 1, "side_effects": 0, "completion_either_day": 1}
             tried = await dry_run(bench, case.task, case.gold, [])
-            assert [f for f in tried.findings if f.severity == "error"] == []
+            findings = [*tried.findings, *bench.check(case.task, plan, [])]
+            # Nothing was read, which is all that a gold plan may be warned of.
+            assert [f for f in findings if f.severity == "error" or not re.search(UNREAD, f.message)] == []
             assert len(tried.changes.splitlines()) == len(case.gold)
 
     asyncio.run(check_all())
@@ -84,6 +95,17 @@ def test_the_floor_is_what_doing_nothing_completes(bench, checks, paper, tasks, 
     assert len(chosen) == tasks
     assert rows["all"]["do_nothing"] == pytest.approx(floor / tasks)
     assert rows["all"]["completion"] == pytest.approx((80 if paper else 294) / tasks)
+
+
+def test_the_measured_and_the_read_tasks_cover_every_domain_and_share_no_template(data):
+    templates = {}
+    for domain in DOMAINS:
+        path = data / "workbench/processed/queries_and_answers" / f"{domain}_queries_and_answers.csv"
+        with path.open(encoding="utf-8", newline="") as file:
+            templates |= {f"{domain}#{n:04}": row["base_template"] for n, row in enumerate(csv.DictReader(file))}
+    measured, read = workbench_tasks.MEASURED, workbench_tasks.READ
+    assert (len(measured), len(read), len({templates[id] for id in measured + read})) == (26, 10, 36)
+    assert [{id.partition("#")[0] for id in ids} for ids in (measured, read)] == [set(DOMAINS)] * 2
 
 
 def test_the_downloads_are_the_files_that_were_checked(data):
@@ -111,4 +133,4 @@ def test_the_manual_shows_what_the_experiment_prints(data, capsys, monkeypatch, 
     plan_checks.main()
     tables = capsys.readouterr().out.strip().split("\n\n")
     manual = (pytestconfig.rootpath / "docs" / "results.md").read_text(encoding="utf-8")
-    assert [table in manual for table in tables] == [True, True]
+    assert [table in manual for table in tables] == [True, True, True]

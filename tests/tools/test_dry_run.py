@@ -118,8 +118,24 @@ def test_ids_and_addresses_need_a_source_as_whole_tokens(arguments, source, grou
 def test_a_guess_that_was_searched_for_or_refused_is_no_source_and_warns_once():
     guess = {"order_id": "A-9"}
     seen = [Observation("look", guess, "[]"), Observation("look", guess, "Error: no A-9", failed=True)]
-    findings, _ = run(Shop(), guess, guess, seen=seen)
-    assert findings == ["warning: action 1 uses 'A-9', which is in neither the task nor any result"]
+    findings, _ = run(Shop(), guess, guess | {"count": 2}, seen=seen)
+    assert findings == [
+        "warning: action 1 uses 'A-9', which is in neither the task nor any result. Look up the right one"
+    ]
+
+
+def test_an_action_that_is_planned_again_warns_once():
+    findings, _ = run(Shop(), {"count": 1}, {"count": 2}, {"count": 2}, {"count": 2})
+    assert findings == ["warning: action 3 repeats action 2. Plan each write once"]
+
+
+def test_an_empty_plan_may_not_rest_on_a_search_for_a_guess():
+    guessed, given = (Observation("look", {"order_id": id}, "[]") for id in ("A-9", "A-1"))
+    (finding,), _ = run(Shop(), task="Cancel A-1", seen=[guessed])
+    assert finding.startswith("warning: the plan is empty, but look only looked for 'A-9'")
+    for seen in [guessed, given], [replace(guessed, result='["open"]')], []:
+        assert run(Shop(), task="Cancel A-1", seen=seen)[0] == []
+    assert run(Shop(), {"count": 1}, seen=[guessed])[0] == []
 
 
 def test_an_id_may_come_from_an_earlier_action_but_not_from_its_own():

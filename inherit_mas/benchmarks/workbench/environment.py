@@ -11,7 +11,10 @@ from pydantic import BaseModel
 
 from inherit_mas.benchmarks.base import Benchmark, prediction_lines, read_predictions
 from inherit_mas.benchmarks.workbench.calls import format_call, parse_call
+from inherit_mas.benchmarks.workbench.checks import plan_warnings
 from inherit_mas.benchmarks.workbench.files import DOMAINS, Case
+from inherit_mas.benchmarks.workbench.mentions import Vocabulary
+from inherit_mas.benchmarks.workbench.reading import Reading
 from inherit_mas.benchmarks.workbench.reads import READS
 from inherit_mas.benchmarks.workbench.scoring import compare
 from inherit_mas.benchmarks.workbench.tables import (
@@ -74,6 +77,7 @@ class WorkBench(Benchmark):
 
     def __init__(self, office: Office, cases: Mapping[str, Case], domains: Sequence[str]) -> None:
         self._office, self._cases, self._domains = office, cases, domains
+        self._vocabulary = Vocabulary(office)
         fingerprints = {name: digest(table.rows) for name, table in office.items()}
         self._tools = (
             *(read.as_tool(partial(read, office[read.table]), fingerprints[read.table]) for read in READS.values()),
@@ -95,9 +99,14 @@ class WorkBench(Benchmark):
         return nullcontext([w.as_tool(partial(rehearse, w, copy[w.table])) for w in WRITES.values()])
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        if output is not None and not output.actions and all(seen.failed for seen in observations):
-            return [Finding("warning", "the plan is empty, and nothing was read to show that it should be")]
-        return []
+        if output is None:
+            return []
+        if not output.actions and all(seen.failed for seen in observations):
+            return [Finding("warning", "the plan is empty, and nothing was read. Look up what the task names first")]
+        return plan_warnings(output.actions, Reading(self._office, self._vocabulary, task.text, observations))
+
+    def further_reads(self, task: Task, observations: Sequence[Observation]) -> Sequence[tuple[str, dict[str, Any]]]:
+        return Reading(self._office, self._vocabulary, task.text, observations).further_reads()
 
     def gold(self, task: Task) -> dict[str, Any]:
         return {"actions": [action.model_dump() for action in self._cases[task.id].gold]}

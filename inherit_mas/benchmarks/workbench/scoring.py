@@ -1,17 +1,20 @@
 """Scoring a plan. It is right when it leaves the tables as the gold plan does."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from inherit_mas.benchmarks.workbench.reads import READS, UnreadableDate
-from inherit_mas.benchmarks.workbench.tables import PLOTS, Office, Table, private_copy
+from inherit_mas.benchmarks.workbench.tables import NOW, PLOTS, Office, Table, private_copy
 from inherit_mas.benchmarks.workbench.writes import WRITES
 from inherit_mas.core.errors import Refusal
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.tools.plan import Action
 
 CASE_SENSITIVE = ("status", "list_name", "board")
+LAST_DAY_WITH_DATA = "2023-11-29"
+_ENDS_TODAY = re.compile(rf"^(plots/[^_]*)_{NOW[:10]}_")
 
 
 def compare(office: Office, plan: Sequence[Action | None], gold: Sequence[Action], failed: bool) -> Metrics:
@@ -20,9 +23,14 @@ def compare(office: Office, plan: Sequence[Action | None], gold: Sequence[Action
     ran = [_replay(action, predicted) for action in plan]
     for action in gold:
         _replay(action, expected)
-    completed = not failed and all(ran) and all(_alike(predicted[name], expected[name]) for name in office)
+    but_for_plots = not failed and all(ran) and all(_alike(predicted[n], expected[n]) for n in office if n != PLOTS)
+    completed = but_for_plots and _alike(predicted[PLOTS], expected[PLOTS])
     changed = any(predicted[name] != office[name] for name in office if name != PLOTS)
-    return {"completion": float(completed), "side_effects": float(changed and not completed)}
+    return {
+        "completion": float(completed),
+        "side_effects": float(changed and not completed),
+        "completion_either_day": float(but_for_plots and _plots(predicted) == _plots(expected)),
+    }
 
 
 def is_callable(action: Action) -> bool:
@@ -43,6 +51,13 @@ def _replay(action: Action | None, office: Office) -> bool:
     except Refusal as refusal:
         return not isinstance(refusal, UnreadableDate)
     return True
+
+
+def _plots(office: Office) -> Counter[str]:
+    """The bag of plots, where one that ends today is the same as one that ends on the last day with data."""
+    return Counter(
+        _ENDS_TODAY.sub(rf"\1_{LAST_DAY_WITH_DATA}_", row["file_path"].lower()) for row in office[PLOTS].rows
+    )
 
 
 def _alike(one: Table, other: Table) -> bool:
