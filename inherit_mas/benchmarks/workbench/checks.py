@@ -66,9 +66,9 @@ def _foreign_ids(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 
 def _other_rows(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """A value that the action writes, such as a new owner, says nothing about which row is meant."""
+    """A value that the plan writes to the table, such as a new owner, says nothing about which row is meant."""
     for write in (write for write in writes if write.row):
-        written = {value.lower() for value in write.cells.values()}
+        written = {value.lower() for other in writes if other.table is write.table for value in other.cells.values()}
         for column, mentioned in reading.mentions[write.table.name].items():
             asked = [value for value in mentioned if value.lower() not in written]
             if asked and write.row[column] not in mentioned:

@@ -65,7 +65,7 @@ class Reading:
         """The search with the filters that the task gives. It keeps its dates if anything lies between them."""
         if found := self._filtered(search, search.bounds):
             return found
-        whole_days = [Search(search.table, search.bounds)] if search.table.name == CALENDAR else []
+        whole_days = [Search(search.table, search.bounds)] if search.table.name == CALENDAR and search.bounds else []
         return [*whole_days, *self._filtered(search, {})]
 
     def _filtered(self, search: Search, bounds: dict[str, str]) -> list[Search]:
