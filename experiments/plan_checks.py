@@ -80,7 +80,8 @@ def print_checks(runs: dict[str, list[Replay]]) -> None:
         groups = {
             "wrong, with writes": [r for r in replays if not r.right and r.plan.actions],
             "wrong, empty": [r for r in replays if not r.right and not r.plan.actions],
-            "right": [r for r in replays if r.right],
+            "right, with writes": [r for r in replays if r.right and r.plan.actions],
+            "right, empty": [r for r in replays if r.right and not r.plan.actions],
         }
         rows += [[name, kind, *flagged(group)] for kind, group in groups.items()]
     print_table(["Run", "Plans", "Number", "With an error", "With warnings only"], rows)

@@ -163,9 +163,9 @@ FURTHER = {
         [FRIDAY],
     ),
     "dates with nothing between them": (
-        f"Reply to {FINANCE}",
-        [call("search_emails", query="from:finance", date_min="2023-11-30")],
-        [call("search_emails", query=FINANCE)],
+        f"Reply to {SALES}",
+        [call("search_emails", query="from:sales", date_min="2023-11-30")],
+        [call("search_emails", query=SALES)],
     ),
     "a subject, and not the event in it": (
         "Delete the notes on budget review",

@@ -51,9 +51,8 @@ class Reading:
             return self._unread(self._by_mentions(search))
         if not search.is_cut:
             return []
-        if search.table.name == EMAIL and "date_min" not in search.arguments:
-            # It asked for the newest, and has them unless it left out whose.
-            return self._unread(self._by_mentions(search)) if "query" not in search.arguments else []
+        if search.is_for_newest:
+            return [] if "query" in search.arguments else self._unread(self._by_mentions(search))
         return self._unread(self._by_mentions(search) if search.is_too_wide else [search])
 
     def _unread(self, searches: Iterable[Search]) -> list[Search]:

@@ -64,12 +64,17 @@ class Search:
         return self.is_cut and len(self.matches) > MAX_ROWS
 
     @property
+    def is_for_newest(self) -> bool:
+        """Emails come newest first, so a search for them with no first day needs no more than it shows."""
+        return self.table.name == EMAIL and "date_min" not in self.arguments
+
+    @property
     def bounds(self) -> dict[str, str]:
         return {name: value for name, value in self.arguments.items() if name.endswith(("_min", "_max"))}
 
     def pages(self) -> list["Search"]:
         """This search as several, each over a run of days that fits under the cap."""
-        if not self.is_cut or self.is_too_wide:
+        if not self.is_cut or self.is_too_wide or self.is_for_newest:
             return [self]
         column, low, high = _PERIODS[self.table.name]
         runs: list[list[str]] = []
