@@ -177,6 +177,11 @@ FURTHER = {
         [call("search_customers", assigned_to_email=SALES, product_interest="software", status="o")],
         [call("search_customers", assigned_to_email=SALES, status="Lead")],
     ),
+    "the wrong table": (
+        f"Delete the leads of {SALES}",
+        [call("search_tasks", task_name="Lead")],
+        [call("search_customers", assigned_to_email=SALES, status="Lead")],
+    ),
     "too many rows to read": ("Count the customers", [call("search_customers", status="Won")], []),
 }
 

@@ -43,12 +43,13 @@ class Reading:
         customers = [Search(self.office[CRM], {NAME[CRM]: name}) for name in self.mentions[CRM].get(NAME[CRM], ())]
         searches = [*self._unread(customers), *(other for search in self.searches for other in self.instead_of(search))]
         lookups = [(FIND_ADDRESS, {"name": first_name(address)}) for address in colleagues]
-        return [*lookups, *{str(search): search.call for search in searches}.values()]
+        pages = {str(page): page.call for search in searches for page in self._new_pages(search)}
+        return [*lookups, *pages.values()]
 
     def instead_of(self, search: Search) -> list[Search]:
         """Searches for the unread rows that this one missed, by finding nothing or by being cut at its cap."""
         if not search.shown:
-            return self._unread(self._by_mentions(search))
+            return self._unread(self._by_mentions(search) or self._in_other_tables())
         if not search.is_cut:
             return []
         if search.is_for_newest:
@@ -56,9 +57,11 @@ class Reading:
         return self._unread(self._by_mentions(search) if search.is_too_wide else [search])
 
     def _unread(self, searches: Iterable[Search]) -> list[Search]:
-        """Their pages that hold a new row. Of a search that is too wide, only the newest emails are worth reading."""
-        pages = (page for s in searches if s.table.name == EMAIL or not s.is_too_wide for page in s.pages())
-        return [page for page in pages if not self.ids[page.table.name].issuperset(page.shown)]
+        """Those that would bring a new row. Of a search that is too wide, only the newest emails are worth reading."""
+        return [s for s in searches if (s.table.name == EMAIL or not s.is_too_wide) and self._new_pages(s)]
+
+    def _new_pages(self, search: Search) -> list[Search]:
+        return [page for page in search.pages() if not self.ids[page.table.name].issuperset(page.shown)]
 
     def _by_mentions(self, search: Search) -> list[Search]:
         """The search with the filters that the task gives. It keeps its dates if anything lies between them."""
@@ -66,6 +69,11 @@ class Reading:
             return found
         whole_days = [Search(search.table, search.bounds)] if search.table.name == CALENDAR and search.bounds else []
         return [*whole_days, *self._filtered(search, {})]
+
+    def _in_other_tables(self) -> list[Search]:
+        """Searches of the unread tables in which the task names more than a person, in case one of them was meant."""
+        tables = (t for t in TOOLS if not self.ids[t] and self.mentions[t].keys() - {PERSON[t]})
+        return [search for table in tables for search in self._filtered(Search(self.office[table], {}), {})]
 
     def _filtered(self, search: Search, bounds: dict[str, str]) -> list[Search]:
         """A search for each name that the task mentions, or else for each person.
