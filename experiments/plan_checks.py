@@ -27,11 +27,11 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.tool import Observation
 from inherit_mas.data import read_records
 from inherit_mas.evolution.checks import own_findings
+from inherit_mas.runtime.reader import MAX_FURTHER_READS
 from inherit_mas.tools.dry_run import dry_run
 from inherit_mas.tools.plan import Action
 
 RUNS = ("gpt-4_all", "gpt-4_domains", "gpt-3.5_domains")
-MAX_FURTHER_READS = 8
 
 
 class Plan(BaseModel):

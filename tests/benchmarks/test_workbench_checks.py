@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 
 from experiments.plan_checks import Plan
 from inherit_mas.benchmarks.workbench.environment import WorkBench
+from inherit_mas.benchmarks.workbench.files import Case
 from inherit_mas.benchmarks.workbench.reads import READS
 from inherit_mas.benchmarks.workbench.tables import CALENDAR, COLUMNS, CRM, DIRECTORY, EMAIL, PROJECTS, Table
 from inherit_mas.benchmarks.workbench.writes import WRITES
 from inherit_mas.core.task import Task
 from inherit_mas.tools.plan import Action
+from tests.scripted import Say
+from tests.support import run, team
 
 FINANCE, DESIGN, SALES = ADDRESSES = [f"{team}.team@example.com" for team in ("finance", "design", "sales")]
 ROWS = {
@@ -195,6 +198,28 @@ def test_further_reads(task, reads, expected):
 def test_a_cut_search_is_read_to_its_end(read):
     results = [json.loads(seen.result) for seen in observe([read, *further("", [read])])]
     assert len({row[0] for result in results for row in result["rows"]}) == 7
+
+
+def test_evolution_repairs_a_plan_that_rested_on_a_guess(cli, server):
+    gold = delete("task", 0)
+    bench = WorkBench(OFFICE, {"t#0": Case(Task("t#0", "Delete Finance's task"), gold)}, ())
+
+    def script(asked):
+        if asked.kind != "worker":
+            return None
+        if "Draw logo" in asked.text:
+            return Plan(actions=gold).model_dump()
+        guess = Say(calls=[(GUESSED.tool.replace(".", "_"), GUESSED.arguments)])
+        return {"actions": []} if asked.results else guess
+
+    server.script = script
+    alone = team(("only", [], [GUESSED.tool]))
+    run(server, bench, workflow=alone, candidates=2, free_edits=True, confidence=True)
+    candidates = cli.sql("SELECT origin, selected, metrics FROM candidates ORDER BY round")
+    assert [(c["origin"], c["selected"], c["metrics"]["completion"]) for c in candidates] == [
+        ("given", False, 0),
+        ("free_edit", True, 1),
+    ]
 
 
 def any_call(operations):
