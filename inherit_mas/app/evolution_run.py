@@ -24,11 +24,6 @@ from inherit_store import Store, StoreError, tables
 from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
-_FAILED_CALLS = """
-SELECT c.id, task_id FROM _private.call c JOIN _private.task t USING (run_id, task_id)
-WHERE run_id = ? AND t.status = 'failed' AND c.error IS NOT NULL
-"""
-
 
 @dataclass(frozen=True)
 class Winner:
@@ -75,7 +70,7 @@ class EvolutionRun(Run):
 
     def _retry_failed_tasks(self) -> None:
         """A replay of their failed calls would only fail again, so those are made anew. The others are replayed."""
-        failed = self.store.sql(_FAILED_CALLS, [self.run_id], max_rows=EVERY_ROW).pairs()
+        failed = Records(self.store).failed_calls(self.run_id)
         self.ledger.to_retry = set(failed)
         # The new path may be shorter. Each round that it does reach replaces its draft.
         self._set_aside(sorted(set(failed.values())))

@@ -7,17 +7,18 @@ FROM savings GROUP BY run_id ORDER BY spent DESC
 SELECT task_id, output, score AS judge_score, metrics
 FROM results WHERE run_id = (SELECT arg_max(run_id, started_at) FROM runs) ORDER BY position
 
--- Does the judge's score rise by round?
-SELECT round, count(*) AS candidates, round(avg(score), 1) AS mean_score, count_if(selected) AS winners
+-- Does confidence rise by round?
+SELECT round, count(*) AS candidates, round(avg(confidence), 2) AS mean_confidence, count_if(selected) AS winners
 FROM candidates GROUP BY round ORDER BY round
 
 -- Which kinds of edit help?
-SELECT c.edit ->> 'op' AS edit, count(*) AS tried, round(avg(c.score - p.score), 1) AS mean_gain
+SELECT c.edit ->> 'op' AS edit, count(*) AS tried, count_if(c.selected) AS winners,
+       round(avg((c.metrics -> '$.*')[1]::DOUBLE - (p.metrics -> '$.*')[1]::DOUBLE), 2) AS mean_gain
 FROM candidates c JOIN candidates p ON p.candidate_id = c.parent_id
 WHERE c.edit IS NOT NULL GROUP BY ALL ORDER BY mean_gain DESC
 
 -- How did each winner come about?
-SELECT w.task_id, l.depth, a.origin, a.edit ->> 'op' AS edit, a.score, w.score AS winning_score
+SELECT w.task_id, l.depth, a.origin, a.edit ->> 'op' AS edit, a.confidence, a.score, a.reason
 FROM candidates w JOIN lineage l USING (candidate_id) JOIN candidates a ON a.candidate_id = l.ancestor_id
 WHERE w.selected ORDER BY w.run_id, w.task_id, l.depth DESC LIMIT 100
 

@@ -28,6 +28,10 @@ FROM (FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} AND source_call_id 
 JOIN _private.call other ON other.request_hash = own.request_hash AND other.created_at < own.created_at
 WHERE other.candidate_id <> own.candidate_id OR other.node_id <> own.node_id GROUP BY ALL
 """
+_FAILED_CALLS = """
+SELECT c.id, task_id FROM _private.call c JOIN _private.task t USING (run_id, task_id)
+WHERE run_id = ? AND t.status = 'failed' AND c.error IS NOT NULL
+"""
 _PREFERENCES = """
 SELECT r.settings::JSON, json_group_object(request_hash, call_id)
 FROM _private.preference p JOIN _private.run r ON r.id = p.run_id
@@ -102,6 +106,10 @@ class Records:
     def earlier_errors(self, run_id: str, task_ids: Sequence[str]) -> dict[str, str | None]:
         """For each paid call whose request had been made elsewhere before, the error of that call, or None."""
         return self._store.sql(_EARLIER_ERRORS, [run_id, json.dumps(task_ids)], max_rows=EVERY_ROW).pairs()
+
+    def failed_calls(self, run_id: str) -> dict[str, str]:
+        """The calls that failed in the run's failed tasks, each with the id of its task."""
+        return self._store.sql(_FAILED_CALLS, [run_id], max_rows=EVERY_ROW).pairs()
 
     def actions_for(self, run_id: str, task_id: str, text: str) -> list[Action]:
         """What has been applied for this task, in any run, the oldest first.

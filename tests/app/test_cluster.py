@@ -127,7 +127,7 @@ def test_a_scheduler_that_is_not_there_is_one_clear_error(scheme, cli, monkeypat
             Transient,
             {"crowded": True, "timed_out": False, "wait": 7, "usage": None},
         ),
-        (Fail(400, "json_schema is not supported"), Unsupported, {"feature": "json_schema"}),
+        (Fail(400, "json_schema is not supported"), Unsupported, {"feature": "json_schema", "certain": False}),
         (Fail(400, "context length exceeded"), ModelFailure, {}),
         (Fail(402), Stopped, {}),
         (Fail(401, f"wrong key {KEY}"), ProviderError, {}),

@@ -21,6 +21,7 @@ from inherit_store.records import Records
 from inherit_store.tables import Run
 from tests.benchmarks import test_workbench as workbench
 from tests.extensions.test_review import compound, reviewing, split
+from tests.support import PAPER_FLAGS
 
 MODEL = "scripted/story"
 MARKUP = "</script><img src=x onerror='window.struck=1'><b id=struck>bold</b>"
@@ -168,7 +169,9 @@ def tell(folder):
 
         def run(name, script, *arguments, status=0):
             model.script = script
-            ran = command(*arguments, "--model", MODEL, "--store", story.path, "--json")
+            ran = command(
+                *arguments, *PAPER_FLAGS * (arguments[0] == "run"), "--model", MODEL, "--store", story.path, "--json"
+            )
             assert ran[0] == status, (name, ran)
             story.runs[name] = json.loads(ran[1])["run_id"]
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from inherit_mas.core.schemas import record
 from tests.scripted import MODEL, Fail, Say, Scripted, usual
-from tests.support import PAIR, SOLO, Quiz, run, team, write_questions
+from tests.support import PAIR, PAPER_FLAGS, SOLO, Quiz, run, team, write_questions
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -46,7 +46,7 @@ def test_a_rerun_in_a_new_process_sends_no_request_and_never_imports_litellm(cli
     summary = cli.run("--candidates", 4)
     server.reset()
     flags = ["--model", MODEL, "--api-base", server.url, "--limit", "1", "--candidates", "4", "--stop-at", "never"]
-    command = [sys.executable, "-X", "importtime", "-m", "inherit_mas", "run", "example", *flags]
+    command = [sys.executable, "-X", "importtime", "-m", "inherit_mas", "run", "example", *flags, *PAPER_FLAGS]
     rerun = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONHASHSEED": "7"})
     assert f"0 spent, {sum(summary['tokens'].values()):,} inherited" in rerun.stdout
     assert not server.requests
