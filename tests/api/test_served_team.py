@@ -30,7 +30,7 @@ from inherit_mas import (
 )
 from inherit_mas.core.workflow.graph import Examples
 from inherit_mas.testing import Fail, Say, ScriptedModel
-from inherit_store.database import Database
+from inherit_store.link import Link
 
 ROWS = [{"task": f"Where does parcel {n} go?", "answer": ("north", "south")[n % 2]} for n in range(12)]
 SOLO = Workflow(nodes=(Node(id="last", role="integrator", instruction="Route it."),))
@@ -87,7 +87,7 @@ def model(tmp_path, monkeypatch):
         yield scripted
 
 
-def search(model, rows=ROWS, **given):
+def search(model, rows=ROWS, /, **given):
     """Save a team as it starts, and return the requests that measuring it made."""
     given = {"workflow": SOLO, "model": model.name, "store": ":memory:", "rounds": 0, "progress": False} | given
     found = optimize(rows, **given)
@@ -143,20 +143,20 @@ def test_a_saved_and_loaded_team_sends_the_very_requests_that_the_search_sent(mo
 
 @pytest.mark.parametrize("seed", range(9))
 def test_what_the_provider_billed_is_what_the_ledger_holds(model, copied_stores, monkeypatch, seed):
-    """Through refusals, replies that cannot be used, and a disk that is full for a while."""
+    """Through refusals, replies that cannot be used, and a disk that fills during a call and is full for a while."""
     rng, use = random.Random(seed), ("serve", "evolve", "optimize")[seed % 3]
     search(model, tools=[depot])
     faults = [Fail(429, "slow down"), Fail(500, "oops"), "not JSON", Say("", finish="length"), *[None] * 16]
     model.script, model.tokens = lambda asked: rng.choice(faults), 0
-    start, put, writes = rng.randint(4, 9), Database.put, iter(range(10**6))
-    full = range(start, start + (rng.randint(3, 6) if use == "serve" else 1))
+    calls, put = rng.randint(2, 6), Link.put
+    refusals = iter(range(rng.randint(3, 6) if use == "serve" else 1))
 
-    def filling(database, rows):
-        if next(writes) in full:
+    def filling(link, rows):
+        if len(model.requests) >= calls and next(refusals, None) is not None:
             raise StoreFull("the disk is full")
-        put(database, rows)
+        put(link, rows)
 
-    monkeypatch.setattr(Database, "put", filling)
+    monkeypatch.setattr(Link, "put", filling)
     given = {"tools": [depot], "store": "s.duckdb", "concurrency": rng.choice([1, 4])}
     if use == "serve":
         with Team.load("team.json", **given) as team:
@@ -167,6 +167,7 @@ def test_what_the_provider_billed_is_what_the_ledger_holds(model, copied_stores,
         work, size = (evolve_many, {"candidates": 2}) if use == "evolve" else (optimize, {"rounds": 2})
         with suppress(InheritError, StoreError):
             work(ROWS, model=model.name, progress=False, **given | size)
+    assert next(refusals, None) is None
     with Store("s.duckdb") as store:
         query = "SELECT sum(prompt_tokens + completion_tokens), count(cost_usd) FILTER (prompt_tokens > 0) FROM calls"
         assert model.tokens and store.sql(f"{query} WHERE NOT inherited").rows == [[model.tokens, 0]]
