@@ -50,7 +50,7 @@ class Database:
         exports = locks.scratch_folder(EXPORT) if locks else None
         self._connection = schema.connect(path, read_only=locks is None, exports=exports)
         self._mutex = threading.Condition(threading.Lock())
-        self._closed = False
+        self._closed = self._is_invalidated = False
         self._readers: set[duckdb.DuckDBPyConnection] = set()
         self._unsorted: defaultdict[str, dict[str, Record]] = defaultdict(dict)
         self._unsorted_bytes = 0
@@ -159,14 +159,29 @@ class Database:
             if self._closed:
                 raise Closed
             try:
+                if self._is_invalidated and not self._readers:
+                    self._reopen()
                 yield
             except (duckdb.OperationalError, duckdb.FatalException) as error:
                 reason = str(error).splitlines()[0]
+                self._is_invalidated |= isinstance(error, duckdb.FatalException) or "invalidated" in reason
                 if "corrupt" in reason.lower():
                     raise StoreError(f"{self.path} is damaged: restore it from a snapshot ({reason})") from error
                 if isinstance(error, duckdb.OutOfMemoryException):
                     raise StoreFull(f"there is not enough memory to write to {self.path} ({reason})") from error
                 raise StoreFull(f"cannot write to {self.path}; is the disk full? ({reason})") from error
+
+    def _reopen(self) -> None:
+        """After a checkpoint fails, as on a full disk, DuckDB refuses all work until the file is opened again."""
+        self._connection.close()
+        try:
+            self._connection = schema.connect(self.path, read_only=self._locks is None)
+        except StoreError as error:
+            raise StoreFull(f"{error}; is the disk full?") from error
+        self._unsorted.clear()
+        self._unsorted_bytes = 0
+        self._recover()
+        self._is_invalidated = False
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

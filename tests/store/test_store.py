@@ -137,6 +137,33 @@ with Store(sys.argv[1]) as store:
         assert store.sql("SELECT id::INT FROM _private.value ORDER BY 1").rows == [[n] for n in range(int(committed))]
 
 
+@pytest.mark.slow
+def test_a_store_whose_checkpoint_failed_works_again_once_there_is_room(path):
+    program = """
+import os, resource, secrets, sys
+from inherit_store import Store, StoreFull
+
+def put(store, numbers):
+    for number in numbers:
+        store._link.put([("value", {"id": str(number), "body": secrets.token_hex(250_000)})])
+
+with Store(sys.argv[1]) as store:
+    put(store, range(60))
+with Store(sys.argv[1]) as store:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(sys.argv[1]), -1))  # the log fits, and no more
+    try:
+        put(store, range(60, 1000))
+    except StoreFull as full:
+        print(full)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    put(store, [-1])
+    print(store.sql("SELECT min(id::INT), count(*) = max(id::INT) + 2 FROM _private.value").rows)
+"""
+    done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "checkpoint" in done.stdout and done.stdout.endswith("[[-1, True]]\n")
+
+
 def test_a_store_has_a_small_public_surface(path):
     with Store(path) as store:
         assert [name for name in dir(store) if not name.startswith("_")] == ["close", "path", "sql"]
