@@ -49,7 +49,7 @@ def with_confidence(team: TeamSpec, candidate: Candidate, all_so_far: Sequence[C
         return candidate
     parts = {
         "checks": PER_WARNING**candidate.warnings * candidate.valid,
-        "agreement": _agreement_with_others(team, candidate, all_so_far),
+        "agreement": fmean(cast) if (cast := votes(team, candidate, all_so_far)) else None,
         "support": candidate.support,
         "judge": candidate.judgement.rating,
     }
@@ -73,16 +73,15 @@ def _by_odds(probability: float) -> float:
     return min(1, math.log(max(1, odds), FULL_ODDS))
 
 
-def _agreement_with_others(team: TeamSpec, candidate: Candidate, all_so_far: Sequence[Candidate]) -> float | None:
-    """The mean over valid candidates that came from other requests.
+def votes(team: TeamSpec, candidate: Candidate, all_so_far: Sequence[Candidate]) -> list[float]:
+    """Its agreement with each valid candidate that came from another request.
 
     One that had read less does not count against this one, since it could not have known.
     """
-    others = {other.final.last_request: other for other in all_so_far if other.valid}
+    others = {other.final.last_request: other for other in all_so_far if other.valid and candidate.valid}
     others.pop(candidate.final.last_request, None)
-    votes = [(agreement(team, candidate, other), other) for other in others.values()] if candidate.valid else []
-    counted = [vote for vote, other in votes if vote is not None and (vote or not read_more(candidate, other))]
-    return fmean(counted) if counted else None
+    compared = ((agreement(team, candidate, other), other) for other in others.values())
+    return [vote for vote, other in compared if vote is not None and (vote or not read_more(candidate, other))]
 
 
 def read_more(candidate: Candidate, other: Candidate) -> bool:

@@ -30,8 +30,11 @@ async def further_read(context: TaskContext, parent: Candidate) -> Proposal | No
     if not context.settings.free_edits or was_tried(context, "follow") or parent.workflow.has_read_node:
         return None
     site = context.caller.site("meta", candidate_id=parent.id)
-    _, new = await further_reads(context.spec, context.caller.gateway, site, parent.observations)
-    edit = Edit(op="follow", node=parent.workflow.output.id, keeps_answer=bool(parent.final.calls))
+    found, new = await further_reads(context.spec, context.caller.gateway, site, parent.observations)
+    passages = {passage for seen in found for passage in context.spec.environment.passages(seen)}
+    # A read must not take away what the answer rested on.
+    would_lose = bool(parent.final.calls) or not passages.issuperset(parent.final.cited)
+    edit = Edit(op="follow", node=parent.workflow.output.id, keeps_answer=would_lose)
     return _proposal(context, parent, edit, f"The evidence leads to more: {', '.join(new)}") if new else None
 
 
@@ -43,10 +46,12 @@ def second_opinion(context: TaskContext, parent: Candidate) -> Proposal | None:
         return None  # what is certainly wrong, or is a long text, needs a diagnosis
     findings = cut(describe.findings(parent), MAX_FINDINGS_CHARS)
     keeps_answer = bool(parent.final.calls)
+    # The user's own instruction may hold rules. The meta-model's holds only a way of working, which is to change.
+    rules = parent.final.node.instruction if context.settings.workflow else ""
     edit = Edit(
         op="second_opinion",
         node=parent.workflow.output.id,
-        instruction=f"{ANOTHER_WAY()}\n{AVOID(findings=findings)}" if findings else ANOTHER_WAY(),
+        instruction="\n".join(filter(None, [rules, ANOTHER_WAY(), findings and AVOID(findings=findings)])),
         keeps_answer=keeps_answer,
         # Describing tools is much of a prompt, so they go along only where something may be left to look up.
         tools=() if keeps_answer and not findings else None,

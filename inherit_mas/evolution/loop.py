@@ -4,7 +4,7 @@ from inherit_mas.core.workflow.menu import STOP
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.free_edits import further_read, second_opinion
-from inherit_mas.evolution.rank import good_enough, latest, restart_is_due
+from inherit_mas.evolution.rank import latest, restart_is_due
 from inherit_mas.evolution.refine import refine
 from inherit_mas.evolution.standings import Standings
 from inherit_mas.evolution.synthesize import restart
@@ -31,7 +31,7 @@ async def solve(context: TaskContext) -> Candidate:
         if not (free_edit and context.has_room):
             await standings.diagnose()
         may_stop = context.judge.is_free or not read
-        if not context.has_room or (may_stop and good_enough(candidates[-1], settings.stop_at)):
+        if not context.has_room or (may_stop and standings.satisfies_judge):
             return standings.leader
         proposal = free_edit or await _ask_meta_model(context, standings.leader)
 

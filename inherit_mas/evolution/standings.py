@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from inherit_mas.evolution.agreement import can_be_compared
+from inherit_mas.evolution.agreement import agreement, can_be_compared
 from inherit_mas.evolution.candidate import Candidate
-from inherit_mas.evolution.confidence import confidence_from, read_more, support_of, with_confidence
+from inherit_mas.evolution.confidence import confidence_from, read_more, support_of, votes, with_confidence
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.evolution.free_edits import was_tried
-from inherit_mas.evolution.rank import best, latest
+from inherit_mas.evolution.rank import best, good_enough, latest
 
 SURE = 0.5
 CLEARLY = 0.1
@@ -41,12 +41,25 @@ class Standings:
             return False
         if leader.warnings and (context.spec.writers or not was_tried(context, "second_opinion")):
             return False
-        return leader.signals["agreement"] >= SURE and (leader.confidence or 0) > SURE
+        is_confirmed = 1 in votes(context.team, leader, context.candidates)
+        return is_confirmed and leader.signals["agreement"] >= SURE and (leader.confidence or 0) > SURE
+
+    @property
+    def satisfies_judge(self) -> bool:
+        """Whether the judge has found the leader's output good enough. Where the score decides, any output will do."""
+        stop_at, last = self._context.settings.stop_at, self._context.candidates[-1]
+        if self.by_confidence and not self._leader_agrees_with(last):
+            return good_enough(self.leader, stop_at)
+        return good_enough(last, stop_at)
+
+    def _leader_agrees_with(self, other: Candidate) -> bool:
+        team, leader = self._context.team, self.leader
+        return other.id == leader.id or (other.valid and agreement(team, leader, other) == 1)
 
     async def diagnose(self) -> None:
-        """Have the latest candidate judged. So is the leader, if only the judge could tell the two apart."""
-        context, leader, last = self._context, self.leader, latest(self._context.candidates)
-        for candidate in (leader, last) if leader.support is None and leader.id != last.id else (last,):
+        """Have the latest candidate judged. So is the leader, if its output is another."""
+        context, last = self._context, latest(self._context.candidates)
+        for candidate in (last,) if self._leader_agrees_with(last) else (self.leader, last):
             if not candidate.is_judged:
                 context.lineage.revise(await context.judged(candidate))
         self._update()

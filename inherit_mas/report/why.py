@@ -148,6 +148,9 @@ def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> t
     if not (pairs := list(zip(batch.last_attempts(nearest), calls, strict=False))):
         return "first", f"{nearest.node_id} made no call in round {nearest.candidate.round}", {}
     old, new = next((pair for pair in pairs if pair[0]["request_hash"] != pair[1]["request_hash"]), pairs[-1])
+    if old["role"] != new["role"]:  # one of them made first reads, and the other was handed its evidence
+        old = next((call for call in batch.last_attempts(nearest) if call["role"] == live["role"]), old)
+        new = live
     found = _differences(nearest.given, node.given)
     named = {difference["part"] for difference in found}
     # The prompt is built from the other parts, so it is named only when they do not account for it.

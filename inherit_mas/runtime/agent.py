@@ -98,11 +98,15 @@ class Agent:
         """Collect what the node starts with: the first reads, the reports, and the results that those rest on."""
         spec, evidence, inputs = self._spec, self._evidence, self._node.inputs
         if givers := [run for run in ancestors if run.node.gives_evidence]:
+            givers.sort(key=lambda run: not run.replaced)  # the better passages first
             for seen in (seen for run in givers for seen in run.observations if not seen.failed):
                 self._run.observations += [] if seen in self._run.observations else [seen]
         else:
             self._run.observations += await first_reads(spec, self._gateway, self._site)
-        self._first_reads = evidence.show_first(self._run.observations)
+        # What an earlier answer searched for itself is never replaced.
+        sought = {p for run in givers for seen in run.calls for p in spec.environment.passages(seen)}
+        replaced = {passage for run in givers for passage in run.replaced} - sought
+        self._first_reads = evidence.show_first(self._run.observations, but=replaced)
         ancestors = [run for run in ancestors if not run.node.gives_evidence]
         by_id = {run.node.id: run for run in ancestors}
         further = [run for run in ancestors if run.node.id not in inputs] if self._is_last else []

@@ -1,7 +1,7 @@
 """The tool results that one node is shown: its own, and those that the reports it reads rest on."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 from inherit_mas.core.environment import Environment, Passage
@@ -27,19 +27,20 @@ class Evidence:
         self._shown: list[Observation] = []
         self.numbers: dict[Passage, int] = {}
 
-    def show(self, seen: Observation) -> str:
-        """What is new in a result."""
+    def show(self, seen: Observation, but: Collection[Passage] = ()) -> str:
+        """What is new in a result, `but` for some passages."""
         if seen.failed:
             return seen.result
         if seen in self._shown:
             return REPEATED
-        self._shown.append(seen)
         passages = self._environment.passages(seen)
-        return (self._numbered(passages) or REPEATED) if passages else seen.result
+        kept = [passage for passage in passages if passage not in but]
+        self._shown += [seen] if len(kept) == len(passages) else []  # or asking again is the way to see the rest
+        return (self._numbered(kept) or REPEATED) if passages else seen.result
 
-    def show_first(self, reads: Iterable[Observation]) -> str:
+    def show_first(self, reads: Iterable[Observation], but: Collection[Passage]) -> str:
         """Results that the node did not ask for, each under a line that tells it not to ask again."""
-        shown = ((seen, self.show(seen)) for seen in reads)
+        shown = ((seen, self.show(seen, but)) for seen in reads)
         return "\n".join(
             f"{seen.tool if self._environment.passages(seen) else seen.call} has been run for you, and found:\n{text}"
             for seen, text in shown

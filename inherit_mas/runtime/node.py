@@ -63,6 +63,8 @@ class NodeRun:
     """The passages that it was shown."""
     cited: list[Passage] = field(default_factory=list)
     """Those of them that its output cites."""
+    replaced: set[Passage] = field(default_factory=set)
+    """Passages of the first reads that its readers do not start with, because it found better ones."""
     last_request: str = ""
     """Its hash. Two results with the same one are a single opinion."""
     inherited: bool = False

@@ -86,7 +86,7 @@ def _cited(pick: Any, numbers: Mapping[Passage, int]) -> Any:
     """The citation of the passage that a pick means. One that is spelled out is left for the checks.
 
     A small model often numbers its picks 1, 2, 3, and names a neighbouring source. What it says of the fact is its
-    best evidence, so that decides where it clearly contradicts them.
+    best evidence, so that decides where it clearly contradicts them. A source that the number bears out is kept.
     """
     pick = pick if isinstance(pick, dict) else {"number": pick}
     if "number" not in pick:
@@ -102,7 +102,8 @@ def _cited(pick: Any, numbers: Mapping[Passage, int]) -> Any:
         is_meant = passage in (named or numbered)
         return held + TRUST * is_meant * (1 + (passage in numbered)), is_meant
 
-    return max(numbers, key=fit).citation
+    is_consistent = any(passage in named for passage in numbered)
+    return max(named if is_consistent else numbers, key=fit).citation
 
 
 def _words(text: object) -> set[str]:

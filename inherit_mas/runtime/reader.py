@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from inherit_mas.core.logs import log
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import CallSite
@@ -16,7 +17,8 @@ MAX_FURTHER_READS = 8
 class Reader:
     """A node that makes the reads that the environment derives from the evidence so far.
 
-    It is skipped if they bring nothing new. Passages that it finds take the place of those of the first reads.
+    It is skipped if they bring nothing new. Passages that it finds take the place of those of the first reads,
+    but for the sources that an earlier answer cited.
     """
 
     def __init__(self, step: Step) -> None:
@@ -29,8 +31,14 @@ class Reader:
         found, new = await further_reads(step.spec, step.gateway, step.site, known)
         if not new:
             return NodeRun(step.node, skipped=True)
-        kept = [seen for seen in first if not (passages(seen) and any(map(passages, found)))]
-        return NodeRun(step.node, text="\n".join(["New evidence:", *new]), observations=[*kept, *found])
+        brought = {passage for seen in found for passage in passages(seen)}
+        cited = {passage.source for run in ancestors for passage in run.cited}
+        old = (passage for seen in first for passage in passages(seen)) if brought else ()
+        replaced = {passage for passage in old if passage not in brought and passage.source not in cited}
+        text = "\n".join(["New evidence:", *new])
+        return NodeRun(
+            step.node, text, observations=[*found, *first] if brought else [*first, *found], replaced=replaced
+        )
 
 
 async def first_reads(spec: TaskSpec, gateway: Gateway, site: CallSite) -> list[Observation]:
@@ -61,6 +69,11 @@ async def _made(
     """The results of those calls that succeed. A tool that this task has been spared is passed over."""
     results = []
     for named, arguments in calls:
-        if tool := spec.readers.get(named) if isinstance(named, str) else named:
+        tool = spec.readers.get(named) if isinstance(named, str) else named
+        if tool is None and all(known.name != named for known in spec.environment.tools(spec.given)):
+            log().warning("the environment asks for a read with a tool that it does not have", tool=named)
+        elif tool and (problem := tool.misuse(arguments)):
+            log().warning("the environment asks for a read that its tool refuses", tool=tool.name, why=problem)
+        elif tool:
             results.append(await gateway.tool(site, site.next_step(), tool, arguments))
     return [seen for seen in results if not seen.failed]

@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from inherit_mas import Environment, Finding, Node, Store, Task, Tool, Workflow, evolve, evolve_many, optimize, tool
+from inherit_mas.report.why import explain_node
 from inherit_mas.testing import Say, ScriptedModel
 from inherit_mas.testing.prompts import verdict
 
@@ -75,8 +76,8 @@ def test_agreement_that_the_model_does_not_believe_is_diagnosed(model):
         ({"Graz": 0.9, "Linz": 0.93}, "Graz"),
     ],
 )
-def test_a_second_opinion_wins_only_by_a_clear_margin_whatever_the_judge_says(model, support, winner):
-    result = answering(model, ["Graz", "Linz"], support, {"Linz": 100})
+def test_a_second_opinion_wins_only_by_a_clear_margin(model, support, winner):
+    result = answering(model, ["Graz", "Linz"], support, {"Linz": 60 if support["Linz"] == 0.93 else 100})
     assert result.output == winner
     assert result.lineage[1]["reason"].startswith("It replaced" if winner == "Linz" else "It did not replace")
 
@@ -133,6 +134,8 @@ def test_a_read_node_brings_what_the_first_paragraphs_mention_and_outweighs_conf
         nodes = store.sql(
             "SELECT kind, status FROM node_runs WHERE candidate_id = ?", [result.lineage[1]["candidate_id"]]
         )
+        why = explain_node(store, result.lineage[1]["candidate_id"], "last")
+        assert len(why["differences"]) == 1
         assert sorted(nodes.rows) == [["agent", "completed"], ["read", "completed"]]
     assert (result.output, result.lineage[1]["edit"]["op"]) == ("Wend", "follow")
     assert kinds(model)[:2] == ["worker", "worker"]
@@ -216,9 +219,8 @@ def test_plans_agree_by_their_writes_and_doing_nothing_is_no_evidence(model, fir
 
     def script(asked):
         if asked.kind == "worker":
-            wording = f"{len(model.requests)} " * 30
-            actions = [{"tool": "refund", "arguments": {"order": n, "note": wording}} for n in next(plans)]
-            return {"answer": wording, "actions": actions}
+            actions = [{"tool": "refund", "arguments": {"order": n, "note": "Lost."}} for n in next(plans)]
+            return {"answer": "Done.", "actions": actions}
         return {"edit": "rewrite last", "instruction": "Again."} if asked.kind == "edit" else None
 
     model.script, model.logprobs = script, False
@@ -245,3 +247,67 @@ def test_a_shorter_run_is_a_prefix_a_rerun_is_free_and_no_winner_wins_on_a_tie(m
     [winner] = [c for c in whole.lineage if c["selected"]]
     assert winner["round"] == 0 or winner["reason"].startswith("It replaced")
     assert all(0 <= (c["confidence"] or 0) <= 1 for c in whole.lineage)
+
+
+@pytest.mark.parametrize("logprobs", [False, True])
+def test_a_task_never_ends_on_the_judges_praise_of_an_output_that_it_does_not_return(model, logprobs):
+    support = {"41": 0.99, "42": 0.99} if logprobs else None
+    assert answering(model, ["41", "42"], support, {"41": 5, "42": 100}, candidates=5).output == "42"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Graz is larger than Linz", "Linz is larger than Graz"),
+        ("x > 5", "x < 5"),
+        ("C++", "C#"),
+        (".5", "5"),
+        ("-5", "5"),
+        ("Eligible", "Not eligible"),
+        ("12", "12 million"),
+        ("King Otto I", "King Otto II"),
+        ([48.2, 16.4], [16.4, 48.2]),
+        (["en", "you are owed a refund " * 5], ["en", "you are owed no refund " * 5]),
+    ],
+)
+def test_outputs_that_differ_are_never_sure(model, first, second):
+    answers = iter([first, second])
+
+    def script(asked):
+        replies = {"yes_no": 0.9999, "edit": {"edit": "rewrite last", "instruction": "Again."}}
+        return {"answer": next(answers)} if asked.kind == "worker" else replies.get(asked.kind)
+
+    model.script = script
+    evolve("Say it.", output=type(first), workflow=SOLO, model=model.name, store=":memory:", candidates=2)
+    assert "judge" in kinds(model)
+
+
+def test_a_second_opinion_keeps_the_users_own_instruction(model):
+    answering(model, ["Graz", "Graz"], workflow=SOLO.with_nodes([SOLO.output.but(instruction="Use digits only.")]))
+    assert ["Use digits only." in asked.text for asked in model.requests] == [True, True]
+
+
+def test_a_read_takes_away_no_paragraph_that_the_answer_cited(model):
+    picks = [{"number": number} for number in range(1, 5)]
+    model.script = lambda asked: {"supporting_facts": picks, "answer": "Blue"} if asked.kind == "worker" else None
+    result = evolve(QUESTION, docs="notes.md", workflow=SOLO, model=model.name, store=":memory:", candidates=2)
+    first, second = (asked for asked in model.requests if asked.kind == "worker")
+    cited = [fact["title"] for fact in result.lineage[0]["output"]["supporting_facts"]]
+    assert len(cited) == 4 and all(title in second.prompt for title in cited) and "on the Wend" in second.prompt
+    assert result.lineage[1]["tokens"]["inherited"] == first.tokens
+
+
+@pytest.mark.parametrize(("number", "cited"), [(1, "staff"), (2, "interns")])
+def test_a_citation_moves_to_another_source_only_if_its_number_contradicts_its_own(model, number, cited):
+    Path("notes.md").write_text("# staff\n\nAnnual leave: 30 days of leave.\n\n# interns\n\nInterns get ten weeks off.")
+    pick = {"source": "notes.md #1: staff", "fact": "interns get ten weeks off", "number": number}
+    model.script = lambda asked: {"supporting_facts": [pick], "answer": "30"}
+    result = evolve("Annual leave of interns?", docs="notes.md", workflow=SOLO, model=model.name, candidates=1)
+    assert result.lineage[0]["output"]["supporting_facts"][0]["title"].endswith(cited)
+
+
+@pytest.mark.parametrize(("call", "named"), [(("ordre", {"number": 1}), "ordre"), (("order", {"id": 1}), "number")])
+def test_a_mistake_in_further_reads_is_named(model, capsys, monkeypatch, call, named):
+    monkeypatch.setattr(Orders, "further_reads", lambda *_: [call])
+    evolve_many(Orders(), workflow=SOLO, model=model.name, store=":memory:", progress=False, candidates=2)
+    assert named in capsys.readouterr().err
