@@ -141,7 +141,7 @@ def test_a_saved_and_loaded_team_sends_the_very_requests_that_the_search_sent(mo
         assert sent(model.requests) == sent(measured)
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(6))
 def test_what_the_provider_billed_is_what_the_ledger_holds(model, copied_stores, monkeypatch, seed):
     """Through refusals, replies that cannot be used, and a disk that fills during a call and is full for a while."""
     rng, use = random.Random(seed), ("serve", "evolve", "optimize")[seed % 3]

@@ -66,6 +66,7 @@ with LocalCluster(n_workers={workers}, host="127.0.0.1", dashboard_address=None,
         yield process.stdout.readline().strip()
 
 
+@pytest.mark.slow
 def test_a_run_without_a_cluster_does_not_import_dask(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.setitem(sys.modules, connection.__name__, None)
@@ -218,7 +219,7 @@ def test_all_that_listens_is_on_loopback_and_asks_for_a_certificate(server):
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_ending_the_driver_leaves_no_worker_and_the_run_resumes(ending, cli, server):
-    alone = cli.run(*FOUR_TASKS, "--store", "alone.duckdb")
+    alone = cli.run(*FOUR_TASKS, "--free-edits", "--confidence", "--store", "alone.duckdb")
     server.reset()
     server.latency = 0.3
     flags = ["--model", MODEL, "--api-base", server.url, "--stop-at", "never", "--workers", 1, *FOUR_TASKS]

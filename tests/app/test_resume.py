@@ -197,7 +197,9 @@ def test_after_a_kill_at_8000_of_10000_budgeted_tokens_2000_remain(cli, server):
 @pytest.mark.slow
 def test_fifty_kills_at_random_moments_each_end_as_an_unbroken_run_does(cli, server):
     rng, slots = random.Random(0), 3
-    flags = ["--model", MODEL, "--api-base", server.url, "--limit", 2, "--candidates", 3, "--concurrency", slots]
+    flags = ["--model", MODEL, "--api-base", server.url, "--limit", 2, "--candidates", 4, "--concurrency", slots]
+    flags += ["--free-edits", "--confidence"]
+    server.logprobs = True
     unbroken = {}
     for reuse in ("all", "workers", "off"):
         server.reset()

@@ -123,6 +123,7 @@ def test_the_checks_flag_only_the_gold_plans_that_the_docs_count(cases):
         "an argument that the catalogue lacks": 32,
         "a value that the catalogue lacks": 16,
         "a reference that no earlier call returns": 4,
+        "warning: action 2 repeats action 1. Plan each write once": 1,
     }
 
 

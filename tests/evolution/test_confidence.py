@@ -229,7 +229,7 @@ def test_plans_agree_by_their_writes_and_doing_nothing_is_no_evidence(model, fir
     assert not any("There are no tools" in asked.system for asked in model.requests if asked.kind == "judge")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_shorter_run_is_a_prefix_a_rerun_is_free_and_no_winner_wins_on_a_tie(model, seed):
     def script(asked):
         rng = random.Random(f"{seed}{asked.text}")

@@ -111,7 +111,7 @@ def test_an_empty_folder_says_how_to_start_and_then_follows_the_first_run(page, 
     with serving(path) as viewer, model, ThreadPoolExecutor() as pool:
         page.goto(viewer.url)
         expect(page.locator(".command").first).to_have_text("inherit-mas run example")
-        run = pool.submit(evolve, "Why?", model=model.name, store=path, candidates=2, stop_at=None)
+        run = pool.submit(evolve, "Why?", model=model.name, store=path, candidates=2, stop_at=None, free_edits=False)
         try:
             expect(page.locator(".title .badge")).to_have_text("running")
             click(page.locator("a.task"))

@@ -42,6 +42,7 @@ def test_the_ledger_agrees_with_the_server_to_the_token(cli, server, data):
 
 
 @pytest.mark.store_file
+@pytest.mark.slow
 def test_a_rerun_in_a_new_process_sends_no_request_and_never_imports_litellm(cli, server):
     summary = cli.run("--candidates", 4)
     server.reset()

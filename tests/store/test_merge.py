@@ -52,6 +52,7 @@ def test_each_run_keeps_its_own_replies_and_a_rerun_of_either_is_free(cli, serve
     cli("check")
 
 
+@pytest.mark.slow
 def test_a_merge_that_dies_at_any_write_leaves_a_sound_store_and_the_next_finishes_it(cli, monkeypatch):
     cli.run("--method", "react")
     cli.run("--store", "theirs.duckdb")

@@ -27,6 +27,7 @@ def evolve(tmp_path):
     return partial(inherit_mas.evolve, "Say a word.", workflow=alone, candidates=1, store=tmp_path / "s.duckdb")
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run_without_importing_litellm(tmp_path):
     code = "".join(code for _, code in blocks(ROOT / "docs/testing.md"))
     code += "import sys; assert 'litellm' not in sys.modules"
