@@ -12,7 +12,7 @@ run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a
 	@test "$(MODEL)" != local || echo "The first run downloads 6.2 GB, and then takes about ten minutes on two cores."
 	@echo "First one attempt. Then evolution, which inherits that attempt and goes on from it."
 	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 1
-	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 3
+	$(BIN)/inherit-mas run example --model $(MODEL) --limit 1 --candidates 2
 	$(BIN)/inherit-mas show
 	$(BIN)/inherit-mas audit
 
