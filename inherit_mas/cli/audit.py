@@ -75,7 +75,10 @@ def _print_audit(report: dict[str, Any]) -> None:
     say()
     workers = [("worker tokens", row) for row in report["by_role"] if row["role"] == "worker"]
     shares = [f"{row['share_within_run']:.1%} of {label}" for label, row in [*workers, ("all tokens", total)]]
-    _paragraph(f"Inheritance in this run saved {' and '.join(shares)}.")
+    if earlier := total["inherited_from_earlier_runs"]:
+        _paragraph(f"Earlier runs saved this one {earlier / sum(total[name] for name in _TOKENS):.1%} of its tokens.")
+    if total["inherited_within_run"] or not earlier:
+        _paragraph(f"Inheritance in this run saved {' and '.join(shares)}.")
     for source in report["sources"]:
         if source["source_run_id"] != report["run_id"]:
             _paragraph("Run {source_run_id} supplied {tokens:,} tokens in {calls:,} calls.".format(**source))

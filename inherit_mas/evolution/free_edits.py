@@ -56,7 +56,9 @@ def second_opinion(context: TaskContext, parent: Candidate) -> Proposal | None:
         # Describing tools is much of a prompt, so they go along only where something may be left to look up.
         tools=() if keeps_answer and not findings else None,
     )
-    return _proposal(context, parent, edit, "No other candidate confirms this output.")
+    is_confirmed = parent.signals.get("agreement") == 1
+    why = "The task is not yet sure of this output." if is_confirmed else "No other candidate confirms this output."
+    return _proposal(context, parent, edit, why)
 
 
 def was_tried(context: TaskContext, operation: str) -> bool:

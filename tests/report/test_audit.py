@@ -32,6 +32,7 @@ def test_what_an_earlier_run_supplied_is_kept_apart_and_fits_80_columns(cli):
         (first["run_id"], sum(first["tokens"].values()))
     ]
     text = cli("audit").out
+    assert "100.0% of its tokens" in text and " 0.0%" not in text
     assert "No price is known" in text and max(map(len, text.splitlines())) <= 80
 
 
