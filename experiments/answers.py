@@ -1,16 +1,17 @@
 """Does evolution answer better than one agent? A real model on HotpotQA or WorkBench, beside its rivals.
 
-    python -m experiments.answers hotpotqa --data dev_distractor.json [--limit 100] [--only NAME]... [--results FILE]
+    python -m experiments.answers hotpotqa --data dev_distractor.json [--limit 100] [--only NAME]...
     python -m experiments.answers workbench --data FOLDER
 
-It takes many hours on the embedded 3B model. Run it again to go on, or with a higher limit: what was paid for is
-inherited. --results keeps each task's figures. answers_hotpotqa.json, beside this file, holds those of docs/results.md.
+It takes many hours on the embedded 3B model, so each task's figures are added to answers_BENCHMARK.json, beside this
+file, as soon as it is done. Tasks that the file holds are not run again: give another --results to start afresh.
+Without --data, it only prints the tables.
 """
 
 import argparse
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,9 @@ from inherit_mas.core.task import Task
 from inherit_mas.core.workflow.edits import READER
 from inherit_mas.core.workflow.graph import Node, Workflow
 from inherit_mas.evolution.free_edits import ANOTHER_WAY
-from inherit_mas.report.compare import compare_arms
-from inherit_mas.report.judge_audit import audit_judge
+from inherit_mas.models import local
+from inherit_mas.report.bootstrap import intervals
+from inherit_mas.report.judge_audit import audit_candidates
 from inherit_store import Store
 
 _AGENT = Node(id="agent", role="researcher", instruction=ANOTHER_WAY(), inputs=(READER.id,), tools=("search",))
@@ -41,45 +43,77 @@ _ARMS: dict[str, dict[str, Any]] = {
 ARMS = {"hotpotqa": _ARMS, "workbench": {name: _ARMS[name] for name in ("react", "evolution")}}
 METRICS = {"hotpotqa": ("f1", "joint_f1"), "workbench": ("completion", "side_effect")}
 
-_TASKS = """
-SELECT task_id, metrics, first_metrics, confidence, (
-    SELECT sum(tokens) FROM (
-        SELECT max(prompt_tokens + completion_tokens) AS tokens FROM calls c
-        WHERE c.run_id = r.run_id AND c.task_id = r.task_id GROUP BY request_hash
-    )
-) AS tokens FROM results r WHERE run_id = ? ORDER BY position
+Result = dict[str, Any]
+
+_TOKENS = """
+SELECT sum(tokens) FROM (
+    SELECT max(prompt_tokens + completion_tokens) AS tokens FROM calls WHERE run_id = ? GROUP BY request_hash
+)
+"""
+_CANDIDATES = """
+SELECT origin, selected, metrics, score, confidence, signals FROM candidates
+WHERE run_id = ? AND status = 'completed' AND metrics IS NOT NULL ORDER BY round
 """
 
 
-def run(store: Store, environment: Environment, tasks: Sequence[Task], settings: Settings) -> str:
-    evolution = EvolutionRun(store, Job.of(environment, tasks, settings))
-    asyncio.run(evolution.run())
-    if evolution.problem and not evolution.failed:  # a task that failed scores as no output
-        raise evolution.problem
-    return evolution.run_id
+async def measure(store: Store, environment: Environment, task: Task, settings: Settings, kept: set[str]) -> Result:
+    """One arm's figures on one task. Its tokens are those that it would have paid for on an empty store."""
+    run = EvolutionRun(store, Job.of(environment, [task], settings))
+    await run.run()
+    if run.problem and not run.failed:  # a task that failed scores as no output
+        raise run.problem
+
+    def few(metrics: Mapping[str, float]) -> dict[str, float]:
+        return {name: round(value, 4) for name, value in metrics.items() if name in kept}
+
+    [[metrics]] = store.sql("SELECT metrics FROM results WHERE run_id = ?", [run.run_id]).rows
+    [[tokens]] = store.sql(_TOKENS, [run.run_id]).rows
+    candidates = [row | {"metrics": few(row["metrics"])} for row in store.sql(_CANDIDATES, [run.run_id])]
+    return {"task_id": task.id, "metrics": few(metrics), "tokens": tokens, "candidates": candidates}
 
 
-def report(store: Store, runs: Mapping[str, str], metrics: Sequence[str]) -> None:
-    """Each arm's figures, then evolution's lead over each other arm, and the audit of its judge."""
+def report(results: Sequence[Result], metrics: Sequence[str]) -> None:
+    """Each arm's figures, evolution's paired lead over each other arm, and the audit of its judge."""
+    arms: dict[str, dict[str, list[float]]] = {name: {} for name in _ARMS}
+    for row in sorted(results, key=lambda row: row["task_id"]):
+        arms[row["arm"]][row["task_id"]] = [*(row["metrics"][name] for name in metrics), row["tokens"]]
+    ours = arms["evolution"]
 
-    def figures(*names: str, difference: str = "") -> list[str]:
-        arms = [(name, [runs[name]]) for name in names]
-        compared = [compare_arms(store, arms, metric=metric)["arms"][-1] for metric in metrics]
-        sign = "+" if difference else ""
-        cells = [_interval(arm[f"quality{difference}"], f"{sign}.2f") for arm in compared]
-        return [*cells, _interval(compared[0][f"tokens{difference}"], f"{sign},.0f")]
+    def line(name: str, rows: Sequence[Sequence[float]], sign: str = "") -> list[str]:
+        forms = [*(f"{sign}.2f" for _ in metrics), f"{sign},.0f"]
+        cells = zip(forms, intervals(list(zip(*rows, strict=True))), strict=True)
+        return [name, str(len(rows)), *("{1:{0}} [{2:{0}}, {3:{0}}]".format(form, *cell) for form, cell in cells)]
 
-    rows = [[name, *figures(name)] for name in runs]
-    if "evolution" in runs:
-        for rival in (name for name in runs if name != "evolution"):
-            rows.append([f"evolution against {rival}", *figures(rival, "evolution", difference="_difference")])
-    print_table(["", *metrics, "tokens a task"], rows)
-    if "evolution" in runs:
-        print(json.dumps(audit_judge(store, runs["evolution"])))
+    def lines() -> Iterator[list[str]]:
+        yield from (line(name, list(tasks.values())) for name, tasks in arms.items() if tasks)
+        for name, theirs in arms.items():
+            if name != "evolution" and (both := [task for task in theirs if task in ours]):
+                leads = [[a - b for a, b in zip(ours[task], theirs[task], strict=True)] for task in both]
+                yield line(f"evolution against {name}", leads, "+")
+
+    print_table(["", "tasks", *metrics, "tokens a task"], lines())
+    evolved = sorted((row for row in results if row["arm"] == "evolution"), key=lambda row: row["task_id"])
+    print(json.dumps(audit_candidates([c | {"task_id": row["task_id"]} for row in evolved for c in row["candidates"]])))
 
 
-def _interval(estimate: Mapping[str, float], form: str) -> str:
-    return "{mean:{0}} [{low:{0}}, {high:{0}}]".format(form, **estimate)
+async def run_all(given: argparse.Namespace, results: list[Result]) -> None:
+    """Run each arm on each task that the results lack, and add to them and to their file."""
+    is_hotpotqa = given.benchmark == "hotpotqa"
+    source = Source(given.data, corpus="pooled") if is_hotpotqa else Source(given.data)
+    environment = load_environment(given.benchmark, source)
+    tasks = iter(select_tasks(environment, None if is_hotpotqa else MEASURED, given.limit))
+    done, kept = {(row["arm"], row["task_id"]) for row in results}, {"em", *METRICS[given.benchmark]}
+
+    async def lane(store: Store) -> None:
+        for task in tasks:
+            for name, arm in ARMS[given.benchmark].items():
+                if name in (given.only or _ARMS) and (name, task.id) not in done:
+                    settings = Settings(model=given.model, **arm)
+                    results.append({"arm": name} | await measure(store, environment, task, settings, kept))
+                    given.results.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
+
+    with Store(given.store, create=True) as store:
+        await asyncio.gather(*(lane(store) for _ in range(local.slots())))
 
 
 def main() -> None:
@@ -92,21 +126,14 @@ def main() -> None:
     parser.add_argument("--store", default="answers.duckdb")
     parser.add_argument("--results", type=Path)
     given = parser.parse_args()
-    is_hotpotqa = given.benchmark == "hotpotqa"
-    arms = {name: arm for name, arm in ARMS[given.benchmark].items() if name in (given.only or _ARMS)}
+    given.results = given.results or Path(__file__).with_name(f"answers_{given.benchmark}.json")
+    results = json.loads(given.results.read_text()) if given.results.exists() else []
     try:
-        source = Source(given.data, corpus="pooled") if is_hotpotqa else Source(given.data)
-        environment = load_environment(given.benchmark, source)
-        tasks = select_tasks(environment, None if is_hotpotqa else MEASURED, given.limit)
-        with Store(given.store, create=True) as store:
-            shared: dict[str, Any] = {"model": given.model, "timeout": 3600}  # calls queue at an embedded model
-            runs = {name: run(store, environment, tasks, Settings(**shared, **arm)) for name, arm in arms.items()}
-            report(store, runs, METRICS[given.benchmark])
-            if given.results:
-                rows = (json.dumps({"arm": name} | row) for name in runs for row in store.sql(_TASKS, [runs[name]]))
-                given.results.write_text("[\n" + ",\n".join(rows) + "\n]\n")
+        if given.data:
+            asyncio.run(run_all(given, results))
     except InputError as error:
         parser.error(str(error))
+    report(results, METRICS[given.benchmark])
 
 
 if __name__ == "__main__":

@@ -40,6 +40,14 @@ def audit_judge(store: Store, run_id: str, metric: str | None = None) -> dict[st
     count tasks, from the first candidate to the returned one. A figure that is unknown is None.
     """
     rows = list(store.sql(_CANDIDATES, [run_id], max_rows=EVERY_ROW))
+    # A search's candidates on a row are those of different teams.
+    return audit_candidates(rows, metric, evolved=not is_optimization(store, run_id))
+
+
+def audit_candidates(
+    rows: Sequence[dict[str, Any]], metric: str | None = None, *, evolved: bool = True
+) -> dict[str, Any] | None:
+    """`audit_judge`, from rows of the view `candidates` in the order of their rounds."""
     if not (rule := _rule([row["metrics"] for row in rows], metric)):
         return None
     metric, right_at = rule
@@ -58,7 +66,6 @@ def audit_judge(store: Store, run_id: str, metric: str | None = None) -> dict[st
     returned = [candidate for candidate in candidates if candidate.selected]
     first = {candidate.task_id: candidate.right for candidate in reversed(candidates)}
     changes = [(first[candidate.task_id], candidate.right) for candidate in returned]
-    evolved = not is_optimization(store, run_id)  # a search's candidates on a row are those of different teams
 
     def of_signal(name: str) -> dict[str, Any]:
         return _separation(candidates, lambda candidate: candidate.signals.get(name))
