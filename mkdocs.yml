@@ -13,6 +13,7 @@ nav:
       - own-tasks.md
       - python.md
       - optimize.md
+      - serving.md
       - documents.md
       - mcp.md
       - models.md
