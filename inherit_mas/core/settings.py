@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from inherit_mas.core.declared import Declared, Flag, Use, comma_list, setting
 from inherit_mas.core.errors import InputError
@@ -46,6 +46,13 @@ def _share_or_path(text: str) -> float | Path:
     if not re.fullmatch(r"-?(\d+|\d*[.,]\d+) ?%?", text := text.strip()):
         return Path(text).expanduser().absolute()
     return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+
+
+def _shard(given: object) -> str:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(given))
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError(f"give K/N with K from 1 to N, such as 1/3, not {given!r}")
+    return f"{int(found[1])}/{int(found[2])}"
 
 
 class Settings(Declared, frozen=True):
@@ -140,6 +147,9 @@ class Settings(Declared, frozen=True):
     )
     scheduler: str | None = _sending(
         None, "Make model calls on an existing Dask cluster.", "ADDRESS", scope=_NOT_SERVING
+    )
+    shard: Annotated[str, BeforeValidator(_shard)] | None = _sending(
+        None, "Run only share K of N of the tasks. `merge` joins the shards' stores.", "K/N", scope=("evolve",)
     )
     trace: bool = _sending(False, "Send OpenTelemetry spans to the collector that the OTEL_* variables name.")
     # fmt: on
