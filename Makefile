@@ -60,5 +60,5 @@ $(BASE): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(BASE)
-	$(INSTALL) ".[local,mcp,dask,designer,documents,trace,dev]"
+	$(INSTALL) ".[local,mcp,dask,designer,documents,serve,trace,dev]"
 	touch $@

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,11 @@ ON_THE_WIRE = ("README.md", "models.md", "cluster.md")
 
 def blocks(page, languages="sh|python|sql"):
     return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
 
 
 def knowing_gsm8k(data):
@@ -48,9 +54,16 @@ def test_a_pages_examples_run_in_order(page, server, tmp_path, request):
         server.script = knowing_gsm8k(request.getfixturevalue("data"))
     elif page.name not in ON_THE_WIRE:
         env["PYTHONPATH"] = os.pathsep.join(map(str, [ROOT / "tests/without_litellm", ROOT, ROOT / "store"]))
-    python = ""
+    python, port = "", free_port()
     for language, code in blocks(page):
-        if language == "sql":
+        code = code.replace("127.0.0.1:8000", f"127.0.0.1:{port}")
+        if code.startswith("inherit-mas serve "):  # it serves until the page ends
+            command = ["bash", "-ec", f"exec {code.strip()} --port {port}"]
+            serving = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True)
+            request.addfinalizer(serving.communicate)
+            request.addfinalizer(serving.terminate)
+            assert serving.stdout.readline() == f"http://127.0.0.1:{port}\n"
+        elif language == "sql":
             with Store(tmp_path / "inherit.duckdb") as store:
                 assert store.sql(code).columns
         elif not code.startswith("make "):  # `make run` has a test of its own, and `make test` runs these

@@ -5,11 +5,11 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from inherit_mas.api.arguments import Where, environment_of, opened
+from inherit_mas.api.arguments import Check, Where, environment_of, opened
 from inherit_mas.api.waiting import wait_for
 from inherit_mas.app.job import Job
 from inherit_mas.app.serving import Server
@@ -41,7 +41,7 @@ class Reply:
     nodes: Sequence[str]
     """The ids of the nodes that ran."""
     ledger: dict[str, Any]
-    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+    """`spent_tokens`, `spent_completion_tokens`, `inherited_tokens`, and `spent_usd`: None if a price is unknown."""
 
 
 class Team:
@@ -69,6 +69,7 @@ class Team:
         docs: Docs = None,
         output: Any = None,
         authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
+        check: Check[Any] = None,
         environment: Environment | None = None,
         store: Where = None,
         **settings: Any,
@@ -81,7 +82,8 @@ class Team:
             docs: The documents to search, if it had any.
             output: The type that it was optimised with. Without it, `run` returns plain JSON data.
             authenticate: A function of a `Task`. No agent starts unless it returns True.
-            environment: The `Environment` that it was optimised on, if it was. It takes the place of the four above.
+            check: A function that says what is wrong with an output, as in `optimize`. A failure raises `CheckFailed`.
+            environment: The `Environment` that it was optimised on, if it was. It takes the place of the five above.
             store: A path or an open `Store`, to inherit from and to book every request in, under one run.
             **settings: Those of docs/settings.md, such as `model` and `api_base`. A budget is for each request.
 
@@ -94,10 +96,12 @@ class Team:
             if "workflow" in settings:
                 raise InputError("a team is run as it is: leave out workflow=")
             chosen = Settings.of(**settings, workflow=spec)
-            own = {"tools": tools, "docs": docs, "output": output, "authenticate": authenticate}
+            own = {"tools": tools, "docs": docs, "output": output, "authenticate": authenticate, "check": check}
             is_typed = environment is not None or output is not None
             environment = environment_of(environment or ["a task"], **own)
             job = Job.of(environment, environment.tasks()[:1], chosen, use="serve")
+            if check is not None:
+                job = replace(job, settings=job.settings.model_copy(update={"checks": True}))
             return cls(spec, job, is_typed=is_typed, store=store)
 
     @property
@@ -117,6 +121,7 @@ class Team:
         Raises:
             InputError: The row lacks an input column.
             InheritError: Authentication did not pass, or the model gave no output that parses.
+            CheckFailed: The output failed the `check` that `load` was given.
             ProviderError: The provider refuses every call.
             Stopped: The budget or the retries ran out.
         """
@@ -145,8 +150,17 @@ class Team:
             output=output,
             citations=[_with_text(passage) for passage in candidate.final.cited],
             nodes=[run.node.id for run in candidate.nodes if not run.skipped],
-            ledger=ledger.totals,
+            ledger=ledger.totals | {"spent_completion_tokens": ledger.spent_completion_tokens},
         )
+
+    def messages(self, task: Request) -> list[dict[str, Any]]:
+        """The first request that `run` would send, as chat messages with a `role` and a `content`.
+
+        No chat model is called, but the reads that come before the request are made. The list is empty if the team
+        needs no chat model for this task.
+        """
+        with naming_keywords():
+            return wait_for(self._server.first_request(self._task(task)))
 
     def _task(self, given: Request) -> Task:
         if isinstance(given, Task):

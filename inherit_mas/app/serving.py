@@ -14,7 +14,7 @@ from typing import Any
 from inherit_mas.app.job import Job
 from inherit_mas.app.solver import Solver
 from inherit_mas.app.tracing import span_maker
-from inherit_mas.core.errors import InheritError
+from inherit_mas.core.errors import CheckFailed, InheritError
 from inherit_mas.core.events import TaskEvent
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.prompts import overriding
@@ -23,9 +23,10 @@ from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.models.connections import CONNECTIONS
+from inherit_mas.models.types import Message, Request
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
-from inherit_mas.runtime.ledger import Ledger
+from inherit_mas.runtime.ledger import CallSite, Ledger
 from inherit_store import Store, StoreError, tables
 from inherit_store.journal import Journal, NoJournal
 from inherit_store.records import Records
@@ -49,8 +50,8 @@ class Server:
         self._width = job.concurrency if is_limited else max(1, MOST_NODES_AT_ONCE // len(job.team.workflow.nodes))
         self._processes: dict[int, _Process] = {}
 
-    async def serve(self, task: Task) -> tuple[Candidate, Ledger]:
-        """The team's one candidate, and the request's books. Raises InheritError if it has no output."""
+    async def serve(self, task: Task, gateway: type[Gateway] = Gateway) -> tuple[Candidate, Ledger]:
+        """The team's one candidate, and the request's books. Raises InheritError if it has no valid output."""
         process = self._processes.setdefault(os.getpid(), _Process(self._store, self._width))
         task_id = secrets.token_hex(6)  # not a count, which the children of a forking server would share
         row: dict[str, Any] = {"id": digest([self.run_id, task_id]), "run_id": self.run_id, "task_id": task_id}
@@ -65,10 +66,12 @@ class Server:
             ledger.emit(TaskEvent(task_id, "running"))
             try:
                 await journal.commit(tables.Task.model_construct(**row))  # a full disk shows before any call
-                candidate = await self._solve(task, task_id, ledger)
+                candidate = await self._solve(task, task_id, ledger, gateway)
                 row["candidate_id"] = candidate.id
                 if candidate.output is None:
                     raise InheritError(f"the team gave no output: {candidate.final.error}")
+                if self._job.settings.checks and not candidate.valid:
+                    raise self._failed_check(candidate)
                 row["status"] = "completed"
             except BaseException as error:
                 row |= {"status": "failed", "error": as_text(str(error) or type(error).__name__)}
@@ -78,9 +81,24 @@ class Server:
                 await journal.commit(tables.Task.model_construct(**row))
         return candidate, ledger
 
-    async def _solve(self, task: Task, task_id: str, ledger: Ledger) -> Candidate:
+    async def first_request(self, task: Task) -> list[Message]:
+        """The messages of the first request that `serve` would send to a chat model, or none if it would send none."""
+        try:
+            with suppress(CheckFailed):
+                await self.serve(task, _Preview)
+        except _NotSent as request:
+            return request.messages
+        return []
+
+    def _failed_check(self, candidate: Candidate) -> CheckFailed:
+        found = "; ".join(finding.message for finding in candidate.findings if finding.severity == "error")
+        error = CheckFailed(f"the output failed its check: {found}")
+        error.output = self._job.environment.unwrapped(candidate.output)
+        return error
+
+    async def _solve(self, task: Task, task_id: str, ledger: Ledger, gateway: type[Gateway]) -> Candidate:
         job = self._job
-        solver = Solver(job, Gateway(job.settings, job.models, ledger, self._capabilities), self._store)
+        solver = Solver(job, gateway(job.settings, job.models, ledger, self._capabilities), self._store)
         async with CONNECTIONS.kept(then_close=False):
             with overriding(job.team.prompts):
                 _, candidate = await solver.solve(job.environment, task, Lineage(ledger, task_id), job.method)
@@ -89,6 +107,22 @@ class Server:
     def close(self) -> None:
         if process := self._processes.pop(os.getpid(), None):
             process.close()
+
+
+class _NotSent(Exception):
+    """Ends a task at a request to a chat model. Of several at once, the executor raises that of the first node."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        super().__init__("only its messages were asked for, so nothing was sent")
+        self.messages = messages
+
+
+class _Preview(Gateway):
+    """A gateway that puts a request to a chat model in its final form, and does not send it."""
+
+    async def model(self, site: CallSite, request: Request) -> Message:
+        model = self.model_for(site, request)
+        raise _NotSent(list(model.resolve(request, self.capabilities.of(model)).messages))
 
 
 class _Process:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from inherit_mas.app.job import Job
 from inherit_mas.core.environment import Environment
-from inherit_mas.core.errors import InheritError
+from inherit_mas.core.errors import Unauthenticated
 from inherit_mas.core.task import Task
 from inherit_mas.core.tool import call
 from inherit_mas.evolution.candidate import Candidate, Proposal
@@ -65,7 +65,7 @@ class Solver:
 
 
 async def _authenticate_and_prepare(context: TaskContext) -> TaskSpec | Candidate:
-    """Raises InheritError unless the environment authenticates the task. Its procedure is pruned meanwhile."""
+    """Raises Unauthenticated unless the environment authenticates the task. Its procedure is pruned meanwhile."""
     spec, environment = context.spec, context.spec.environment
     authentication = call(environment.authenticate, spec.task)
     if isinstance(environment, PreparingEnvironment):
@@ -75,4 +75,4 @@ async def _authenticate_and_prepare(context: TaskContext) -> TaskSpec | Candidat
         passed, (task, tools) = await all_of(authentication, personalised(context.ask_meta, spec.task, spec.tools))
         if passed is True:
             return spec if task is spec.task else TaskSpec(environment, task, tools)
-    raise InheritError("authentication did not pass, so no agent was started")
+    raise Unauthenticated("authentication did not pass, so no agent was started")

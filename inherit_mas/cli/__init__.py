@@ -17,6 +17,7 @@ from inherit_mas.cli import (
     optimize,
     review,
     run,
+    serve,
     show,
     sql,
     study,
@@ -42,7 +43,7 @@ export.app.command("store")(upkeep.export_store)
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 _RELATED = "Related methods (their benchmarks are appbench, gsm8k and warpp)"
 for section, commands in {
-    _WORK: (run.run, run.solve, optimize.optimize, study.study, run.resume, apply.apply, doctor.doctor),
+    _WORK: (run.run, run.solve, optimize.optimize, serve.serve, study.study, run.resume, apply.apply, doctor.doctor),
     _LOOK: (show.runs, show.show, show.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
     _DATA: (data.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
     _RELATED: (review.review,),

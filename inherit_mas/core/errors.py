@@ -25,6 +25,17 @@ class ProviderError(InheritError):
     """A refusal by a model's provider that will hold for every call, such as a bad key or an unknown model."""
 
 
+class Unauthenticated(InheritError):
+    """A task that `authenticate` did not pass."""
+
+
+class CheckFailed(InheritError):
+    """A served team's output failed its `check`. The message says what was found."""
+
+    output: Any = None
+    """The output that failed, as the check was given it."""
+
+
 class Stopped(InheritError):
     """An early stop with everything saved, as when a budget runs out. Run again, and what was paid for is inherited.
 

@@ -42,8 +42,7 @@ class Gateway:
 
     async def model(self, site: CallSite, request: Request) -> Message:
         """The model's reply. Raises ModelFailure if it gave none that can be used."""
-        model = self.models.get(f"{site.role}:{request.model}") or self.models[site.role]
-        step = site.next_step()
+        model, step = self.model_for(site, request), site.next_step()
         while True:
             try:
                 outcome, lacks = await self._answer(site, step, model, request)
@@ -54,6 +53,9 @@ class Gateway:
             raise ModelFailure(outcome.error)
         self.capabilities.proven.add((model.role, model.name))
         return model.interpret(outcome.reply, request, lacks)
+
+    def model_for(self, site: CallSite, request: Request) -> Model:
+        return self.models.get(f"{site.role}:{request.model}") or self.models[site.role]
 
     async def _answer(self, site: CallSite, step: int, model: Model, request: Request) -> tuple[Outcome, _Lacks]:
         """The outcome, and the features that the request was put without."""

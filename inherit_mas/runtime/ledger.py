@@ -96,7 +96,7 @@ class Ledger:
     def __init__(self, journal: Journal | NoJournal, run_id: str) -> None:
         self.journal = journal
         self.run_id = run_id
-        self.spent_tokens = self.inherited_tokens = 0
+        self.spent_tokens = self.spent_completion_tokens = self.inherited_tokens = 0
         self.spent_usd = 0.0
         self._is_priced = True
         self.subscribers: list[Subscriber] = []
@@ -128,6 +128,7 @@ class Ledger:
             else:
                 rates = prices.get(model, (0, 0))
                 self.spent_tokens += prompt + completion
+                self.spent_completion_tokens += completion
                 self.spent_usd += (prompt * rates[0] + completion * rates[1]) / 1e6 if usd is None else usd
 
     def entry(self, site: CallSite, step: int, role: str, name: str, key: Key) -> Entry:
@@ -186,6 +187,7 @@ class Ledger:
 
     def _pay(self, rows: list[Row], usage: Usage) -> None:
         self.spent_tokens += usage.tokens
+        self.spent_completion_tokens += usage.completion_tokens
         self.spent_usd += usage.cost_usd or 0
         self._is_priced &= usage.cost_usd is not None
         self.journal.add(*rows)

@@ -12,7 +12,9 @@ import pytest
 from pydantic import BaseModel
 
 from inherit_mas import (
+    CheckFailed,
     Environment,
+    Finding,
     InheritError,
     InputError,
     Node,
@@ -219,6 +221,7 @@ def test_a_reply_has_the_citations_the_nodes_and_the_cost(model):
     reply = Team.load("team.json", docs="routes.txt").respond("Where does a late parcel go?")
     assert (reply.output, reply.nodes) == ("south", ["last"])
     assert [(cited["sentence"], cited["text"]) for cited in reply.citations] == [(1, "A late parcel goes south.")]
+    assert 0 < reply.ledger.pop("spent_completion_tokens") < model.tokens
     assert reply.ledger == {"spent_tokens": model.tokens, "inherited_tokens": 0, "spent_usd": None}
 
 
@@ -323,3 +326,32 @@ print(json.dumps(served))
     assert 0 < sum(served) < 30 and server.served <= sum(served) + 3
     with Store("s.duckdb") as store:
         assert booked(store)[0] == server.tokens
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_messages_are_those_of_the_first_request_and_cost_nothing(model, seed):
+    rows, given, code = drawn_team(random.Random(seed))
+    search(model, rows, **given)
+    team, row = Team.load("team.json", **code), rows.tasks()[0] if "environment" in code else rows[0]
+    messages = team.messages(row)
+    assert model.requests == []
+    team.run(row)
+    assert messages == model.requests[0].messages
+
+
+def test_an_output_that_fails_the_check_is_raised_and_booked_as_failed(model):
+    async def check(answer):
+        return [Finding("warning", "far"), *["the south is closed"] * (answer == "south")]
+
+    search(model)
+    model.script = lambda asked: {"reasoning": "", "answer": asked.task}
+    with Store(":memory:", create=True) as store, Team.load("team.json", check=check, store=store) as team:
+        assert team.run("north") == "north"
+        for ask in (team.run, team.respond):
+            with pytest.raises(CheckFailed, match="the south is closed") as failure:
+                ask("south")
+            assert failure.value.output == "south"
+        counts = store.sql("SELECT status, count(*) FROM results GROUP BY status").pairs()
+    assert counts == {"completed": 1, "failed": 2}
+    with pytest.raises(CheckFailed, match="ZeroDivisionError"):
+        Team.load("team.json", check=lambda answer: 1 / 0).run("north")

@@ -1,0 +1,1 @@
+"""A team over HTTP: a thin layer over `Team`. It needs the `serve` extra."""
