@@ -1,7 +1,6 @@
 """`inherit-mas serve`: what it refuses, and how it starts and stops."""
 
 import asyncio
-import os
 import signal
 import socket
 import subprocess
@@ -10,9 +9,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
+from pydantic import BaseModel
 
 from inherit_mas import Store
 from inherit_mas.server.listener import HttpServer
@@ -49,6 +50,10 @@ def test_a_port_in_use_and_a_missing_extra_are_named(cli, save, monkeypatch):
         assert ".[serve]" in cli("serve", "team.json", "--port", port, status=2).err
 
 
+class Echo(BaseModel):
+    answer: str
+
+
 class ById(Parcels):
     def tools(self, task):
         return {task.id: super(ById, self).tools(task) for task in self.tasks()}[task.id]
@@ -62,7 +67,7 @@ def test_a_team_is_given_its_code_again_or_says_what_it_needs(cli, save, bound):
     assert "--env" in cli("serve", "team.json", status=2).err
     cli("serve", "team.json", "--env", f"{__name__}:Parcels")
     assert "cannot be served" in cli("serve", "team.json", "--env", f"{__name__}:ById", status=2).err
-    assert sorted(os.listdir()) == ["team.json"]  # no store
+    assert [path.name for path in Path().iterdir()] == ["team.json"]  # no store
 
 
 @contextmanager
@@ -78,9 +83,8 @@ def serving(server):
 def books():
     with Store("served.duckdb") as store:
         statuses = store.sql("SELECT status, count(*) FROM results GROUP BY status").pairs()
-        return statuses, store.sql("SELECT sum(prompt_tokens + completion_tokens) FROM calls WHERE NOT inherited").rows[
-            0
-        ][0]
+        paid = store.sql("SELECT sum(prompt_tokens + completion_tokens) FROM calls WHERE NOT inherited")
+        return statuses, paid.rows[0][0]
 
 
 def wait_until(test):
@@ -112,7 +116,7 @@ def test_200_clients_lose_no_request_even_to_sigterm_and_the_ledger_equals_the_b
             stopping.wait(300)
         return {"reasoning": "", "answer": asked.task}
 
-    save(ROWS, output=str)
+    save(ROWS, output=Echo)
     server.script, stopping = echo, threading.Event()
     with serving(server) as (process, url), ThreadPoolExecutor() as pool:
         try:
@@ -124,7 +128,9 @@ def test_200_clients_lose_no_request_even_to_sigterm_and_the_ledger_equals_the_b
             stopping.set()
         replies = [reply for pair in answered.result() for reply in pair]
         assert process.wait(60) == 0
-    assert [reply["output"] for reply in replies] == [f"{turn} {n}" for n in range(200) for turn in ("first", "last")]
+    assert [reply["output"]["answer"] for reply in replies] == [
+        f"{turn} {n}" for n in range(200) for turn in ("first", "last")
+    ]
     assert sum(reply["ledger"]["spent_tokens"] for reply in replies) == server.tokens
     assert books() == ({"completed": 400}, server.tokens)
 
