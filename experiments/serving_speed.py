@@ -129,7 +129,7 @@ def in_python(path: Path, calls: list[dict[str, Any]], url: str, requests: int) 
 
     with asyncio.Runner() as loop:
         ways: list[Callable[[], object]] = [
-            lambda: loop.run(CONNECTIONS.run(repeated(bare))),  # litellm has one logging task, for one loop
+            lambda: loop.run(CONNECTIONS.run(repeated(bare))),  # on the loop that the team calls from
             lambda: loop.run(repeated(lambda: team.run_async(TASK))),
             blocking,
         ]

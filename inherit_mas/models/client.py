@@ -42,6 +42,7 @@ def litellm() -> Any:
         import litellm as module
 
     module.suppress_debug_info = True
+    CONNECTIONS.log_apart()
     warnings.filterwarnings("ignore", message="Pydantic serializer warnings|.*using the `ReadOnly` qualifier")
     return module
 
