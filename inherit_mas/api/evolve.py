@@ -104,6 +104,8 @@ async def evolve_async(
         chosen = settings_with(judge, settings)
         if not isinstance(task, str) or not task.strip():
             raise InputError("the task must be text, and not empty; for rows, there is evolve_many")
+        if chosen.shard:
+            raise InputError("one task cannot be split by --shard; for rows, there is evolve_many")
         only = Task(ONLY_TASK, as_text(task).strip(), procedure=procedure, attributes=attributes or {})
         gate = (lambda _: authenticate()) if callable(authenticate) else authenticate
         environment = own_tasks(

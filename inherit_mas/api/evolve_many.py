@@ -11,6 +11,7 @@ from inherit_mas.api.waiting import carry_out, wait_for
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
+from inherit_mas.app.shard_run import evolution_run
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tasks, Tools
 from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.core.errors import Stopped
@@ -42,6 +43,7 @@ def evolve_many(
 
     Returns:
         A `Result` for each row that has an input, in order. A row that failed does not raise, so test its `valid`.
+        With `shard`, only the rows of that shard.
 
     Raises:
         InputError: An argument or a row is wrong, or the metric raised or returned something that it may not.
@@ -79,7 +81,7 @@ async def evolve_many_async(
         # On a thread, since it may fetch weights.
         job = await asyncio.to_thread(Job.of, environment, tasks, chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
-            await carry_out(run := EvolutionRun(held, job, keep_winners=True), progress=progress)
+            await carry_out(run := evolution_run(held, job, keep_winners=True), progress=progress)
             return _batch(run)
 # fmt: on
 

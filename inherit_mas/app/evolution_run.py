@@ -47,7 +47,7 @@ class EvolutionRun(Run):
         """By task, if they are kept. A user's type may not survive a trip through the store's JSON."""
         self.restarted = 0
         """Unfinished tasks whose candidates were set aside, because other prompts made them."""
-        self._copies = _copies(job.tasks)
+        self._copies = count_copies(job.tasks)
         self._todo: Iterator[tuple[int, Task]] = enumerate(job.tasks)
 
     async def _open(self) -> tables.Run:
@@ -60,7 +60,7 @@ class EvolutionRun(Run):
         done = {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=EVERY_ROW).rows}
         run, before = await self._stored_run(self.job.stored_settings())
         todo = [pair for pair in self._todo if pair[1].id not in done]
-        self.finished, self._todo = len(done), iter(todo)
+        self.finished, self._todo = len(self.job.tasks) - len(todo), iter(todo)
         if before.get("prompt_version") != PROMPT_VERSION:
             self.restarted = self._set_aside([task.id for _, task in todo])
         else:
@@ -73,7 +73,7 @@ class EvolutionRun(Run):
         failed = Records(self.store).failed_calls(self.run_id)
         self.ledger.to_retry = set(failed)
         # The new path may be shorter. Each round that it does reach replaces its draft.
-        self._set_aside(sorted(set(failed.values())))
+        self._set_aside(sorted({task.id for task in self.job.tasks}.intersection(failed.values())))
 
     def _set_aside(self, task_ids: list[str]) -> int:
         """Keep the candidates of tasks that start again as drafts, before round 0. Returns how many tasks had any."""
@@ -85,7 +85,7 @@ class EvolutionRun(Run):
             self._journal.add(tables.Candidate.from_record(row.model_dump() | aside))
         return len(rounds)
 
-    def _outcome(self) -> Exception | None:
+    def _outcome(self) -> Exception | str | None:
         if self.finished < len(self.job.tasks):
             return self._limits.stop or self.problem or Stopped("cancelled")
         return InheritError(f"{self.failed} of {len(self.job.tasks)} tasks failed") if self.failed else None
@@ -146,7 +146,7 @@ class EvolutionRun(Run):
         return self._task_row(position, task, self.job.environment, task.id, metrics, **outcome)
 
 
-def _copies(tasks: Sequence[Task]) -> dict[int, int]:
+def count_copies(tasks: Sequence[Task]) -> dict[int, int]:
     """By position, how many earlier tasks have the same text, where there are any."""
     seen: Counter[str] = Counter()
     copies = {}

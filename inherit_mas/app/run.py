@@ -119,6 +119,8 @@ class Run(ABC):
         before = json.loads(stored.settings)
         if before.get("code") != settings["code"]:
             settings = settings | {"code": None}  # no one version made the whole run
+        if "shards" in before:
+            settings = settings | {"shards": before["shards"]}  # so that `merge` still joins it task by task
         going = {"status": "running", "message": None, "finished_at": None, "settings": as_text(settings)}
         return tables.Run.model_validate(stored, update=going), before
 

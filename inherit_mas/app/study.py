@@ -123,6 +123,8 @@ def read_study(name: str) -> Study:
     for label, fields in study.arms.items():
         if misplaced := sorted(fields.keys() & {*_BUDGETS, "seed"}):
             raise InputError(f"{path}: arm {label} sets {misplaced[0]}, which is set for the whole study")
+    if any("shard" in fields for fields in (study.settings, *study.arms.values())):
+        raise InputError(f"{path}: a study cannot be sharded")
     if "seed" in study.settings:
         raise InputError(f"{path}: give `seeds = [...]` at the top in place of `seed` in [settings]")
     figures = (arms for bench in study.environments for part in bench.paper.values() for arms in part.values())

@@ -24,7 +24,7 @@ app = Typer(help="Learn to write first workflows from a store's successes.", no_
 
 
 @app.command(cls=Sections)
-@flags.with_settings(but=("Related methods", "Evolution", "Optimizing", "meta_model"))
+@flags.with_settings(but=("Related methods", "Evolution", "Optimizing", "meta_model", "shard"))
 def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the designer, as safetensors.")],
     environment: Annotated[

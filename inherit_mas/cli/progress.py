@@ -13,6 +13,7 @@ from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
 from inherit_mas.app.run import Run
+from inherit_mas.app.shard_run import ShardRun, evolution_run
 from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, print_metrics, say
@@ -25,7 +26,7 @@ _OUTPUTS_SHOWN = 5
 
 
 def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, json: bool) -> None:
-    runner = EvolutionRun(store, job, run_id)
+    runner = evolution_run(store, job, run_id)
 
     def report(summary: dict[str, Any]) -> None:
         if json:
@@ -103,6 +104,8 @@ def _print_answer(answer: dict[str, Any]) -> None:
 def _print_summary(runner: EvolutionRun, summary: dict[str, Any], flag: str) -> None:
     run_id, failed = runner.run_id, f", {summary['failed']:,} failed" * bool(summary["failed"])
     say(f"Run {run_id} {summary['status']}: {summary['completed']} of {counted(summary['tasks'], 'task')} done{failed}")
+    if isinstance(runner, ShardRun):
+        say(f"This is a part: {runner.share}. `inherit-mas merge` joins the shards' stores.")
     if runner.restarted:
         say(f"{counted(runner.restarted, 'unfinished task')} started again: the prompts changed after the run began.")
     failures = "SELECT task_id, error FROM results WHERE run_id = ? AND status = 'failed' ORDER BY position LIMIT ?"

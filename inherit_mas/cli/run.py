@@ -30,7 +30,7 @@ def run(
     _start(environment, given, store, json, data, tasks, limit)
 
 
-@flags.with_settings(but=("Benchmarks", "Your rows"))
+@flags.with_settings(but=("Benchmarks", "Your rows", "shard"))
 def solve(
     question: Annotated[str, Argument(metavar="QUESTION", help="A question or a task, in quotes.")],
     config: Config = None,

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
+from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store, store_flag
 from inherit_mas.cli.terminal import complain, print_json, say
 from inherit_mas.core.errors import InheritError, InputError
 
 if TYPE_CHECKING:
     from inherit_store import Store
+    from inherit_store.shards import Standing
 
 
 class Snapshot(StrEnum):
@@ -69,7 +70,8 @@ def merge(
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Add the runs and calls of other stores to this one, which is made if there is none."""
+    """Add the runs and calls of other stores to this one, which is made if there is none. Shards become one run."""
+    from inherit_store import StoreError, shards
     from inherit_store import merge as merging
     from inherit_store.store import locate
 
@@ -81,13 +83,34 @@ def merge(
         target = stack.enter_context(open_store(store, create=True))
         report = []
         for file, source in sources.items():
-            report.append({"file": str(file)} | asdict(added := merging.merge(target, source)))
+            try:
+                added = merging.merge(target, source)
+            except StoreError as error:
+                error.args = (f"{file}: {error}",)
+                raise
+            report.append({"file": str(file)} | asdict(added))
             counts = {"new run": len(added.new_runs), "updated run": len(added.updated_runs), "call": added.calls}
             rivals = f" Its runs keep their own replies to {added.rival_replies:,} requests."
             if not json:
                 say(f"{file}: added {_counted(counts)}.{rivals if added.rival_replies else ''}")
+        given = {run_id for source in sources.values() for run_id in shards.counts(source)}
+        known = [shards.standing(target, *pair) for pair in shards.counts(target).items()]
+        joined = [run for run in known if run.run_id in given or (given and run.missing)]
     if json:
-        print_json({"merged": report})
+        print_json({"merged": report, "sharded_runs": [asdict(run) | {"status": run.status} for run in joined]})
+    else:
+        _print_joined(joined, store)
+
+
+def _print_joined(runs: "list[Standing]", store: Path) -> None:
+    for run in runs:
+        done = f"{run.tasks - run.pending - run.failed:,} of {run.tasks:,} tasks done"
+        say(f"Run {run.run_id}, sharded {run.shards:,} ways, is {'incomplete' if run.message else 'complete'}: {done}.")
+        if run.message:
+            say(f"  {run.message.capitalize()}.")
+            say(f"  Merge the rest, or finish it here: inherit-mas resume {run.run_id}{store_flag(store)}")
+    if sum(bool(run.missing) for run in runs) > 1:
+        say("These are different runs. Shards are joined only if their commands, settings and rows are the same.")
 
 
 def export_store(

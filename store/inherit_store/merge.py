@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 
-from inherit_store import schema
+from inherit_store import schema, shards
 from inherit_store.batches import Record, batches
 from inherit_store.errors import StoreError
 from inherit_store.locks import Locks
@@ -24,7 +25,9 @@ MERGING = "merging"
 
 _PAGE_ROWS = 500
 _PATIENCE = 3600
-_CALLS = "SELECT id, run_id, hash(reply, error, created_at) FROM _private.call WHERE run_id IN ({})"
+_CALLS = "SELECT id, run_id, task_id, hash(reply, error, created_at) FROM _private.call WHERE run_id IN ({})"
+_TASKS = "SELECT task_id, status FROM _private.task WHERE run_id IN ({})"
+_STAGES = {"failed": 1, "completed": 2}
 _OF_RUNS = "SELECT unnest(?::JSON::VARCHAR[])"
 
 
@@ -69,6 +72,7 @@ def merge(target: Store, source: Store) -> Merged:
     """Add one of `opened_copies`.
 
     Raises StoreError, before anything is written, if a run that both have went on differently in each.
+    The shards of a run are joined, and there that holds for each task.
     """
     with ExitStack() as claims:
         return _Merge(target, source).run(claims)
@@ -79,12 +83,17 @@ class _Merge:
         self._target, self._source = target, source
         statuses = "SELECT id, status FROM _private.run"
         self._ours, self._theirs = (store.sql(statuses, max_rows=EVERY_ROW).pairs() for store in (target, source))
+        self._sharded = shards.counts(source)
+        self._further_here: set[tuple[str, str]] = set()
+        """The tasks of sharded runs, by run and id, whose rows the source must not replace."""
 
     def run(self, claims: ExitStack) -> Merged:
         new = [run for run in self._theirs if self._ours.get(run, MERGING) == MERGING]
-        ahead = self._ahead_in_source([run for run in self._theirs if run not in new])
+        ahead = self._ahead_in_source([run for run in self._theirs if run not in new and run not in self._sharded])
+        ahead += (run for run in self._sharded if run not in new)
         for run in ahead:
             claims.enter_context(self._target._link.claim(run, f"run {run} is still going: merge when it has ended"))
+        other_shards = [run for run in self._sharded if self._compare_tasks(run)]
         self._copy("run", runs=new, key="id", but={"status": MERGING})
         for table in ("value", "turn", "quirk"):
             self._copy(table)
@@ -96,30 +105,59 @@ class _Merge:
         changed += (self._copy(table, runs=new + ahead, overwrite=True) for table in ("task", "team", "evaluation"))
         self._copy_actions()
         rivals = self._note_preferences([run for run in new + ahead if self._theirs[run] == "completed"])
-        changed.append(self._copy("run", runs=new + ahead, key="id", overwrite=True))
+        whole = [run for run in new + ahead if run not in self._sharded]
+        changed.append(self._copy("run", runs=whole, key="id", overwrite=True))
+        changed += ({run: 1} for run in self._sharded if self._join(run, is_other_shard=run in other_shards))
         updated = sorted({row for rows in (calls, *changed) for row in rows}.intersection(ahead))
         listed = sorted(run for run in new if self._theirs[run] not in ("removed", MERGING))
         return Merged(listed, updated, sum(calls.values()), rivals)
 
     def _ahead_in_source(self, shared: Sequence[str]) -> list[str]:
         """Those of the runs that both have, of which the source knows at least as much."""
-        ours, theirs = (self._calls_by_run(store, shared) for store in (self._target, self._source))
+        ours, theirs = (self._calls(store, shared) for store in (self._target, self._source))
         ahead = []
         for run in shared:
-            here, there, is_removed = ours[run], theirs[run], "removed" in (self._ours[run], self._theirs[run])
-            clashes = any(there.get(call, content) != content for call, content in here.items())
-            if clashes or not (is_removed or here.keys() <= there.keys() or there.keys() <= here.keys()):
+            here, there = ours[run], theirs[run]
+            if _forked(here, there, is_removed="removed" in (self._ours[run], self._theirs[run])):
                 raise StoreError(f"run {run} went on separately in both stores: `gc` it from a copy of one of them")
             is_behind = self._theirs[run] in ("removed", MERGING) or not here.keys() <= there.keys()
             if not is_behind and (self._ours[run] != "completed" or self._theirs[run] == "completed"):
                 ahead.append(run)
         return ahead
 
-    def _calls_by_run(self, store: Store, runs: Sequence[str]) -> defaultdict[str, dict[str, int]]:
+    def _compare_tasks(self, run: str) -> bool:
+        """Note the tasks of a sharded run that are further on here. Returns whether the source has only other work."""
+        ours, theirs = (self._calls(store, [run], by_task=True) for store in (self._target, self._source))
+        is_other_work = bool(theirs) and ours.keys().isdisjoint(theirs)
+        our_stage, their_stage = (
+            {task: _STAGES.get(status, 0) for task, status in _rows(store, _TASKS, [run])}
+            for store in (self._target, self._source)
+        )
+        for task in their_stage:
+            here, there = ours[task], theirs[task]
+            if _forked(here, there, is_removed=self._ours.get(run) == "removed"):
+                raise StoreError(
+                    f"task {task} of run {run} was run separately in both stores, as when a shard is run twice: "
+                    "a run has each task once, so leave one of the two out"
+                )
+            if (len(here), our_stage.get(task, 0)) > (len(there), their_stage[task]):
+                self._further_here.add((run, task))
+        return is_other_work
+
+    def _join(self, run: str, *, is_other_shard: bool) -> bool:
+        """Write the row of a sharded run as its tasks now stand. Returns whether that changed it."""
+        here, there = (_get(store, "run", [run])[run] for store in (self._target, self._source))
+        parts = [there] if here["status"] in ("removed", MERGING) else [here, there]
+        kills = [part["kills"] for part in parts]
+        row = shards.joined(self._target, *parts) | {"kills": sum(kills) if is_other_shard else max(kills)}
+        self._put("run", [row] * (row != here))
+        return row != here
+
+    def _calls(self, store: Store, runs: Sequence[str], *, by_task: bool = False) -> defaultdict[str, dict[str, int]]:
+        """A hash of each call by its id, for each run or else each task."""
         found: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        rows = store.sql(_CALLS.format(_OF_RUNS), [_json(runs)], max_rows=EVERY_ROW, timeout=_PATIENCE).rows
-        for call, run, content in rows:
-            found[run][call] = content
+        for call, run, task, content in _rows(store, _CALLS, runs):
+            found[task if by_task else run][call] = content
         return found
 
     def _pages(
@@ -147,11 +185,14 @@ class _Merge:
         counts: defaultdict[str, int] = defaultdict(int)
         for page in self._pages(table, runs, key, order):
             here = _get(self._target, table, [row["id"] for row in page])
-            wanted = [row for row in page if row["id"] not in here or (overwrite and row != here[row["id"]])]
+            wanted = [row for row in page if row["id"] not in here or (overwrite and self._replaces(row, here))]
             self._put(table, [row | (but or {}) for row in wanted])
             for row in wanted:
                 counts[row.get(key, "")] += 1
         return counts
+
+    def _replaces(self, row: Record, here: dict[str, Record]) -> bool:
+        return row != here[row["id"]] and (row.get("run_id"), row.get("task_id")) not in self._further_here
 
     def _copy_actions(self) -> None:
         """Of two records of one write, that stands which does most to keep it from being made again."""
@@ -189,10 +230,20 @@ class _Merge:
             self._target._link.put(batch)
 
 
+def _forked(here: dict[str, int], there: dict[str, int], *, is_removed: bool) -> bool:
+    """Whether neither set of calls is an earlier state of the other. A removed run has only some of its calls."""
+    clashes = any(there.get(call, content) != content for call, content in here.items())
+    return clashes or not (is_removed or here.keys() <= there.keys() or there.keys() <= here.keys())
+
+
 def _get(store: Store, table: str, ids: Sequence[str]) -> dict[str, Record]:
     """With times as text, as they are when they come from another process."""
     rows: dict[str, Record] = orjson.loads(orjson.dumps(store._link.get(table, ids)))
     return rows
+
+
+def _rows(store: Store, sql: str, runs: Sequence[str]) -> Sequence[Sequence[Any]]:
+    return store.sql(sql.format(_OF_RUNS), [_json(runs)], max_rows=EVERY_ROW, timeout=_PATIENCE).rows
 
 
 def _json(ids: Sequence[str]) -> str:
