@@ -71,7 +71,7 @@ def test_three_shards_merged_are_the_unsharded_run_and_their_ledger_is_the_bill(
     cli("check")
 
 
-@pytest.mark.store_file
+@pytest.mark.slow
 def test_a_missing_shard_is_named_and_can_be_merged_later_or_resumed(cli, server, run):
     shards(run)
     assert "hard 2 is missing" in cli("merge", "s3", "s1").out
@@ -101,7 +101,7 @@ def test_a_request_that_two_shards_paid_for_is_booked_twice(cli, server):
     assert evolve_many(rows, **given).ledger["spent_tokens"] == 0
 
 
-@pytest.mark.store_file
+@pytest.mark.slow
 def test_a_shard_has_its_part_of_the_budget_and_its_later_state_replaces_the_earlier(cli, server, run):
     flags = ["--shard", "1/3", "--store", "s1", "--option", "max_tokens=200"]
     stopped = run(*flags, "--budget-tokens", 5000, status=3)

@@ -85,7 +85,7 @@ class Tasks(Environment):
             raise InputError("brief must be text")
         self.name, self.table, self._tools = name, table, list(map(as_tool, tools))
         self._check, self._sandbox = check, sandbox
-        self.function_names = [f and getattr(f, "__name__", type(f).__name__) for f in (check, sandbox, metric)]
+        self.function_names = [str(getattr(f, "__name__", type(f).__name__)) for f in (check, sandbox, metric)]
         self._metric = None if metric is None else Metric(metric)
         if authenticate:
             vars(self)["authenticate"] = authenticate
