@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -42,12 +42,13 @@ export.app.command("store")(upkeep.export_store)
 
 _WORK, _LOOK, _DATA = "Do the work", "Look at it", "Data and the store"
 _RELATED = "Related methods (their benchmarks are appbench, gsm8k and warpp)"
-for section, commands in {
+_SECTIONS: dict[str, Sequence[Callable[..., None]]] = {
     _WORK: (run.run, run.solve, optimize.optimize, serve.serve, study.study, run.resume, apply.apply, doctor.doctor),
     _LOOK: (show.runs, show.show, show.why, audit.audit, compare.compare, sql.sql, viewer.ui, viewer.report),
     _DATA: (data.score, data.index, upkeep.check, upkeep.gc, upkeep.merge),
     _RELATED: (review.review,),
-}.items():
+}
+for section, commands in _SECTIONS.items():
     for command in commands:
         app.command(cls=Sections, rich_help_panel=section)(command)
 app.add_typer(designer.app, name="designer", rich_help_panel=_RELATED)

@@ -13,7 +13,7 @@ def request_schema(team: TeamSpec) -> Schema:
     text = _object({"task": {"type": "string"}}) | {"title": "Task"}
     names = [name.removesuffix(PROMPT) for name in team.input_columns] or ["task"]
     cell = {"description": "A text. Other JSON is shown to the team as text.", "examples": ["string"]}
-    row = _object(dict.fromkeys(names, cell)) | {"title": "Row"}
+    row: Schema = _object(dict.fromkeys(names, cell)) | {"title": "Row"}
     if team.takes_procedures:
         row["properties"] |= {"procedure": {"type": ["string", "object"]}, "attributes": {"type": "object"}}
     return row if "task" in names else {"anyOf": [row, text | {"additionalProperties": False}]}
