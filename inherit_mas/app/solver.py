@@ -67,7 +67,8 @@ class Solver:
 async def _authenticate_and_prepare(context: TaskContext) -> TaskSpec | Candidate:
     """Raises Unauthenticated unless the environment authenticates the task. Its procedure is pruned meanwhile."""
     spec, environment = context.spec, context.spec.environment
-    authentication = call(environment.authenticate, spec.task)
+    is_open = getattr(environment.authenticate, "__func__", None) is Environment.authenticate  # so it needs no thread
+    authentication = asyncio.sleep(0, True) if is_open else call(environment.authenticate, spec.task)
     if isinstance(environment, PreparingEnvironment):
         if await authentication is True:
             return await environment.prepare(context)

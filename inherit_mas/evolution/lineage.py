@@ -15,6 +15,7 @@ from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.runtime.ledger import Ledger
 from inherit_store import tables
+from inherit_store.journal import NoJournal
 
 PROMPT_VERSION = 2
 """Raise it when a change to the prompts gives a task another path, so that `resume` starts that task again."""
@@ -73,6 +74,8 @@ class Lineage:
         return digest([self._ledger.run_id, self.task_id, *team, number, PROMPT_VERSION])[:16]
 
     async def _commit(self, candidate: Candidate) -> None:
+        if isinstance(self._ledger.journal, NoJournal):  # a served team with no store need not build the rows
+            return
         texts = [canonical(run.text) for run in candidate.nodes if run.text is not None]
         values = [tables.Value.model_construct(id=hash_text(text), body=text) for text in texts]
         await self._ledger.journal.commit(*values, _row(self._ledger.run_id, self.task_id, candidate, None))
