@@ -31,6 +31,7 @@ from inherit_mas.evolution.free_edits import ANOTHER_WAY
 from inherit_mas.models import local
 from inherit_mas.report.bootstrap import intervals
 from inherit_mas.report.judge_audit import audit_candidates
+from inherit_mas.runtime.limits import all_of
 from inherit_store import Store
 
 _AGENT = Node(id="agent", role="researcher", instruction=ANOTHER_WAY(), inputs=(READER.id,), tools=("search",))
@@ -47,7 +48,8 @@ Result = dict[str, Any]
 
 _TOKENS = """
 SELECT sum(tokens) FROM (
-    SELECT max(prompt_tokens + completion_tokens) AS tokens FROM calls WHERE run_id = ? GROUP BY request_hash
+    SELECT max(prompt_tokens + completion_tokens) AS tokens FROM calls
+    WHERE run_id = ? AND NOT estimated GROUP BY request_hash -- an attempt that never came back is no cost of an arm
 )
 """
 _CANDIDATES = """
@@ -113,7 +115,7 @@ async def run_all(given: argparse.Namespace, results: list[Result]) -> None:
                     given.results.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
 
     with Store(given.store, create=True) as store:
-        await asyncio.gather(*(lane(store) for _ in range(local.slots())))
+        await all_of(*(lane(store) for _ in range(local.slots())))
 
 
 def main() -> None:

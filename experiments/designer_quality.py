@@ -21,10 +21,10 @@ from inherit_mas.core.workflow.graph import Grammar
 from inherit_mas.core.workflow.roles import Role
 from inherit_mas.extensions.designer import file, load_designer
 from inherit_mas.extensions.designer.designer import Designer, decode
-from inherit_mas.extensions.designer.encoder import Encoder, Vector
 from inherit_mas.extensions.designer.successes import Success, read_successes
 from inherit_mas.extensions.designer.topology import Topology
 from inherit_mas.extensions.designer.training import BATCH, REPLAYED_SHARE, Stage, Training
+from inherit_mas.models.encoder import Encoder, Vector
 from inherit_store import Store
 
 UNSEEN = questions(seen=False, each=5)

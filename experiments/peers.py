@@ -85,7 +85,7 @@ def bootstrap_few_shot(problem: Problem) -> Classify:
 
 def knn_few_shot(problem: Problem) -> Classify:
     """With the encoder of its docs. The rows have labels, so no model call is spent on bootstrapping them."""
-    from inherit_mas.extensions.designer.encoder import Encoder
+    from inherit_mas.models.encoder import Encoder
 
     dspy, program, rows = _dspy(problem)
     encode = Encoder()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from inherit_mas.api.result import Result
     from inherit_mas.api.team import Reply, Team
     from inherit_mas.core.environment import Environment, Finding
-    from inherit_mas.core.errors import CheckFailed, InheritError, InputError, ProviderError, Refusal, Stopped
+    from inherit_mas.core.errors import Abstained, CheckFailed, InheritError, InputError, ProviderError, Refusal, Stopped
     from inherit_mas.core.function import tool
     from inherit_mas.core.task import Task
     from inherit_mas.core.tool import Observation, Tool
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from inherit_store import QueryError, Store, StoreError, StoreFull
 
 __all__ = [
+    "Abstained",
     "Batch",
     "CheckFailed",
     "Environment",
@@ -66,7 +67,7 @@ _HOMES = {
     "inherit_mas.api.result": ("Result",),
     "inherit_mas.core.environment": ("Environment", "Finding"),
     "inherit_mas.core.task": ("Task",),
-    "inherit_mas.core.errors": ("CheckFailed", "InheritError", "InputError", "ProviderError", "Refusal", "Stopped"),
+    "inherit_mas.core.errors": ("Abstained", "CheckFailed", "InheritError", "InputError", "ProviderError", "Refusal", "Stopped"),
     "inherit_mas.core.function": ("tool",),
     "inherit_mas.tools.mcp": ("mcp_tools",),
     "inherit_mas.core.tool": ("Observation", "Tool"),

@@ -91,7 +91,7 @@ class Scripted(ScriptedModel):
     def __init__(self, script=None, latency=0.0, count=None, keep=True, logprobs=False):
         super().__init__(script, name=MODEL, logprobs=logprobs)
         self.latency, self.keep, self.violations = latency, keep, []
-        self.served = self.in_flight = self.peak = 0
+        self.served = self.in_flight = self.peak = self.batches = 0
         self._count = count or self._count
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.scripted = self
@@ -114,17 +114,25 @@ class Scripted(ScriptedModel):
         self.requests, self.tokens, self.served, self.peak = [], 0, 0, 0
 
     def serve(self, body, headers):
+        if "input" in body:
+            vectors, usage = self._vectors(body["input"])
+            self.batches += 1
+            data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+            counts = {"prompt_tokens": usage.tokens, "total_tokens": usage.tokens}
+            return {"object": "list", "model": body["model"], "data": data[::-1], "usage": counts}
         asked = ModelRequest(body)
         asked.headers = headers
-        if asked.kind == "yes_no" and not self.logprobs:  # not counted, so that the counts are as in the process
+        if body.get("logprobs") and not self.logprobs:  # not counted, so that the counts are as in the process
             return Fail(400, "logprobs are not supported")
         if isinstance(reply := self._answer(asked), Fail):
             return reply
         message, usage = self._complete(asked, reply)
         likeliest = message.pop("top_logprobs", None)
+        tokens = [{"token": text, "logprob": p, "top_logprobs": []} for text, p in message.pop("tokens", ())]
+        tokens += [likeliest[0] | {"top_logprobs": likeliest}] if likeliest else []
         choice = {
             "index": 0,
-            "logprobs": {"content": [likeliest[0] | {"top_logprobs": likeliest}]} if likeliest else None,
+            "logprobs": {"content": tokens} if tokens else None,
             "message": message | {"content": reply.content},
             "finish_reason": reply.finish or ("tool_calls" if reply.calls else "stop"),
         }

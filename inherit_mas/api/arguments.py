@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from inherit_mas.app.loader import require_usable
+from inherit_mas.app.loader import led_by, require_usable
 from inherit_mas.app.tasks.environment import Verdict, own_tasks
+from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.app.team_file import read_team_or_workflow
 from inherit_mas.core.environment import Environment
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Check = Callable[[T], Verdict | Awaitable[Verdict]] | None
 Judge = Callable[[T], Rating | Awaitable[Rating]] | None
 Authenticate = Callable[[], bool | Awaitable[bool]] | None
+Metric = MetricFunction | str | None
 Column = str | int | None
 Where = str | os.PathLike[str] | Store | None
 
@@ -53,10 +55,11 @@ def environment_of(
     """The environment for some rows, unless they are one already. `own` are the keywords of `own_tasks`."""
     file = {"encoding": encoding, "sheet": sheet, "quotes": quotes}
     if isinstance(rows, Environment):
+        metric = own.pop("metric").strip().lower() if isinstance(own.get("metric"), str) else None
         given = own | file | {"input": input, "answer": answer, "id": id, "tools": own.get("tools") or None}
         if extra := [name for name, value in given.items() if value is not None]:
             raise InputError(f"an Environment brings its own tasks, tools and scores: leave out {extra[0]}=")
-        return require_usable(rows, type(rows).__name__)
+        return led_by(require_usable(rows, type(rows).__name__), metric)
     if input is None:
         input = team.input_columns if team else ()
     inputs: list[Any] = list(input) if isinstance(input, list | tuple) else [input]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from inherit_mas.api.arguments import Check, Column, Judge, Where, environment_of, opened, settings_with
+from inherit_mas.api.arguments import Check, Column, Judge, Metric, Where, environment_of, opened, settings_with
 from inherit_mas.api.batch import Batch
 from inherit_mas.api.result import ledger_of, results_of
 from inherit_mas.api.waiting import carry_out, wait_for
@@ -13,7 +13,6 @@ from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.shard_run import evolution_run
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tasks, Tools
-from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.core.errors import Stopped
 from inherit_mas.core.settings import naming_keywords
 from inherit_mas.report.summary import summarize
@@ -23,7 +22,7 @@ from inherit_mas.report.summary import summarize
 def evolve_many(
     rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
     encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
-    metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
+    metric: Metric = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
     docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Batch[Any]:
@@ -38,7 +37,8 @@ def evolve_many(
         encoding: That of a file which is not UTF-8, such as `"cp1252"`.
         sheet: The sheet of a workbook, or the key of a JSON file, that holds the rows.
         quotes: What encloses a cell of CSV or TSV: `"double"`, `"single"` or `"none"`.
-        metric: Scores an output and its whole row from 0 to 1, in place of exact match and F1. It may be async.
+        metric: `"em"`, `"f1"`, `"macro_f1"` or `"graded"`, or a function that scores an output and its whole row from
+            0 to 1. It may be async, and may return a dict with a figure for each field.
         progress: Whether to say on stderr which columns were taken and how far the run is.
 
     Returns:
@@ -65,7 +65,7 @@ def evolve_many(
 async def evolve_many_async(
     rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
     encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
-    metric: MetricFunction | None = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
+    metric: Metric = None, output: Any = None, tools: Tools = (), check: Check[Any] = None,
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
     docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Batch[Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from inherit_mas.api.arguments import Check, Column, Judge, Where, environment_of, opened, settings_with
+from inherit_mas.api.arguments import Check, Column, Judge, Metric, Where, environment_of, opened, settings_with
 from inherit_mas.api.result import ledger_of
 from inherit_mas.api.team import Team
 from inherit_mas.api.waiting import carry_out, wait_for
@@ -13,7 +13,6 @@ from inherit_mas.app.data_set import prepare
 from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.search_run import SearchRun
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools
-from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.core.errors import OverBudget
 from inherit_mas.core.settings import naming_keywords
 from inherit_mas.report.optimization import optimization
@@ -35,6 +34,15 @@ class Optimized:
     """In words, whether a gain was shown, and what else bears on the figures."""
     labels: Sequence[dict[str, Any]]
     """If the answers are labels, each `label` with its `val_rows` and `test_rows`, and `team`'s `val` and `test`."""
+    fields: Sequence[dict[str, Any]] = ()
+    """If the output has several fields, each `field` with `team`'s `val` and `test` figure."""
+    stages: Sequence[dict[str, Any]] = ()
+    """For a classifier or a cascade, on the test rows: each stage's last `node` and its `model`, the `share` of rows
+    that it answered, its `metric` on those, and its `tokens_per_task` and `usd_per_task`."""
+    abstained: float | None = None
+    """The share of the test rows on which `team` abstained, if it can."""
+    precision: float | None = None
+    """Its metric on the others."""
     failures: Sequence[dict[str, Any]]
     """Each `cause` of an output that was missing or invalid, with its `count` and the ids of its `rows`."""
     teams: Sequence[dict[str, Any]]
@@ -52,7 +60,7 @@ class Optimized:
 def optimize(
     rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
     encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
-    metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
+    metric: Metric = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
     check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Optimized:
@@ -62,7 +70,8 @@ def optimize(
         val: The rows that rank teams, in any form that `rows` takes, or a fraction of `rows`.
         test: The same for the rows that are scored once, at the end. With 0 there are none.
         judge: Stands in for the metric if the rows have no answers. The default is a model.
-        **settings: Those of docs/settings.md, such as `rounds`, `models`, `budget_usd` and `workflow`.
+        **settings: Those of docs/settings.md, such as `rounds`, `models`, `embeddings` and `budget_usd`. With a
+            saved team as `workflow`, the search updates it.
 
     Returns:
         The best team so far, also when the budget was reached.
@@ -87,7 +96,7 @@ def optimize(
 async def optimize_async(
     rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
     encoding: str | None = None, sheet: str | None = None, quotes: str | None = None,
-    metric: MetricFunction | None = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
+    metric: Metric = None, output: Any = None, val: Any = None, test: Any = None, tools: Tools = (),
     check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Optimized:
@@ -111,11 +120,12 @@ async def optimize_async(
 
 
 def _optimized(run: SearchRun) -> Optimized:
-    if run.problem and not isinstance(run.problem, OverBudget):
+    if run.problem and not (isinstance(run.problem, OverBudget) and run.team):
         raise run.problem
     assert run.team, "a search that ended well has a first team"
     found = optimization(run.store, run.run_id)
-    reported = "run_id", "first", "best", "gain", "verdict", "labels", "failures", "teams", "frontier"
+    reported: tuple[str, ...] = "run_id", "first", "best", "gain", "verdict", "labels", "failures", "teams", "frontier"
+    reported += "fields", "stages", "abstained", "precision"
     return Optimized(
         team=Team(run.team, run.job.serving(run.team)),
         ledger=ledger_of(found),

@@ -40,6 +40,8 @@ class Result(Generic[T]):
     """Whether there is an output and no finding is an error."""
     confidence: float | None = None
     """From 0 to 1, or None if nothing could be measured. It orders outputs, and is not a probability."""
+    abstained: bool = False
+    """Whether a team with `min_precision` withheld its output. It then has none, and scores 0."""
     findings: Sequence[Finding]
     workflow: Workflow
     """In a batch, it has no nodes if the task ended without a winner."""
@@ -128,19 +130,21 @@ def _result(run: EvolutionRun, task: Task, row: dict[str, Any], ledger: dict[str
         why = Finding("error", row["error"] or "the run stopped before this task was finished")
         winner = Winner("", None, False, [why], Workflow(nodes=()))
     tools = environment.tools(task)
-    actions = list(getattr(winner.output, "actions", [])) if any(tool.writes for tool in tools) else []
+    output, valid = (None, False) if winner.abstained else (winner.output, winner.valid)
+    actions = list(getattr(output, "actions", [])) if any(tool.writes for tool in tools) else []
     return Result(
         run_id=run.run_id,
         task_id=task.id,
-        output=None if winner.output is None else environment.unwrapped(winner.output),
-        valid=winner.valid,
+        output=None if output is None else environment.unwrapped(output),
+        valid=valid,
+        abstained=winner.abstained,
         confidence=winner.confidence,
         findings=winner.findings,
         workflow=winner.workflow,
         metrics=row["metrics"],
         lineage=row["candidates"],
         ledger=ledger or {"spent_tokens": 0, "inherited_tokens": 0, "spent_usd": 0.0},
-        _plan=WinningPlan(run.run_id, task.id, identity(task), winner.id, winner.valid, actions),
+        _plan=WinningPlan(run.run_id, task.id, identity(task), winner.id, valid, actions),
         _tools=tools,
         _store=store.path if not in_memory(store) else store if actions else None,
     )

@@ -26,7 +26,7 @@ _Note = Callable[[Row, str, str | None], None]
 """Commits an action's arguments, status and result."""
 
 _WINNERS = """
-SELECT task_id, task, candidate_id, valid, c.output -> 'actions'
+SELECT task_id, task, candidate_id, valid AND NOT c.abstained, c.output -> 'actions'
 FROM results r JOIN candidates c USING (run_id, task_id, candidate_id) WHERE run_id = ? ORDER BY position
 """
 

@@ -13,12 +13,13 @@ from inherit_mas.app.run import Run
 from inherit_mas.core.environment import Finding
 from inherit_mas.core.errors import InheritError, Misuse, ProviderError, Stopped, explain
 from inherit_mas.core.events import TaskEvent
-from inherit_mas.core.grades import graded
+from inherit_mas.core.grades import graded, require_headline
 from inherit_mas.core.logs import log
 from inherit_mas.core.metrics import Metrics
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text
 from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution.grading import grade_of
 from inherit_mas.evolution.lineage import PROMPT_VERSION, Lineage
 from inherit_store import Store, StoreError, tables
 from inherit_store.records import Records
@@ -35,6 +36,7 @@ class Winner:
     findings: list[Finding]
     workflow: Workflow
     confidence: float | None = None
+    abstained: bool = False
 
 
 class EvolutionRun(Run):
@@ -51,6 +53,7 @@ class EvolutionRun(Run):
         self._todo: Iterator[tuple[int, Task]] = enumerate(job.tasks)
 
     async def _open(self) -> tables.Run:
+        await require_headline(self.job.environment, self.job.tasks[0])
         run = self._new_run(self.job.settings.method, self.job.stored_settings())
         await self._journal.begin(run, (self._row(*pair) for pair in enumerate(self.job.tasks)))
         return run
@@ -113,12 +116,15 @@ class EvolutionRun(Run):
         """Returns the task's status."""
         self.ledger.emit(TaskEvent(task.id, "running"))
         job, lineage = self.job, Lineage(self.ledger, task.id)
-        _, winner = await self._solver.solve(job.environment, task, lineage, job.method, self._copies.get(position, 0))
+        context, winner = await self._solver.solve(
+            job.environment, task, lineage, job.method, self._copies.get(position, 0)
+        )
         if self._keeps_winners:
-            kept = winner.output, winner.valid, [*winner.findings], winner.workflow, winner.confidence
+            kept = winner.output, winner.valid, [*winner.findings], winner.workflow, winner.confidence, winner.abstained
             self.winners[task.id] = Winner(winner.id, *kept)
         # Only now, with the winner chosen, is anything compared with the gold answer.
-        metrics = {c.id: await self._metrics(task, c.output) for c in lineage.candidates if c.completed}
+        grades = {c.id: await grade_of(context, c) for c in lineage.candidates if c.completed}
+        metrics = {name: grade.metrics if grade else None for name, grade in grades.items()}
         for candidate in lineage.candidates:
             if metrics.get(candidate.id):
                 lineage.add_metrics(candidate, metrics[candidate.id])
@@ -133,14 +139,10 @@ class EvolutionRun(Run):
         why, metrics = as_text(why), None
         log().error("task failed", task=task.id, why=why)
         with suppress(Exception):  # the scorer may be what failed
-            metrics = await self._metrics(task, None)
+            metrics = grade.metrics if (grade := await graded(self.job.environment, task, None)) else None
         self.failed += 1
         self._journal.add(self._row(position, task, metrics, status="failed", error=why, candidate_id=winner))
         return "failed"
-
-    async def _metrics(self, task: Task, output: Any) -> Metrics | None:
-        grade = await graded(self.job.environment, task, output)
-        return grade.metrics if grade else None
 
     def _row(self, position: int, task: Task, metrics: Metrics | None = None, **outcome: Any) -> tables.Task:
         return self._task_row(position, task, self.job.environment, task.id, metrics, **outcome)

@@ -14,7 +14,7 @@ from inherit_mas.app.methods import find_method, for_method, is_own, own_method
 from inherit_mas.app.own_code import find
 from inherit_mas.app.prompts import overrides
 from inherit_mas.app.tasks.servers import refuse_secrets
-from inherit_mas.app.team_file import describe_team, fit
+from inherit_mas.app.team_file import describe_team, fit, require_what_was_learned
 from inherit_mas.app.tracing import require_tracing
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.declared import Use
@@ -24,6 +24,7 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity, is_personal
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.text import as_text
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.context import Method, PreparingEnvironment
 from inherit_mas.evolution.judge import FunctionJudge, Judge, JudgeFunction, ModelJudge
@@ -34,11 +35,13 @@ from inherit_mas.models import client
 from inherit_mas.models.endpoints import without_secrets
 from inherit_mas.models.model import Model, models_for
 from inherit_mas.models.types import Usage
+from inherit_mas.runtime.documents import corpora_to_embed
 from inherit_mas.runtime.limits import concurrency_of
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_mas.tools.plan import groups_of
 from inherit_mas.tools.version import run_version
 from inherit_store import Store
+from inherit_store.batches import MAX_BYTES
 from inherit_store.store import EVERY_ROW
 
 if TYPE_CHECKING:
@@ -136,8 +139,10 @@ class Job:
             if problem := grammar.problem(workflow):
                 raise InputError(f"the workflow does not fit {environment.name}: {problem}")
         team = describe_team(environment, tasks, settings, settings.workflow or grammar.minimal())
-        if use != "optimize" and not team.examples and any(node.examples for node in team.workflow.nodes):
-            raise InputError("the workflow uses worked examples, which only its team holds: give the team or its file")
+        if use != "optimize":
+            require_what_was_learned(team, settings)
+        if settings.embeddings:
+            corpora_to_embed(TaskSpec(environment, tasks[0]))
         if settings.judge:
             judge = find(settings.judge) if judge is None else judge
             if settings.judge_model and not settings.review:
@@ -163,7 +168,7 @@ class Job:
         """The job of serving a team that this job has found, with the same addresses, secrets and prices."""
         kept = Settings.fields_where(lambda flag: "serve" in flag.scope) - {"budget_tokens", "budget_usd", "reuse"}
         given = self.settings.model_dump(include=kept - {"meta_model"}, exclude_defaults=True)
-        names = {*team.models, team.settings.get("meta_model")}
+        names = {*team.models, team.settings.get("meta_model"), team.settings.get("embeddings")}
         used = {model.name for role, model in self.models.items() if role == "worker" or model.name in names}
         given["prices"] = {name: price for name, price in self.settings.prices.items() if name in used}
         return Job.of(self.environment, self.tasks[:1], Settings.of(**given, workflow=team), use="serve")
@@ -212,6 +217,9 @@ class Job:
         settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
         settings["roles"] = {role.name: role.description for role in self.environment.roles}
         settings["prompt_version"], settings["code"] = PROMPT_VERSION, self.code
+        settings["headline"], settings["answer_path"] = self.environment.headline_metric, self.environment.answer_path
+        if self.settings.team and len(as_text(settings["team"])) > MAX_BYTES // 4:
+            settings["team"], settings["team_left_out"] = None, True
         settings["designer_digest"] = self.designer and self.designer.digest
         return settings | {"origin": self.origin and TypeAdapter(Origin).dump_python(self.origin, mode="json")}
 
@@ -220,6 +228,10 @@ def settings_of_run(store: Store, run_id: str, changes: dict[str, Any]) -> tuple
     """A stored run's settings with some changed, and what else was stored with them."""
     stored = _stored_settings(store, run_id)
     then = {name: stored.pop(name) for name in list(stored) if name not in Settings.model_fields}
+    if then.get("team_left_out"):
+        raise InputError(
+            f"the team of run {run_id} was too large to keep: start the run again, which inherits its calls"
+        )
     if "prompt_version" not in then:
         stored |= {name: _FORMAT_1_LOCAL for name in ("model", "meta_model", "judge_model") if stored[name] == "local"}
         stored["prices"] = {_FORMAT_1_LOCAL if name == "local" else name: usd for name, usd in stored["prices"].items()}

@@ -4,6 +4,7 @@ import importlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from types import ModuleType
 
@@ -31,7 +32,23 @@ def own_flags(name: str) -> list[Flag]:
 
 
 def runs_own_code(name: str, source: Source) -> bool:
-    return ":" in name or any(map(source.options.get, own_tasks.OWN_CODE))
+    return ":" in name or any(map(_without_named_metric(source)[0].options.get, own_tasks.OWN_CODE))
+
+
+def _without_named_metric(source: Source) -> tuple[Source, str | None]:
+    """A metric that is given by its name suits any environment, and so is no option of one."""
+    options = dict(source.options)
+    if ":" in (name := str(options.pop("metric", ":"))):
+        return source, None
+    return Source(source.data, paper=source.paper, **options), name.strip().lower()
+
+
+def led_by(environment: Environment, metric: str | None) -> Environment:
+    """The environment with this metric as its headline, if one is named."""
+    if metric:
+        environment = copy(environment)
+        environment.headline_metric = metric
+    return environment
 
 
 @contextmanager
@@ -42,17 +59,18 @@ def open_environment(name: str, source: Source) -> Iterator[Environment]:
         return
     from inherit_mas.app.tasks.servers import served_tools
 
+    source, metric = _without_named_metric(source)
     options = _checked(name, source).read(own_tasks.Options)
     with served_tools(options.mcp, options.mcp_read) as served:
-        yield own_tasks.load(source, served)
+        yield led_by(own_tasks.load(source, served), metric)
 
 
 def load_environment(name: str, source: Source) -> Environment:
     """Load a built-in environment by its name, or the user's own by `module:name`."""
-    if ":" in name:
-        return _own_environment(name, source)
-    environment: Environment = _package(name).load(_checked(name, source))
-    return environment
+    source, metric = _without_named_metric(source)
+    return led_by(
+        _own_environment(name, source) if ":" in name else _package(name).load(_checked(name, source)), metric
+    )
 
 
 def _package(name: str) -> ModuleType:

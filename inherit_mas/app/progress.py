@@ -47,6 +47,8 @@ class Tally:
                 self.inherited += event.tokens
             case CallEvent():
                 self.spent += event.tokens
+            case NoteEvent():
+                _say(event.text)
 
     def __str__(self) -> str:
         return (
@@ -61,13 +63,11 @@ class _SearchTally(Tally):
 
     def __call__(self, event: Event) -> None:
         super().__call__(event)
-        match event:
-            case NoteEvent():
-                _say(event.text)
-            case TeamEvent():
-                self.finished = event.round + 1
-                outcome = event.status.replace("_", " ") if event.val_metric is None else f"{event.val_metric:.3f}"
-                _say(f"Round {event.round}, {event.change}: {outcome}")
+        if isinstance(event, TeamEvent):
+            self.finished = event.round + 1
+            self.total = max(self.total, self.finished)  # fitted teams take no round
+            outcome = event.status.replace("_", " ") if event.val_metric is None else f"{event.val_metric:.3f}"
+            _say(f"Round {event.round}, {event.change}: {outcome}")
 
     def __str__(self) -> str:
         work = f"{counted(self.finished, 'team')}, {counted(self.candidates, 'output')}"

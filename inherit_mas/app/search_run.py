@@ -20,6 +20,7 @@ from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.loop import optimize
 from inherit_mas.optimizer.search import Search, rounds_of
 from inherit_mas.optimizer.split import Row
+from inherit_mas.optimizer.trial import OLD
 from inherit_mas.report.optimization import BUDGET_REACHED, METHOD
 from inherit_store import Store, StoreError, tables
 
@@ -48,7 +49,8 @@ class SearchRun(Run):
         """The best so far, once there is one."""
         if not (self._search and self._search.trials):
             return None
-        return self.job.team.saved_with(self._search.leader.workflow)
+        search, leader = self._search, self._search.leader
+        return (search.old if search.old and leader.proposal.origin == OLD else search).team.saved_with(leader.workflow)
 
     @cached_property
     def _digest(self) -> str:
@@ -75,7 +77,7 @@ class SearchRun(Run):
                 f"the rows or the prompts have changed since run {self.run_id} began: "
                 "start a new run, which inherits all that still applies"
             )
-        if self.rounds < (tried := len(self._history.workflows) - 1):
+        if self.rounds < (tried := self._history.rounds):
             raise InputError(
                 f"--rounds is a total, and run {self.run_id} has had {counted(tried, 'round')} already: "
                 f"give --rounds {tried + self.rounds} for {self.rounds} more"
@@ -87,6 +89,7 @@ class SearchRun(Run):
         split = self.data.split
         rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
         own = {"rows": rows, "metric": self.data.metric or "judge", "split": self.data.digest}
+        own |= {"labels": len(self.data.labels), "held_out": split.is_held_out}
         return self.job.stored_settings() | own | self._stored
 
     def _work(self) -> list[Coroutine[Any, Any, None]]:
@@ -96,19 +99,22 @@ class SearchRun(Run):
         for note in self.data.notes:
             self.ledger.emit(NoteEvent(note))
         evaluator = Evaluator(self.ledger, self._solver.solve, has_metric=bool(self.data.metric))
-        self._search = search = Search(self._gateway, self.job.team, evaluator, self.data.split, self._history)
+        data, history = self.data, self._history
+        self._search = search = Search(
+            self._gateway, self.job.team, evaluator, data.split, history, data.old, data.labels
+        )
         try:
             self._ending = _ENDINGS[await optimize(search)]
         except (InheritError, StoreError) as error:
             self.problem = error
         except Exception as error:
             self.problem = InheritError(f"{type(error).__name__}: {explain(error)}")
-        if search.is_replaying or not (team := self.team):
+        if search.is_replaying:
             return
-        if search.leader.status == "validated":
-            search.save_file(team.model_dump_json())
+        if search.trials and search.leader.status == "validated" and search.leader.proposal.origin != OLD:
+            search.save_file()
         elif self._ending:
-            self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before the first team was validated")
+            self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before a team was validated")
         rows = enumerate(self.data.split.rows)
         self._journal.add(*(self._row(position, row, search) for position, row in rows if self._is_result(row)))
 

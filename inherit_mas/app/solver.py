@@ -17,8 +17,9 @@ from inherit_mas.extensions.review.workflows import reviewed
 from inherit_mas.extensions.similar_lineages import SimilarLineages
 from inherit_mas.report.lookup import find_run
 from inherit_mas.runtime.ask import Caller
-from inherit_mas.runtime.executor import all_of
+from inherit_mas.runtime.documents import embed_documents
 from inherit_mas.runtime.gateway import Gateway
+from inherit_mas.runtime.limits import all_of
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_store import Store
 
@@ -45,6 +46,8 @@ class Solver:
         if isinstance(prepared, Candidate):
             return context, prepared
         prepared.given = task
+        if self._job.settings.embeddings:
+            await embed_documents(prepared, self._gateway, lineage.task_id)
         context = replace(context, spec=prepared)
         return context, await method(context)
 

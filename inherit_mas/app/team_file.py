@@ -50,6 +50,7 @@ def describe_team(environment: Environment, tasks: Sequence[Task], settings: Set
         tools={tool.name: _signature(tool) for tool in environment.tools(tasks[0])},
         hooks=_hooks(environment),
         withheld=withheld,
+        classifier=settings.team and settings.team.classifier,
         examples=settings.team.examples if settings.team else WorkedExamples(),
     )
 
@@ -116,7 +117,8 @@ def save_team(team: TeamSpec, path: Path) -> str:
             draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    holds = f" It holds {len(team.examples):,} of your training rows, with their answers, as worked examples."
+    use = "so that its classifier can be updated" if team.classifier else "as worked examples"
+    holds = f" It holds {len(team.examples):,} of your training rows, with their answers, {use}."
     return f"Wrote {path}.{holds * bool(team.examples)}"
 
 
@@ -157,8 +159,8 @@ def _fit_own_tasks(environment: Tasks, team: TeamSpec, *, with_output: bool) -> 
     environment.max_turns, environment.max_tool_calls = team.max_turns, team.max_tool_calls
     if canonical(output_schema(environment.output)) == canonical(team.output_schema):
         return
-    if not with_output and (environment.output not in (Answer, CitedAnswer) or _is_labels(team)):
-        return  # a new search has the labels of its own rows
+    if not with_output and (environment.output not in (Answer, CitedAnswer) or labels_of_team(team)):
+        return  # a new search adds the labels of its own rows
     if environment.output not in (Answer, CitedAnswer):
         raise InputError(
             f"the team was optimised for the output {sketch(strict(team.output_schema))}, "
@@ -167,8 +169,25 @@ def _fit_own_tasks(environment: Tasks, team: TeamSpec, *, with_output: bool) -> 
     environment.set_output(model_of(team.output_schema), is_whole=not team.returns_answer)
 
 
-def _is_labels(team: TeamSpec) -> bool:
-    return team.returns_answer and "enum" in team.output_schema.get("properties", {}).get("answer", {})
+def labels_of_team(team: TeamSpec) -> Schema | None:
+    """The schema of the team's answer, if that is one of a list of labels."""
+    answer: Schema = team.output_schema.get("properties", {}).get("answer", {})
+    return answer if team.returns_answer and "enum" in answer else None
+
+
+def require_what_was_learned(team: TeamSpec, settings: Settings) -> None:
+    """Raise InputError unless a team can be run as it is, with no search that could fit it anew."""
+    workflow, saved = team.workflow, settings.team.settings.get("embeddings") if settings.team else None
+    if not team.examples and any(node.examples for node in workflow.nodes):
+        raise InputError("the workflow uses worked examples, which only its team holds: give the team or its file")
+    if workflow.has_classifier and not team.classifier:
+        raise InputError("the workflow has a classifier, whose weights only its team holds: give the team or its file")
+    if (team.classifier or team.examples.have_vectors) and settings.embeddings != saved:
+        raise InputError(
+            f"the team's vectors are those of {saved}: leave out --embeddings, or have `optimize` update the team with it"
+        )
+    if workflow.is_fitted and (settings.candidates > 1 or settings.method != "inherit"):
+        raise InputError("a team with a classifier or thresholds is run as it is: give --candidates 1, and no --method")
 
 
 def model_of(schema: Schema) -> type[BaseModel]:

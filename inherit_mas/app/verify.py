@@ -10,10 +10,10 @@ from inherit_mas.models.model import Model
 from inherit_mas.models.types import Message, Resolved
 from inherit_mas.report.requests import rebuilt
 from inherit_mas.runtime.capabilities import Capabilities
-from inherit_mas.runtime.executor import all_of
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
+from inherit_mas.runtime.limits import all_of
 from inherit_mas.runtime.sender import Sender
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
@@ -23,7 +23,7 @@ from inherit_store.tables import Call
 
 # Each request once. The order depends on nothing but the seed and the requests.
 _SAMPLE = """
-SELECT call_id FROM calls WHERE run_id = $1 AND inherited
+SELECT call_id FROM calls WHERE run_id = $1 AND inherited AND role <> 'embedding'
 QUALIFY row_number() OVER (PARTITION BY request_hash ORDER BY call_id) = 1
 ORDER BY md5($2::VARCHAR || request_hash) LIMIT $3
 """

@@ -61,8 +61,8 @@ def train(
         raise InputError(f"{out} exists, and only a .safetensors file is replaced: name another")
     with needing_extra():
         from inherit_mas.extensions.designer import file
-        from inherit_mas.extensions.designer.encoder import Encoder
         from inherit_mas.extensions.designer.training import Training
+        from inherit_mas.models.encoder import Encoder
 
     with ExitStack() as stack:
         scope: dict[str, Any] = {"environment": environment}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
@@ -52,13 +52,13 @@ Config = Annotated[
 
 def _words(flag: str, value: Any) -> Iterator[str]:
     """The value as it would be typed. A table gives NAME=VALUE for each of its entries."""
-    from inherit_mas.core.settings import MODEL_ROLES
+    from inherit_mas.core.settings import ModelRole
 
     if not isinstance(value, dict):
         yield from map(str, value if isinstance(value, list) else [value])
         return
     for name, item in value.items():
-        if flag == "option" and name in MODEL_ROLES and isinstance(item, dict):
+        if flag == "option" and name in get_args(ModelRole) and isinstance(item, dict):
             yield from (f"{name}.{word}" for word in _words(flag, item))
         else:
             yield f"{name}={json.dumps(item, default=str) if flag == 'option' else ','.join(_words(flag, item))}"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from inherit_mas.cli.terminal import dollars, one_line, print_table, say
+from inherit_mas.cli.terminal import cell, dollars, one_line, print_table, say
 
 _LABELS_SHOWN = 10
 
@@ -23,9 +23,30 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
         )
         print_table(["round", "parent", "change", "status", "val rows", "val", "tokens a task"], rows)
         say()
-    ends = [(name, report[name]) for name in ("first", "best")]
+    names = ("old", "new") if teams[0]["origin"] == "old" else ("first", "best")
+    ends = list(zip(names, (report["first"], report["best"]), strict=True))
     rows = ([name, t["round"], _figure(t["val"]), _figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
     print_table(["team", "round", f"val {report['metric']}", "test", "tokens a task", "per 1,000 tasks"], rows)
+    if stages := report["stages"]:
+        say(f"\nIts stages, on the {'validation' if report['best']['test'] is None else 'test'} rows:")
+        rows = (
+            [
+                s["model"] or s["node"],
+                cell(s["threshold"]),
+                f"{s['share']:.0%}",
+                _figure(s["metric"]),
+                _tokens(s),
+                _price(s),
+            ]
+            for s in stages
+        )
+        print_table(["stage", "answers from", "of the rows", "right", "tokens a task", "per 1,000 tasks"], rows)
+    if fields := report["fields"]:
+        say("\nThe best team by field, the weakest first:")
+        print_table(
+            ["field", "val", "test"],
+            ([one_line(f["field"], 40), _figure(f["val"]), _figure(f["test"])] for f in fields),
+        )
     if labels := report["labels"][: None if detailed else _LABELS_SHOWN]:
         say("\nThe best team by label, the weakest first:")
         rows = (
@@ -43,7 +64,8 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
         for node in Workflow.model_validate(teams[report["best"]["round"]]["workflow"]).nodes:
             examples = f"{node.examples.count} {node.examples.pick} examples" if node.examples else ""
             reads = node.inputs and f"reads {', '.join(node.inputs)}"
-            facts = "; ".join(filter(None, [reads or "", ", ".join(node.tools), examples, node.model]))
+            sure = node.threshold and f"answers from a confidence of {node.threshold:g}"
+            facts = "; ".join(filter(None, [reads or "", ", ".join(node.tools), examples, node.model, sure or ""]))
             say(f"  {node.id}{f' ({facts})' if facts else ''}: {one_line(node.instruction, 2000)}")
 
 

@@ -56,6 +56,10 @@ class Environment(ABC):
     """The last node thinks in this field first. It is added to the reply and dropped again, unless `output` has it."""
     citation_field: str | None = None
     """The list in `output` that cites `passages`. The last node fills it by picking their numbers."""
+    answer_path: Sequence[str] = ("answer",)
+    """The fields that lead from an output to the part that `gold` is for."""
+    headline_metric: str | None = None
+    """The metric that ranks teams: one that `score` gives, `macro_f1` or `graded`. By default, the first of `score`."""
     roles: Sequence[Role] = ROLES
     max_turns: int = 8
     """Model calls a node may make; the last one has to conclude."""
@@ -119,7 +123,7 @@ class Environment(ABC):
         """The right answer as JSON data, or a list if several are accepted. It is stored beside the output."""
         return None
 
-    def score(self, task: Task, output: Any) -> Metrics | Awaitable[Metrics | Grade | None] | None:
+    def score(self, task: Task, output: Any) -> Metrics | Grade | Awaitable[Metrics | Grade | None] | None:
         """Compare an output, or None, with the gold answer, after selection. None if there is none. May be `async`."""
         return None
 

@@ -51,6 +51,10 @@ class OverBudget(Stopped):
     """A stop because the budget has no room for the next step."""
 
 
+class Abstained(InheritError):
+    """A team's refusal to answer a task, because it is less sure than its `min_precision` allows."""
+
+
 class Refusal(Exception):
     """An exception that a tool raises to turn a call down. The model reads its message, and can try again.
 

@@ -1,14 +1,14 @@
 """Grades: what comes of comparing an output with its gold answer, and reading what a user's function made of one."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, SupportsFloat
 
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError, Misuse
-from inherit_mas.core.metrics import Grade
+from inherit_mas.core.metrics import Grade, LabelPair
 from inherit_mas.core.task import Task
 from inherit_mas.core.text import as_text, cut
 
@@ -16,6 +16,7 @@ Rating = float | tuple[float, str | None]
 """What a user's judge or metric returns: a number from 0 to 1 or a bool, or that and a text of feedback."""
 
 MAX_FEEDBACK_CHARS = 4000
+MACRO_F1, GRADED = "macro_f1", "graded"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,40 @@ async def graded(environment: Environment, task: Task, output: Any) -> Grade | N
     """
     pending = environment.score(task, output)
     score = await pending if inspect.isawaitable(pending) else pending
-    return score if score is None or isinstance(score, Grade) else Grade(score)
+    grade = score if score is None or isinstance(score, Grade) else Grade(score)
+    if not (grade and grade.metrics and (name := environment.headline_metric)):
+        return grade
+    metrics = grade.metrics
+    exact = metrics.get("em", next(iter(metrics.values())))
+    if name == MACRO_F1:  # which is of all rows together, and needs only to know which are right
+        return replace(grade, metrics={"em": exact} | metrics)
+    if name == GRADED:  # no model need be asked about an exact match
+        return replace(grade, metrics={GRADED: float(exact == 1)} | metrics)
+    if name not in metrics:
+        names = ", ".join(dict.fromkeys([*metrics, MACRO_F1, GRADED]))
+        raise Misuse(f"there is no metric {name!r}: give --metric one of {names}, or your function as MODULE:NAME")
+    return replace(grade, metrics={name: metrics[name]} | metrics)
+
+
+async def require_headline(environment: Environment, task: Task) -> None:
+    """Raise InputError if the environment cannot give the metric that was asked for."""
+    if name := environment.headline_metric:
+        needs_gold = name in (MACRO_F1, GRADED)
+        if not await graded(environment, task, None) or (needs_gold and not gold_of(environment, task)):
+            raise InputError(f"--metric {name} needs right answers, and the task with the id {task.id!r} has none")
+
+
+def answer_of(output: Any, path: Sequence[str]) -> Any:
+    """The part of an output's JSON data that is compared with the gold answer."""
+    for name in path:
+        output = output.get(name, output) if isinstance(output, dict) else output
+    return output
+
+
+def label_pair(gold: Any, output: Any, metric: float, path: Sequence[str]) -> LabelPair:
+    """From a row's gold and output as JSON data. A right output counts as the gold label, however it is spelled."""
+    right, given = as_text(gold), None if output is None else as_text(answer_of(output, path))
+    return right, right if metric == 1 else None if given == right else given
 
 
 def gold_of(environment: Environment, task: Task) -> Gold | None:

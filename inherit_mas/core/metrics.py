@@ -1,7 +1,9 @@
 """Metrics: numbers by name, from comparing an output with its gold answer."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import fsum
 
 Metrics = dict[str, float]
 WEIGHT = ":weight"
@@ -15,6 +17,23 @@ class Grade:
 
     metrics: Metrics
     feedback: str | None = None
+    fields: Metrics | None = None
+    """The figure of each field of the output, where there are several."""
+
+
+LabelPair = tuple[str, str | None]
+"""A row's right label, and the label that it was given, if any."""
+
+
+def macro_f1(pairs: Iterable[LabelPair]) -> float:
+    """The mean F1 of the labels that are right for some row or were given to one."""
+    hits, mentions = Counter[str](), Counter[str]()
+    for (gold, given), rows in Counter(pairs).items():
+        mentions[gold] += rows
+        hits[gold] += rows * (gold == given)
+        if given is not None:
+            mentions[given] += rows
+    return fsum(2 * hits[label] / count for label, count in mentions.items()) / len(mentions)
 
 
 def mean_metrics(rows: Sequence[Metrics]) -> Metrics:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
@@ -16,8 +16,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.team import TeamSpec, is_team_file
 from inherit_mas.core.workflow.graph import Workflow
 
-ModelRole = Literal["worker", "meta", "judge"]
+ModelRole = Literal["worker", "meta", "judge", "embedding"]
 MODEL_ROLES: tuple[ModelRole, ...] = ("worker", "meta", "judge")
+"""Those that every run has a model for."""
 
 _Name = Annotated[str, Field(min_length=1)]
 _Dollars = Annotated[float, Field(ge=0)]
@@ -31,6 +32,7 @@ _evolution = partial(setting, section="Evolution", scope=("evolve",))
 _optimizing = partial(setting, section="Optimizing", scope=("optimize",))
 _sending = partial(setting, section="Sending calls", logistics=True)
 _NOT_SERVING = ("evolve", "optimize")
+_WAY_TO_A_PROVIDER = re.compile(r"^(api|aws|azure|vertex|client|tenant)_|headers$|^(custom_llm_provider|organization)$")
 
 
 def _option(name: str, text: str) -> Any:
@@ -69,6 +71,13 @@ class Settings(Declared, frozen=True):
     judge_model: _Name | None = _models(
         None, "The model that scores candidates.", "M", shown="--model", scope=_NOT_SERVING
     )
+    embeddings: _Name | None = _models(
+        None, "Find examples and documents by meaning, and allow a classifier: local, or a litellm embedding model.",
+        "local|MODEL", saved=True,
+    )
+    replace_model: dict[str, _Name] = _models(
+        {}, "Use another model wherever a saved team names this one.", "OLD=NEW", kind=list[str], read=dict
+    )
     api_base: str | None = _models(None, "Where the models are served.", "URL")
     temperature: float | None = _models(
         None, "The sampling temperature.", "T", ge=0, shown="0, or none for a model that refuses it", saved=True
@@ -94,6 +103,7 @@ class Settings(Declared, frozen=True):
         scope=("evolve",),
     )
     reuse: Literal["all", "workers", "off"] = _spending("all", "Which calls may be inherited.")
+    offline: bool = _spending(False, "Only inherit: stop at the first call that would be paid for.", logistics=True)
 
     workflow: Workflow | None = _evolution(
         None, "Start from this workflow or team file. With one candidate, only run it.", kind=Path, scope=_NOT_SERVING
@@ -137,7 +147,11 @@ class Settings(Declared, frozen=True):
     rounds: int | None = _optimizing(
         None, "The most teams to try after the first.", ge=0, le=1000, shown="12, or with a budget 100"
     )
-    models: tuple[_Name, ...] = _optimizing((), "Models that a node may be moved to.", "A,B")
+    models: tuple[_Name, ...] = _optimizing((), "Models that a node may be moved to, or may escalate to.", "A,B")
+    tolerance: _Share = _optimizing(0, "Return the cheapest team that scores within this of the best.", saved=True)
+    min_precision: Annotated[float, Field(gt=0, lt=1)] | None = _optimizing(
+        None, "Have the team abstain where it is unsure, so that this share of its answers is right.", "P", saved=True
+    )
 
     concurrency: int | None = _sending(None, "The most calls in flight.", ge=1, le=1024, shown="8, or 1 for local")
     timeout: float = _sending(180, "How long to wait for a reply.", "SECONDS", gt=0)
@@ -164,6 +178,8 @@ class Settings(Declared, frozen=True):
             if unknown := sorted(team.settings.keys() - cls.fields_where(lambda flag: flag.saved)):
                 raise ValueError(f"the team's settings hold {unknown[0]}, which is not a setting that a team keeps")
             return team.settings_under(given)
+        if given.get("replace_model"):
+            raise ValueError("replace_model: it is for a saved team, and none was given")
         models = given.get("models")
         return {"model": models[0]} | given if models and isinstance(models, list | tuple) else given
 
@@ -186,7 +202,8 @@ class Settings(Declared, frozen=True):
 
     def unused_by(self, use: Use) -> list[Flag]:
         """The flags that have been moved from their defaults, and do not apply to this use."""
-        unused = (flag for flag in self.flags() if use not in flag.scope)
+        saved = self.team.settings if self.team else {}
+        unused = (f for f in self.flags() if use not in f.scope and saved.get(f.field, ...) != getattr(self, f.field))
         return [flag for flag in unused if getattr(self, flag.field) != Settings.model_fields[flag.field].default]
 
     def has(self, name: str) -> bool:
@@ -194,7 +211,9 @@ class Settings(Declared, frozen=True):
         return name in self.options or getattr(self, name, None) is not None
 
     def model_for(self, role: ModelRole) -> str:
-        return {"meta": self.meta_model, "judge": self.judge_model}.get(role) or self.model
+        return {"meta": self.meta_model, "judge": self.judge_model, "embedding": self.embeddings}.get(
+            role
+        ) or self.model
 
     @property
     def node_models(self) -> list[str]:
@@ -210,10 +229,12 @@ class Settings(Declared, frozen=True):
             scope, dot, option = name.partition(".")
             if not dot:
                 shared[name] = value
-            elif scope not in MODEL_ROLES:
-                raise InputError(f"--option {name}: the part before the dot is one of {', '.join(MODEL_ROLES)}")
+            elif scope not in get_args(ModelRole):
+                raise InputError(f"--option {name}: the part before the dot is one of {', '.join(get_args(ModelRole))}")
             elif scope == role:
                 own[option] = value
+        if role == "embedding":  # which shares the way to a provider, and no option of a chat
+            shared = {name: value for name, value in shared.items() if _WAY_TO_A_PROVIDER.search(name)}
         return shared | own
 
 

@@ -4,16 +4,19 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, JsonValue, RootModel, field_validator, model_validator
 
 from inherit_mas.core.schemas import Schema
+from inherit_mas.core.text import same_input
 from inherit_mas.core.workflow.graph import Workflow
 
 FORMAT = 2
 
 _ADDRESS_NAME = re.compile(r"(base|url|endpoint|host)$", re.IGNORECASE)
+_Vector = Annotated[str, Field(pattern=r"^([A-Za-z0-9+/]{8})*([A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{6}==)?$", min_length=4)]
+"""Numbers in half precision, as base64."""
 
 
 class WorkedExample(BaseModel, frozen=True, extra="forbid"):
@@ -21,6 +24,17 @@ class WorkedExample(BaseModel, frozen=True, extra="forbid"):
 
     task: str
     answer: str
+    corrected: bool = Field(False, exclude_if=lambda corrected: not corrected)
+    """Whether an update of the team gave it. A task with the same input is then shown it."""
+    vector: _Vector | None = Field(None, exclude_if=lambda vector: vector is None)
+
+
+class ClassifierWeights(BaseModel, frozen=True, extra="forbid"):
+    """A linear classifier on a task's vector."""
+
+    labels: tuple[str, ...] = Field(min_length=2)
+    weights: tuple[_Vector, ...]
+    """A vector for each label, with its bias as one more number."""
 
 
 class WorkedExamples(RootModel[tuple[WorkedExample, ...]], frozen=True):
@@ -33,6 +47,18 @@ class WorkedExamples(RootModel[tuple[WorkedExample, ...]], frozen=True):
 
     def __hash__(self) -> int:
         return self._hash
+
+    @property
+    def have_vectors(self) -> bool:
+        return bool(self.root and self.root[0].vector)
+
+    def without_vectors(self) -> "WorkedExamples":
+        return WorkedExamples(tuple(e.model_copy(update={"vector": None}) if e.vector else e for e in self.root))
+
+    @cached_property
+    def corrections(self) -> dict[str, WorkedExample]:
+        """By their inputs."""
+        return {same_input(example.task): example for example in self.root if example.corrected}
 
     @cached_property
     def _hash(self) -> int:
@@ -74,6 +100,7 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     """The methods of its environment that take part in a request, such as `authenticate`. They are code."""
     withheld: tuple[str, ...] = ()
     """The settings and options that are left out, because they hold an address or a secret."""
+    classifier: ClassifierWeights | None = Field(None, exclude_if=lambda classifier: classifier is None)
     examples: WorkedExamples = WorkedExamples()
 
     def but(self, **changes: object) -> Self:
@@ -81,13 +108,39 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
         return self.model_copy(update=changes)
 
     def saved_with(self, workflow: Workflow) -> Self:
-        """This team with another workflow, and with only the models and examples that the workflow uses."""
+        """This team with another workflow, and with only the models, examples and weights that it needs."""
         models = tuple(dict.fromkeys([self.models[0], *(node.model for node in workflow.nodes if node.model)]))
         count = int(min(examples_needed(workflow), len(self.examples)))
-        return self.but(workflow=workflow, models=models, examples=WorkedExamples(self.examples.root[:count]))
+        rows = self.examples.root
+        examples = WorkedExamples((*rows[:count], *(example for example in rows[count:] if example.corrected)))
+        if not any(node.examples and node.examples.pick == "nearest" for node in workflow.nodes):
+            examples = examples.without_vectors()
+        classifier = self.classifier if workflow.has_classifier else None
+        return self.but(workflow=workflow, models=models, examples=examples, classifier=classifier)
+
+    def with_models_replaced(self, replacements: Mapping[str, str]) -> Self:
+        """Each model is replaced wherever the team names it. Raises ValueError for one that it does not name."""
+        others = {name: self.settings[name] for name in ("meta_model", "embeddings") if name in self.settings}
+        named = list(dict.fromkeys([*self.models, *others.values()]))
+        if unknown := [name for name in replacements if name not in named]:
+            raise ValueError(f"replace_model: the team names {', '.join(map(str, named))}, and not {unknown[0]}")
+
+        def replaced(name: Any) -> Any:
+            return replacements.get(name, name)
+
+        return self.but(
+            models=tuple(dict.fromkeys(map(replaced, self.models))),
+            workflow=self.workflow.with_nodes(node.but(model=replaced(node.model)) for node in self.workflow.nodes),
+            settings=self.settings | ({"meta_model": replaced(meta)} if (meta := others.get("meta_model")) else {}),
+        )
 
     def settings_under(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that run this team. Those that are `given` win, and so does each given option."""
+        if (replacements := given.get("replace_model")) and isinstance(replacements, dict):
+            # The team keeps the name of its embedding model, since its vectors are still that one's.
+            embeddings = replacements.get(self.settings.get("embeddings"))
+            given = {**({"embeddings": embeddings} if embeddings else {}), **given, "replace_model": {}}
+            return self.with_models_replaced(replacements).settings_under(given)
         saved: dict[str, Any] = {"model": self.models[0], "prompts": self.prompts or None, **self.settings}
         if isinstance(own := given.get("options", {}), dict):
             replaced = {*own, *given}
@@ -122,9 +175,24 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
             raise ValueError(f"node {unlisted[0].id!r} uses {unlisted[0].model}, which is not among its models")
         return self
 
+    @model_validator(mode="after")
+    def _vectors_fit(self) -> Self:
+        lengths = {len(example.vector or "") for example in self.examples.root}
+        if len(lengths) > 1:
+            raise ValueError("its examples' vectors are not all of one length")
+        if (classifier := self.classifier) and (
+            len(classifier.weights) != len(classifier.labels) or len({*map(len, classifier.weights)}) > 1
+        ):
+            raise ValueError("its classifier needs weights of one length for each label")
+        if (classifier or any(lengths)) and not self.settings.get("embeddings"):
+            raise ValueError("it has vectors, and its settings do not name the embeddings that made them")
+        return self
+
 
 def examples_needed(workflow: Workflow) -> float:
-    """How many of the first training rows the workflow's nodes can be shown."""
+    """How many of the first training rows the workflow's nodes can be shown, or need in order to be fitted again."""
+    if workflow.has_classifier:
+        return math.inf
     wanted = [node.examples for node in workflow.nodes if node.examples]
     return max((examples.count if examples.pick == "fixed" else math.inf for examples in wanted), default=0)
 

@@ -100,7 +100,13 @@ class Candidate:
     @property
     def helpers(self) -> list[NodeRun]:
         """The results of the nodes that reported."""
-        return [run for run in self.nodes if not (run is self.final or run.skipped or run.node.gives_evidence)]
+        others = (run for run in self.nodes if run is not self.final and run.node.threshold is None)
+        return [run for run in others if not (run.skipped or run.node.gives_evidence)]
+
+    @property
+    def abstained(self) -> bool:
+        """Whether the team withholds its output, because its last stage was not sure enough."""
+        return bool(self.nodes) and self.output is not None and not self.final.is_sure
 
     @property
     def output(self) -> BaseModel | None:

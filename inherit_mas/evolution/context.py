@@ -19,7 +19,7 @@ from inherit_mas.evolution.judge import Judge
 from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.runtime.ask import Ask, Caller
 from inherit_mas.runtime.executor import run_team
-from inherit_mas.runtime.node import ExecutionOptions, NodeRun
+from inherit_mas.runtime.node import ExecutionOptions, NodeRun, final
 from inherit_mas.runtime.spec import TaskSpec, output_schema
 
 M = TypeVar("M", bound=BaseModel)
@@ -116,7 +116,8 @@ class TaskContext:
             if proposal.workflow:
                 team = self.team.but(workflow=proposal.workflow)
                 nodes = await run_team(team, self.spec, self.caller, options or ExecutionOptions())
-                candidate = await checked(self.spec, replace(candidate, nodes=nodes), thorough=self.settings.checks)
+                candidate = replace(candidate, nodes=nodes, confidence=final(nodes).confidence)
+                candidate = await checked(self.spec, candidate, thorough=self.settings.checks)
                 if judged or self.judge.is_free:
                     candidate = await self.judged(candidate)
             return await self.lineage.save(candidate)

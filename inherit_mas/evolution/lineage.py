@@ -129,5 +129,6 @@ def _row(run_id: str, task_id: str, candidate: Candidate, metrics: Metrics | Non
         signals=as_text(candidate.signals) if candidate.signals else None,
         at_fault=None if judgement.flawless else judgement.at_fault,
         reason=candidate.reason,
+        abstained=candidate.abstained,
         metrics=None if metrics is None else as_text(metrics),
     )

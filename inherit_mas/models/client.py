@@ -15,11 +15,21 @@ from uuid import uuid4
 
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.text import well_formed
+from inherit_mas.core.tool import call
 from inherit_mas.models import catalog, local, providers
 from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.models.faults import classify
 from inherit_mas.models.model import Model
-from inherit_mas.models.responses import RawResponse, charge_of, defect, estimate, message_of, top_logprobs_of, usage_of
+from inherit_mas.models.responses import (
+    RawResponse,
+    charge_of,
+    defect,
+    estimate,
+    message_of,
+    tokens_of,
+    top_logprobs_of,
+    usage_of,
+)
 from inherit_mas.models.types import ModelFailure, NotOffered, Reply, Resolved, Transient, Usage
 
 HANDLERS: dict[str, Callable[[Model, Resolved], Awaitable[Reply]]] = {}
@@ -52,6 +62,8 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
     arguments: dict[str, Any] = request.setup | model.options | {"messages": request.messages, "timeout": timeout}
     del arguments["endpoint"]
     arguments.pop("secrets", None)
+    if model.is_encoder:
+        return arguments
     if model.weights:
         server = local.serve(model.weights)
         route = {"model": "openai/local", "api_base": server.url, "api_key": server.api_key}
@@ -59,7 +71,8 @@ def call_arguments(model: Model, request: Resolved, timeout: float) -> dict[str,
             arguments["extra_body"] = {"grammar": _grammar(form["json_schema"]["schema"])}
         return arguments | route | {"timeout": _LOCAL_TIMEOUT}
     goes_on = "tools" in arguments and arguments.get("tool_choice") != "none"
-    arguments = model.profile.cache_marks(goes_on=goes_on) | arguments
+    if model.role != "embedding":
+        arguments = model.profile.cache_marks(goes_on=goes_on) | arguments
     if request.asks_for_logprobs:  # litellm can send this to Gemini, but leaves it out of Gemini's list
         arguments["allowed_openai_params"] = ["top_logprobs", *arguments.get("allowed_openai_params", ())]
     if model.endpoint and model.name not in HANDLERS:
@@ -79,7 +92,7 @@ def _grammar(schema: Schema) -> str:
 
 def warm_up(model: Model) -> None:
     """The slow part of a first call, for a thread to do."""
-    if model.name not in HANDLERS:
+    if model.name not in HANDLERS and not model.is_encoder:
         litellm()
     if model.weights:
         local.serve(model.weights)
@@ -89,7 +102,10 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     """One attempt. Raises what `classify` makes of a failure."""
     if handler := HANDLERS.get(model.name):
         return await handler(model, request)
-    if request.asks_for_logprobs and not _offers_logprobs(arguments["model"], arguments.get("custom_llm_provider")):
+    if model.role == "embedding":
+        return await _embed(model, request, arguments)
+    asks = request.asks_for_logprobs or "logprobs" in request.features
+    if asks and not _offers_logprobs(arguments["model"], arguments.get("custom_llm_provider")):
         raise NotOffered("logprobs")
     raw = RawResponse()
     try:
@@ -105,6 +121,8 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
         message["top_logprobs"] = top_logprobs_of(response.choices[0].model_dump())
     counts = response.usage.model_dump() if getattr(response, "usage", None) else {}
     usage = usage_of(counts) or estimate(request, message)
+    if message and asks and not request.asks_for_logprobs:
+        message["tokens"] = tokens_of(response.choices[0].model_dump())
     if choice and choice.finish_reason == "length" and not usage.completion_tokens:
         usage = estimate(request, completion_tokens=model.output_cap)  # litellm made this reply out of an error
     # litellm's figure knows cache discounts and tiers, but only the tokens that it has counted itself.
@@ -113,6 +131,27 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     if raw.ended(providers.BROKEN_OFF):
         raise Transient(f"the provider broke off its reply ({raw.ending})", usage=usage)
     return Reply(message, usage, raw.problem or defect(model, request, message, choice and choice.finish_reason))
+
+
+async def _embed(model: Model, request: Resolved, arguments: dict[str, Any]) -> Reply:
+    from inherit_mas.models.vectors import reply_with
+
+    texts = [message["content"] for message in request.messages]
+    if model.is_encoder:
+        from inherit_mas.models.encoder import shared_encoder
+
+        return reply_with(await call(lambda: list(map(shared_encoder(), texts))), texts, Usage())
+    arguments = {name: _copy(value) for name, value in arguments.items() if name != "messages"}
+    try:
+        async with asyncio.timeout(arguments["timeout"] + 1):
+            response = await CONNECTIONS.run(litellm().aembedding(**arguments | _ONCE, input=texts))
+    except Exception as error:
+        raise classify(error, model, ()) from error
+    counts = response.usage.model_dump() if response.usage else {}
+    # Some providers give only the total.
+    usage = usage_of({"prompt_tokens": counts.get("prompt_tokens") or counts.get("total_tokens")}) or estimate(request)
+    items = sorted(map(dict, response.data or ()), key=lambda item: item.get("index") or 0)
+    return reply_with([item.get("embedding") for item in items], texts, replace(usage, cost_usd=price(model, usage)))
 
 
 async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:

@@ -70,7 +70,7 @@ def classify(failure: Exception, model: Model, features: Collection[Feature]) ->
     """The error that says what to do next: retry, do without a feature, fail the node, or stop the run."""
     error = _Error(failure, model)
     status, said, mentions = error.status, error.said, error.mentions
-    flag = "--model" if model.role == "worker" else f"--model or --{model.role}-model"
+    flag = {"worker": "--model", "embedding": "--embeddings"}.get(model.role, f"--model or --{model.role}-model")
     if error.has_errno(errno.EMFILE, errno.ENFILE):
         return Stopped("this process has run out of file descriptors: raise `ulimit -n`, or lower --concurrency")
     if mentions(providers.BAD_GENERATION):  # first, because these quote the prompt or the reply, which may say anything
@@ -86,13 +86,14 @@ def classify(failure: Exception, model: Model, features: Collection[Feature]) ->
     if status in (401, 403) or mentions(providers.NO_KEY):
         return ProviderError(f"{model.name} refused the key: check {model.profile.key_variables} ({said})")
     if (status == 404 or mentions(providers.NO_MODEL)) and not mentions(providers.NO_ROUTE):
-        return ProviderError(f"{model.name} was not found: check {flag} and --api-base ({said})")
+        retired = f"If a saved team names it and it is retired, give --replace-model {model.name}=NEW"
+        return ProviderError(f"{model.name} was not found: check {flag} and --api-base ({said}). {retired}")
     if _is_unreachable(error):
         where = model.endpoint or "its provider"
         return Unreachable(f"cannot reach {model.name} at {where}: check --api-base and that the server is up")
     if error.has_cause(_DROPPED) or error.has_errno(errno.ECONNRESET):
         return Transient(f"the connection dropped before the reply came: {said}", timed_out=True)
-    if mentions(providers.OVERFLOW) or (mentions(providers.CAP_TOO_HIGH) and "logprobs" not in features):
+    if mentions(providers.OVERFLOW) or (mentions(providers.CAP_TOO_HIGH) and "top_logprobs" not in features):
         return _too_large(error, model, features)
     if mentions(providers.NO_CHOICES):
         return ModelFailure("empty reply: the provider returned no choices")

@@ -1,5 +1,6 @@
 """A model in one role: its options, and how a request is put to it."""
 
+import importlib
 import json
 import re
 from collections.abc import Collection
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import InputError, missing_extra
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema, bounded, is_closed, unbounded, widened
 from inherit_mas.core.settings import MODEL_ROLES, ModelRole, Settings
@@ -17,6 +18,8 @@ from inherit_mas.models.providers import Profile, notes_folded
 from inherit_mas.models.replies import whole_object
 from inherit_mas.models.types import Feature, Message, Request, Resolved, system
 
+ENCODER = "local/all-MiniLM-L6-v2"
+"""The name that the calls of `--embeddings local` are booked under."""
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
 """Far above what the replies need, because reasoning counts too."""
 THINKING_OUTPUT_CAP = 16_384
@@ -65,6 +68,8 @@ class Model:
             raise InputError(f"--option {taken[0]}: the engine sets this itself; see `inherit-mas run --help`")
         for option, value in options.items():
             _refuse_misspelled_dict(option, value)
+        if role == "embedding":
+            return cls._for_embedding(name, options, settings)
         weights, profile = local.weights(name) if is_local(name) else None, Profile.of(name)
         options = profile.with_defaults(options)
         if weights:
@@ -79,17 +84,42 @@ class Model:
             raise InputError(f"--option max_tokens must be a whole number above 0, not {model.output_cap!r}")
         return model
 
+    @classmethod
+    def _for_embedding(cls, name: str, options: dict[str, Any], settings: Settings) -> Self:
+        if is_local(name) and name != "local":
+            raise InputError("--embeddings takes local or a litellm model. INHERIT_MAS_ENCODER names a local folder")
+        try:
+            importlib.import_module("numpy")
+            if name == "local":
+                from inherit_mas.models.encoder import shared_encoder
+
+                return cls("embedding", ENCODER, shared_encoder().hash, {}, None, (0, 0), None)
+        except ModuleNotFoundError as error:
+            raise missing_extra("embeddings", "--embeddings") from error
+        endpoint = endpoint_of(name, options.get("api_base"))
+        return cls("embedding", name, endpoint, options, None, settings.prices.get(name), None)
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether it is the sentence encoder that runs in this process, which costs no token."""
+        return self.role == "embedding" and self.name == ENCODER
+
+    @cached_property
+    def embedding_setup(self) -> dict[str, Any]:
+        """All of a request for a vector but its text."""
+        return {"model": self.name, "endpoint": self.endpoint} | self._public_options
+
     @cached_property
     def profile(self) -> Profile:
         return Profile.of("local" if self.weights else self.name)
 
     @property
     def cap_option(self) -> str:
-        return next(name for name in _CAPS if name in self.options)
+        return next((name for name in _CAPS if name in self.options), _CAPS[-1])
 
     @property
     def output_cap(self) -> int:
-        cap: int = self.options[self.cap_option]
+        cap: int = self.options.get(self.cap_option, 0)
         return cap
 
     def capped_as(self, request: Resolved) -> Self:
@@ -130,9 +160,12 @@ class Model:
             features.add("seed")
         if request.logprobs and self._may_give_logprobs(lacks):
             setup |= {"max_tokens": 1, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
-            features |= {"max_tokens", "logprobs"}
+            features |= {"max_tokens", "logprobs", "top_logprobs"}
         else:
             self._cap(setup, features, lacks)
+        if request.token_logprobs and not request.tools and self._may_give_logprobs(lacks):
+            setup["logprobs"] = True
+            features.add("logprobs")
         messages = notes_folded(list(request.messages))
         if request.tools:  # never with a response format, which turns tools off on some providers
             functions = (tool | {"parameters": unbounded(tool["parameters"])} for tool in request.tools)
@@ -209,6 +242,8 @@ def models_for(settings: Settings) -> dict[str, Model]:
     """
     models: dict[str, Model] = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
     models |= {f"worker:{name}": Model.for_role("worker", settings, name) for name in settings.node_models}
+    if settings.embeddings:
+        models["embedding"] = Model.for_role("embedding", settings)
     names = {model.name for model in models.values()}
     if unused := sorted(settings.prices.keys() - names):
         raise InputError(f"--price names {unused[0]}, but this run uses {', '.join(sorted(names))}")

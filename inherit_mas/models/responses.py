@@ -134,6 +134,16 @@ def top_logprobs_of(choice: dict[str, Any]) -> list[dict[str, Any]]:
     return []
 
 
+def tokens_of(choice: dict[str, Any]) -> list[tuple[str, float]]:
+    """Each token of a choice in OpenAI's format, with its log-probability; empty if it lists none."""
+    listed = (choice.get("logprobs") or {}).get("content") or ()
+    return [
+        (well_formed(token["token"]), round(max(min(token["logprob"], 0.0), -100.0), 6))
+        for token in listed
+        if isinstance(token["logprob"], int | float) and not math.isnan(token["logprob"])
+    ]
+
+
 def usage_of(counts: dict[str, Any]) -> Usage | None:
     """From counts in OpenAI's format. None if there are none to believe: litellm reads missing usage as zero."""
     prompt, written, total = (counts.get(f"{kind}_tokens") or 0 for kind in ("prompt", "completion", "total"))

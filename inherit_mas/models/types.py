@@ -10,7 +10,7 @@ Message = dict[str, Any]
 Feature = str
 """A part of a request that it can do without: `tools`, `tool_choice`, `tool_required`, `json_schema`, `json_mode`,
 `temperature`, `seed`, `logprobs`, `max_tokens` by that name, one schema (`json_schema:HASH`) or a default cap
-(`output_cap:N`)."""
+(`output_cap:N`). `top_logprobs` marks a request for one token."""
 
 
 def system(text: str) -> Message:
@@ -41,6 +41,8 @@ class Request:
     """A node's own model, in place of its role's."""
     logprobs: bool = False
     """Asks for one token. The reply's `top_logprobs` lists the likeliest, each with `token` and `logprob`."""
+    token_logprobs: bool = False
+    """Asks that the reply list its `tokens`, each as its text and its log-probability, if the model can."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Reply:
     usage: Usage
     error: str | None = None
     """Why the reply cannot be used, if it cannot."""
+    parts: Sequence["Reply"] = ()
+    """If the request was for several vectors, a reply for each, with its share of the usage."""
 
 
 class ModelFailure(Exception):

@@ -9,7 +9,7 @@ from typing import Any
 import regex
 
 from inherit_mas.core.prompts import Prompt
-from inherit_mas.core.schemas import sketch, some_of, string
+from inherit_mas.core.schemas import sketch, some_of, strict, string
 from inherit_mas.core.text import cut, same_input, sections
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
@@ -18,6 +18,7 @@ from inherit_mas.evolution import synthesize as synthesis
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.optimizer.evaluate import MAX_PART_CHARS
+from inherit_mas.optimizer.failures import commonest_failures
 from inherit_mas.optimizer.search import Search
 from inherit_mas.optimizer.split import Row, by_input
 from inherit_mas.optimizer.trial import Trial
@@ -62,15 +63,15 @@ _CLOSING_MARKS = regex.compile(r"(?r)[\p{Sentence_Terminal} ]+$")
 _OUTCOMES = {"rejected": "worse", "raced_out": "no better", "failed": "it was not valid"}
 
 
-async def synthesize(search: Search) -> Proposal[Trial]:
+async def synthesize(search: Search, leader: Trial) -> Proposal[Trial]:
     """A team written from nothing. Its last node takes over the leader's examples and its choice to reason or not."""
-    grammar, last = search.spec.grammar, search.leader.workflow.output
+    grammar, last = search.spec.grammar, leader.workflow.output
     rows = search.split.train[:ROWS_FOR_SYNTHESIS]
     case = sections(some_tasks="\n\n".join(map(_solved, rows)), result=_result(search), note=f"{GENERAL()} {SMALL()}")
 
     def read(reply: dict[str, Any]) -> Workflow:
         workflow = _general(synthesis.read_team(grammar, reply), search)
-        output = workflow.output.but(examples=last.examples, reasoning=last.reasoning)
+        output = workflow.output.but(examples=last.examples, reasoning=last.reasoning, threshold=last.threshold)
         return workflow.replacing(output.id, output)
 
     try:
@@ -86,6 +87,9 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
     case = sections(
         result=_result(search),
         team=describe.team(parent.workflow, spec),
+        tools="\n".join(f"{tool.name} {sketch(strict(tool.parameters))}" for tool in spec.readers.values()),
+        models=_prices(search, menu.models),
+        commonest_failures=commonest_failures(search, parent),
         tried_on_this_team=_history(search, parent),
         cases="\n\n".join(parent.evaluations[row].diagnosis for row in rows),
         note=f"{DIAGNOSE()} {GENERAL()}",
@@ -122,6 +126,17 @@ def _result(search: Search) -> str:
     schema = search.spec.schemas.output_schema
     own = {name: field for name, field in schema.get("properties", {}).items() if name != "actions"}
     return sketch({"properties": own}) if own else ""
+
+
+def _prices(search: Search, models: Sequence[str]) -> str:
+    """As multiples, which a model reads more surely than dollars."""
+    rates = {name: search.rate(name) for name in models}
+    lowest = min(filter(None, rates.values()), default=0)
+
+    def price(rate: float | None) -> str:
+        return "price unknown" if rate is None else f"costs {rate / lowest:.2g} times the cheapest" if rate else "free"
+
+    return "\n".join(f"{name}: {price(rate)}" for name, rate in rates.items()) if lowest else ""
 
 
 def _history(search: Search, parent: Trial) -> str:

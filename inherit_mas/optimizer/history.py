@@ -8,6 +8,7 @@ from typing import Self
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.optimizer.split import StoredSplit
+from inherit_mas.optimizer.trial import TAKE_NO_ROUND
 from inherit_store import Store
 from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
@@ -15,7 +16,7 @@ from inherit_store.store import EVERY_ROW
 _SEARCHES = """
 SELECT run_id, settings FROM runs WHERE method = 'optimize' AND status <> 'removed' ORDER BY started_at
 """
-_TEAMS = "SELECT workflow, status FROM teams WHERE run_id = ? ORDER BY round"
+_TEAMS = "SELECT workflow, status, origin FROM teams WHERE run_id = ? ORDER BY round"
 _DONE = """
 SELECT t.team_id, e.task_id FROM teams t LEFT JOIN evaluations e USING (run_id, team_id) WHERE run_id = ?
 """
@@ -32,6 +33,8 @@ class History:
 
     workflows: Sequence[Workflow | None]
     """Of this run's teams, by round."""
+    rounds: int
+    """How many of those teams took a round."""
     finished: int
     """How many of those teams were tried to the end."""
     done: Mapping[str, set[str]]
@@ -49,8 +52,9 @@ class History:
         for team_id, task_id in store.sql(_DONE, [run_id], max_rows=EVERY_ROW).rows:
             done[team_id].add(task_id)
         return cls(
-            [Workflow.model_validate(workflow) if workflow else None for workflow, _ in teams],
-            sum(status != "unfinished" for _, status in teams),
+            [Workflow.model_validate(workflow) if workflow else None for workflow, *_ in teams],
+            sum(origin not in TAKE_NO_ROUND for *_, origin in teams),
+            sum(status != "unfinished" for _, status, _ in teams),
             dict(done),
             store.sql(_CUT_SHORT, [search]).rows[0][0],
             bool(store.sql(_BEGAN_UNPRICED, [model, split]).rows[0][0]),

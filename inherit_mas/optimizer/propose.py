@@ -2,43 +2,51 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from inherit_mas.core.workflow.edits import Edit
+from inherit_mas.core.workflow.edits import CLASSIFIER, Edit, with_threshold
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.core.workflow.menu import Menu
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.optimizer import editor
+from inherit_mas.optimizer.failures import rows_to_diagnose
 from inherit_mas.optimizer.search import Search
-from inherit_mas.optimizer.split import Row
 from inherit_mas.optimizer.trial import Trial
+from inherit_mas.runtime.worked_examples import fits
 
 FREE_EDITS = ("follow", "direct", "nearest {last}")
 """Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""
 RETRY_EVERY = 10
 """Rounds, after which an edit that needs no model is tried again on the leader of the day."""
-FAILURES_SHOWN, SUCCESSES_SHOWN = 3, 1
-MOST_SCANNED, SCAN_BATCH = 32, 4
 MOST_FAILED_EDITS = 3
 
 
 async def propose(search: Search) -> Trial | None:
     """None once nothing is left to try."""
-    leader, trials = search.leader, search.trials
-    is_perfect = leader.metric(search.split.val) == 1
-    if free := next(_free_edits(search, only_savings=is_perfect), None):
-        edited = free.apply(leader.workflow, search.spec.grammar)
-        return Trial(Proposal("free_edit", edited, leader, free))
+    leader, trials, val = search.leader, search.trials, search.split.val
+    if search.team.classifier and not search.trial_of(alone := Workflow(nodes=(CLASSIFIER,))):
+        return Trial(Proposal("free_edit", alone, trials[0], Edit(op="classify", node="")))
+    is_perfect = leader.metric(val) == 1
+    if is_perfect and len(leader.workflow.nodes) == 1 and leader.workflow.has_classifier:
+        return None
+    if not (agents := search.best_agents):
+        return Trial(Proposal("agents", _agents_alone(search), trials[0]))
+    for parent, only_savings in [
+        (agents, is_perfect),
+        *[(search.cheapest_agents, True)] * bool(search.settings.tolerance),
+    ]:
+        if free := next(_free_edits(search, parent.workflow, only_savings=only_savings), None):
+            return Trial(Proposal("free_edit", free.apply(parent.workflow, search.spec.grammar), parent, free))
     if is_perfect or all(trial.status == "failed" for trial in trials[-MOST_FAILED_EDITS:]):
         return None
     if not search.settings.workflow and all(trial.proposal.origin != "synthesis" for trial in trials):
-        return Trial(await editor.synthesize(search))
-    parent = _pick_parent(search)
+        return Trial(await editor.synthesize(search, agents))
+    parent = _pick_parent(search, agents)
     # A weak editor adds agents whatever it is told. Without tools they have nothing to find, so words come first.
     edited_before = any(t.proposal.parent is parent and t.proposal.origin == "refinement" for t in trials)
     menu = replace(menu_of(search, parent.workflow), only_rewrites=not (edited_before or search.spec.tools))
-    rows = await _rows_to_diagnose(search, parent)
+    rows = await rows_to_diagnose(search, parent)
     return Trial(await editor.edit(search, parent, menu, rows), rows)
 
 
@@ -49,16 +57,23 @@ def menu_of(search: Search, workflow: Workflow) -> Menu:
         workflow,
         search.spec.grammar,
         {trial.workflow.shape() for trial in search.trials if trial.proposal.workflow},
-        offers_examples=bool(search.team.examples),
+        offers_examples=any(map(fits, search.team.examples.root)),
         offers_follow=settings.free_edits and "further_reads" in search.team.hooks,
         offers_direct=search.team.reasoning_field not in environment.output.model_fields,
         models=(settings.model, *settings.models) if settings.models else (),
     )
 
 
-def _free_edits(search: Search, *, only_savings: bool) -> Iterator[Edit]:
-    """Edits of the leader that cost no meta tokens, and have not been tried lately."""
-    workflow, epoch = search.leader.workflow, len(search.trials) // RETRY_EVERY * RETRY_EVERY
+def _agents_alone(search: Search) -> Workflow:
+    """Where the first team is a fitted one: its last stage, or else one agent, answering every task."""
+    last = search.team.workflow.stages[-1]
+    agents = search.spec.grammar.minimal() if last.has_classifier else last
+    return with_threshold(agents, 0 if search.settings.min_precision else None)
+
+
+def _free_edits(search: Search, workflow: Workflow, *, only_savings: bool) -> Iterator[Edit]:
+    """Edits that cost no meta tokens, and have not been tried lately."""
+    epoch = len(search.trials) // RETRY_EVERY * RETRY_EVERY
     menu = menu_of(search, workflow)
     tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.proposal.edit)}
 
@@ -70,7 +85,9 @@ def _free_edits(search: Search, *, only_savings: bool) -> Iterator[Edit]:
     offered = list(filter(None, menu.entries.values()))
     if only_savings:
         usual = [edit for op in ("skip_reasoning", "remove_node") for edit in offered if edit.op == op]
-    for edit in (*usual, *(edit for edit in offered if edit.op == "move_model" and is_saving(edit))):
+    moves = [edit for edit in offered if edit.op == "move_model"]
+    dearer = [] if only_savings else [edit for edit in moves if edit.node == workflow.output.id and edit.model]
+    for edit in (*usual, *filter(is_saving, moves), *dearer):
         if edit and (edit.op, edit.node, edit.model) not in tried:
             yield edit
     if only_savings:
@@ -88,33 +105,12 @@ def _fewer_examples(menu: Menu) -> Iterator[Edit]:
                 yield edit
 
 
-def _pick_parent(search: Search) -> Trial:
+def _pick_parent(search: Search, leader: Trial) -> Trial:
     """Mostly the leader. Else a validated team, weighted by the rows on which it is best and the leader is not."""
-    leader, rng = search.leader, random.Random(f"{search.settings.seed} {len(search.trials)}")
-    validated = [trial for trial in search.trials if trial.status == "validated"]
+    validated, rng = search.validated_agents, random.Random(f"{search.settings.seed} {len(search.trials)}")
     wins: Counter[Trial] = Counter()
     for row in search.split.val:
         best = max(trial.evaluations[row].metric for trial in validated)
         if leader.evaluations[row].metric < best:
             wins.update(trial for trial in validated if trial.evaluations[row].metric == best)
     return rng.choices(list(wins), list(wins.values()))[0] if wins and rng.random() < 1 / 4 else leader
-
-
-async def _rows_to_diagnose(search: Search, parent: Trial) -> Sequence[Row]:
-    """A few training rows, mostly ones that the parent fails, and by preference ones that no editor has seen."""
-    shown = Counter(row for trial in search.trials for row in trial.diagnosed)
-    rows = sorted(search.split.train, key=shown.__getitem__)
-
-    def known() -> list[Row]:
-        return [row for row in rows if row in parent.evaluations]
-
-    def failed() -> list[Row]:
-        return [row for row in known() if parent.evaluations[row].metric < 1]
-
-    unknown = [row for row in rows if row not in parent.evaluations][:MOST_SCANNED]
-    while unknown and sum(shown[row] == shown[rows[0]] for row in failed()) < FAILURES_SHOWN:
-        await search.evaluate(parent, unknown[:SCAN_BATCH])
-        del unknown[:SCAN_BATCH]
-    worst = sorted(failed(), key=lambda row: (shown[row], parent.evaluations[row].metric))[:FAILURES_SHOWN]
-    rest = sorted((row for row in known() if row not in worst), key=lambda row: -parent.evaluations[row].metric)
-    return [*worst, *rest[: FAILURES_SHOWN + SUCCESSES_SHOWN - len(worst)]]

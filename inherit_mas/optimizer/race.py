@@ -18,14 +18,18 @@ def checkpoints(total: int) -> Iterator[int]:
         yield done
 
 
-def can_win(challenger: Sequence[float], leader: Sequence[float], *, cheaper: bool) -> bool:
-    """From the challenger's metrics on the first rows, and the leader's on all. A cheaper team wins by a tie."""
+def can_win(challenger: Sequence[float], leader: Sequence[float], *, cheaper: bool, tolerance: float = 0) -> bool:
+    """From the challenger's metrics on the first rows, and the leader's on all.
+
+    A cheaper team wins by a tie, or by a loss within the tolerance.
+    """
     seen, left = len(challenger), len(leader) - len(challenger)
     gains = [ours - theirs for ours, theirs in zip(challenger, leader, strict=False)]
     lead, most = sum(gains), sum(gains) + sum(max(0, 1 - metric) for metric in leader[seen:])
-    if most < 0 or (most == 0 and not cheaper):
+    allowed = tolerance * len(leader) if cheaper else 0
+    if most < -allowed or (most == 0 and not cheaper):
         return False
     # One imagined row of disagreement, so that a few ties do not pass for certainty.
     variance = (sum(gain**2 for gain in gains) + 1) / (seen + 1)
     hoped = lead + left * lead / (seen + 1) + OPTIMISM * math.sqrt(variance * (left + left**2 / seen))
-    return hoped >= (0 if cheaper else WORTHWHILE_GAIN * len(leader))
+    return hoped >= (-allowed if cheaper else WORTHWHILE_GAIN * len(leader))

@@ -3,31 +3,37 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from inherit_mas.core.errors import InputError, ProviderError
 from inherit_mas.core.events import NoteEvent, TeamEvent
+from inherit_mas.core.grades import MACRO_F1
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import identity
 from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.text import cut
+from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.evolution.lineage import PROMPT_VERSION, proposal_columns
 from inherit_mas.models import client
 from inherit_mas.models.model import Model
 from inherit_mas.models.responses import estimate
 from inherit_mas.models.types import Request, Usage, system, user
+from inherit_mas.optimizer import learning
 from inherit_mas.optimizer.budget import Budget
 from inherit_mas.optimizer.evaluate import Evaluator
 from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.split import Row, Split
-from inherit_mas.optimizer.trial import Trial
+from inherit_mas.optimizer.thresholds import Outcome
+from inherit_mas.optimizer.trial import OLD, TAKE_NO_ROUND, OldTeam, Trial
 from inherit_mas.runtime.ask import Caller
-from inherit_mas.runtime.executor import all_of
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import FREE, Cost
+from inherit_mas.runtime.limits import all_of
 from inherit_mas.runtime.spec import TaskSpec
 from inherit_store import tables
 from inherit_store.batches import MAX_BYTES
@@ -39,7 +45,7 @@ ROUNDS_ON_A_BUDGET = 100
 FEW_ROUNDS = 3
 _SAFETY = 1.15
 _UNTRIED = 2
-"""A team that has not run yet is taken to cost so many times the leader."""
+"""A team that has not run yet is taken to cost so many times the best agents."""
 _USUAL_EDIT = Usage(2000, 200)
 _ANOTHER_PATH = (
     "this search no longer takes the path that it took: start a new run, which inherits all that still applies"
@@ -54,9 +60,19 @@ def rounds_of(settings: Settings) -> int:
 class Search:
     """The teams tried so far, with the means to try another within the budget."""
 
-    def __init__(self, gateway: Gateway, team: TeamSpec, evaluator: Evaluator, split: Split, history: History) -> None:
+    def __init__(
+        self,
+        gateway: Gateway,
+        team: TeamSpec,
+        evaluator: Evaluator,
+        split: Split,
+        history: History,
+        old: OldTeam | None,
+        labels: Sequence[str],
+    ) -> None:
         self._gateway, self._evaluator, self._history = gateway, evaluator, history
         self.settings, self.split, self._ledger = gateway.settings, split, gateway.ledger
+        self.old, self.labels = old, labels
         self.team = team
         """The first team. Every other is this one with another workflow."""
         self._caller = Caller(gateway, "", lambda: self._id(len(self.trials)))
@@ -75,18 +91,75 @@ class Search:
         return sum(trial.status != "unfinished" for trial in self.trials) < self._history.finished
 
     @property
+    def rounds_used(self) -> int:
+        return sum(trial.proposal.origin not in TAKE_NO_ROUND for trial in self.trials)
+
+    @property
     def leader(self) -> Trial:
-        """The best on validation; on a tie the cheaper, and then the earlier."""
+        """The team that the search would return now. Under `--min-precision`, one that can abstain comes first."""
+        eligible = self._validated
+        if self.settings.min_precision:
+            shown = [trial for trial in eligible if trial.proposal.edit and trial.proposal.edit.op == "abstain"]
+            eligible = shown or [trial for trial in eligible if trial.workflow.output.threshold] or eligible
+        return self._cheapest_within(self.settings.tolerance, eligible) if eligible else self.trials[0]
+
+    @property
+    def validated_agents(self) -> list[Trial]:
+        """The teams of agents alone that answer every task. Only these are edited."""
+        return [trial for trial in self._validated if not trial.workflow.is_fitted]
+
+    @property
+    def best_agents(self) -> Trial | None:
+        return self._cheapest_within(0, agents) if (agents := self.validated_agents) else None
+
+    @property
+    def cheapest_agents(self) -> Trial:
+        """Of those within the tolerance of the best."""
+        return self._cheapest_within(self.settings.tolerance, self.validated_agents)
+
+    @property
+    def _validated(self) -> list[Trial]:
+        """Without an old team: it is only for comparison, since returning it would lose the new rows."""
+        return [trial for trial in self.trials if trial.status == "validated" and trial.proposal.origin != OLD]
+
+    def _cheapest_within(self, tolerance: float, trials: Sequence[Trial]) -> Trial:
+        """The cheapest that is within the tolerance of the best on validation; on a tie the better, then the earlier."""
         val = self.split.val
-        validated = [trial for trial in self.trials if trial.status == "validated"]
-        return max(validated, key=lambda t: (t.metric(val), -self.price(t, val))) if validated else self.trials[0]
+        metrics = {trial: trial.metric(val) for trial in trials}
+        least = round(max(metrics.values()) - tolerance, 12)
+        good = (trial for trial in trials if metrics[trial] >= least)
+        return min(good, key=lambda trial: (self.price(trial, val), -metrics[trial], trial.cost(val).tokens))
+
+    def trial_of(self, workflow: Workflow) -> Trial | None:
+        """The validated trial of this workflow, if it has one."""
+        return next((trial for trial in self._validated if trial.workflow.shape() == workflow.shape()), None)
+
+    @cached_property
+    def cross_validated(self) -> list[Outcome]:
+        """The classifier's outcomes on the training rows."""
+        return learning.cross_validated(self.team.examples.root)
+
+    async def learn(self) -> None:
+        """With an embedding model, give the examples their vectors and fit a classifier, if the answers are labels."""
+        if self.settings.embeddings and self.team.examples:
+            learned = partial(learning.learned, gateway=self._gateway, site=self._caller.site("embedding"))
+            self.team = await learned(self.team, with_classifier=self.can_classify)
+            if self.old and self.old.needs_vectors:
+                old = await learned(self.old.team, with_classifier=self.old.team.workflow.has_classifier)
+                self.old = replace(self.old, team=old)
+            self.budget.count(self._caller.costs)
+
+    @property
+    def can_classify(self) -> bool:
+        """Whether a label is all that the output holds."""
+        return bool(self.labels) and len(self.spec.schemas.output_schema.get("properties", ())) == 1
 
     def price(self, trial: Trial, rows: Sequence[Row]) -> float:
-        """What makes a team the cheaper: dollars, if every model has a price, and else tokens."""
-        priced = all(self.rate(name) for name in (self.settings.model, *self.settings.node_models))
+        """What makes a team the cheaper: dollars, if every model has a price and not all are free, and else tokens."""
+        rates = [self.rate(name) for name in (self.settings.model, *self.settings.node_models)]
         # Giving the only model its price afterwards must not change the path, which would be paid for.
         is_late = self._history.began_unpriced and not self.settings.node_models
-        return trial.cost(rows).usd if priced and not is_late else trial.cost(rows).tokens
+        return trial.cost(rows).usd if None not in rates and any(rates) and not is_late else trial.cost(rows).tokens
 
     def rate(self, name: str | None) -> float | None:
         """The dollars for a typical call of a node's model."""
@@ -94,7 +167,7 @@ class Search:
         return client.price(models.get(f"worker:{name}", models["worker"]), _USUAL_EDIT)
 
     async def begin(self, trial: Trial) -> None:
-        trial.round = len(self.trials)
+        trial.round, trial.by_macro_f1 = len(self.trials), self.spec.environment.headline_metric == MACRO_F1
         if trial.round < len(stored := self._history.workflows) and stored[trial.round] != trial.proposal.workflow:
             raise InputError(_ANOTHER_PATH)
         self.trials.append(trial)
@@ -109,9 +182,14 @@ class Search:
         metric = trial.metric(self.split.val) if trial.status == "validated" else None
         self._ledger.emit(TeamEvent(self._id(trial.round), trial.round, trial.change, trial.status, metric))
 
-    def save_file(self, text: str) -> None:
-        """Keep the leader's team file with it, unless its examples make it too large for a row."""
-        if len(text.encode()) < MAX_BYTES // 2:
+    def save_file(self) -> None:
+        """Keep a team file with the leader, unless it is too large for a row.
+
+        If there is room it has all the examples and weights, so that any validated team's file can be made from it.
+        """
+        workflow = self.leader.workflow
+        texts = (team.model_dump_json() for team in (self.team.but(workflow=workflow), self.team.saved_with(workflow)))
+        if text := next((text for text in texts if len(text.encode()) < MAX_BYTES // 2), None):
             row = self._row(self.leader, self.leader)
             self._ledger.journal.add(tables.Team.model_validate(row, update={"file": text}))
 
@@ -135,9 +213,12 @@ class Search:
             comes_first = rows[0].split == "test" or (trial.round, rows[0].split) == (0, "val")
             self.budget.require(self._per_row(trial) * new + (FREE if comes_first else self._test_cost(trial)))
 
+        old = self.old if trial.proposal.origin == OLD else None
+
         async def run(row: Row) -> None:
             async with self._slots:
-                trial.evaluations[row], costs = await self._evaluator.evaluate(team_id, trial, row)
+                seen = replace(row, environment=old.environments[id(row.environment)]) if old else row
+                trial.evaluations[row], costs = await self._evaluator.evaluate(team_id, trial, (old or self).team, seen)
                 self.budget.count(costs)
 
         await all_of(*map(run, rows))
@@ -174,7 +255,9 @@ class Search:
         """With the judge, if that stands in for the metric."""
         known = list(trial.evaluations)
         if not known:
-            return FREE if trial is self.leader else self._per_row(self.leader) * _UNTRIED
+            is_inherited = trial.proposal.edit and trial.proposal.edit.op in ("classify", "escalate", "abstain")
+            like = self.best_agents or self.trials[0]
+            return FREE if trial is like or is_inherited else self._per_row(like) * _UNTRIED
         return trial.cost(known) + self._evaluator.judge_cost
 
     def _test_cost(self, challenger: Trial) -> Cost:
@@ -204,7 +287,10 @@ class Search:
         )
 
     def _is_priced(self, trial: Trial) -> bool:
-        return all(self.rate(node.model) is not None for node in trial.workflow.nodes)
+        embedding, workflow = self._gateway.models.get("embedding"), trial.workflow
+        embeds = embedding and (workflow.has_classifier or any(node.examples or node.tools for node in workflow.nodes))
+        rates = [self.rate(node.model) for node in workflow.nodes if node.kind == "agent"]
+        return None not in rates and not (embedding and embeds and client.price(embedding, _USUAL_EDIT) is None)
 
 
 def _distinct(rows: Iterable[Row]) -> int:

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -17,6 +17,7 @@ from inherit_mas.data.columns import column_key
 
 FEWEST_ROWS = 3
 """For training, and as many again for validation."""
+FEWEST_TO_SPLIT = 10
 MOST_LABELS = 200
 MAX_LABEL_CHARS = 100
 MAX_TASK_CHARS, FEWEST_COLUMN_CHARS = 1500, 200
@@ -85,6 +86,8 @@ class Split:
     test: Sequence[Row]
     left_out: int
     """Rows whose input is also in a later part's own file."""
+    is_held_out: bool = True
+    """False if a team is updated with so few rows that it learns them all. They then stand in for validation too."""
 
     @property
     def rows(self) -> list[Row]:
@@ -109,7 +112,35 @@ def by_input(rows: Iterable[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int, earlier: Iterable[StoredSplit] = ()) -> Split:
+def split_for_update(
+    data: Sequence[Row], val: Part, test: Part, split: Callable[..., Split], must_learn: Callable[[Row], bool]
+) -> Split:
+    """`split` the rows, but keep for training those that the team must learn, whichever part they were given for."""
+    own_val, own_test = (part if isinstance(part, Sequence) else () for part in (val, test))
+    inputs = {row.input for row in (*data, *own_val, *own_test) if must_learn(row)}
+    rest, rest_val, rest_test = ([r for r in rows if r.input not in inputs] for rows in (data, own_val, own_test))
+    if not (rest_val or rest_test) and len(by_input(rest)) < FEWEST_TO_SPLIT:
+        parts = Split(rest, [], [], 0, is_held_out=False)
+    else:
+        parts = split(
+            rest, rest_val or None if own_val else val, rest_test or 0 if own_test else test, fewest_to_train=0
+        )
+    train, taken = list(parts.train), {row.id for row in parts.rows}
+    for rows in (data, own_val, own_test):
+        train += _named([row for row in rows if row.input in inputs], "train", taken)
+    return replace(parts, train=train, val=parts.val or _named(train, "val", taken))
+
+
+def split_rows(
+    data: Sequence[Row],
+    val: Part,
+    test: Part,
+    seed: int,
+    earlier: Iterable[StoredSplit] = (),
+    *,
+    most_val: int = USUAL_VAL[1],
+    fewest_to_train: int = FEWEST_ROWS,
+) -> Split:
     """Divide rows by a seed, by label where labels are few, and with equal inputs kept together.
 
     A row keeps the part and the place that it had in the `earlier` search that has most of these inputs.
@@ -118,15 +149,15 @@ def split_rows(data: Sequence[Row], val: Part, test: Part, seed: int, earlier: I
     own_val = _without(val, own_test) if isinstance(val, Sequence) else []
     kept = _without(data, [*own_val, *own_test])
     counts = {"test": _count(test, len(kept), len(kept), USUAL_TEST)}
-    counts["val"] = _count(val, len(kept), len(kept) - counts["test"], USUAL_VAL)
+    counts["val"] = _count(val, len(kept), len(kept) - counts["test"], (USUAL_VAL[0], most_val))
     before = _closest(earlier, [*kept, *own_val, *own_test])
     train, drawn_val, drawn_test = _deal(kept, counts, seed, before)
     train, val_rows = _by_turns(_shuffled(train, seed)), _shuffled(own_val or drawn_val, seed)
-    if min(len(train), len(val_rows)) < FEWEST_ROWS or (test != 0 and not (own_test or drawn_test)):
+    if len(train) < fewest_to_train or len(val_rows) < FEWEST_ROWS or (test != 0 and not (own_test or drawn_test)):
         raise InputError(
             f"too few rows: that leaves {len(train)} to train on, {len(val_rows)} to validate and "
             f"{len(own_test or drawn_test)} to test, and the first two need {FEWEST_ROWS} each. "
-            "Give at least 10 different rows, and about 100 for a result that you can trust"
+            f"Give at least {FEWEST_TO_SPLIT} different rows, and about 100 for a result that you can trust"
         )
     taken = {row.id for row in train}
     named = [_named(rows, split, taken) for split, rows in (("val", val_rows), ("test", own_test or drawn_test))]

@@ -1,11 +1,13 @@
 """A trial: one team that the search has tried, and how it did on each row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from inherit_mas.core.metrics import Metrics
+from inherit_mas.core.environment import Environment
+from inherit_mas.core.metrics import LabelPair, Metrics, macro_f1
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.workflow.edits import team_change
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Proposal
@@ -13,6 +15,21 @@ from inherit_mas.optimizer.split import Row
 from inherit_mas.runtime.ledger import FREE, Cost
 
 Status = Literal["unfinished", "validated", "raced_out", "rejected", "failed"]
+
+OLD, UPDATE, FITTED = "old", "update", "fitted"
+"""Origins: a saved team as it was, that team once it has learned the new rows, and a team with a fitted threshold."""
+TAKE_NO_ROUND = ("first", OLD, UPDATE, FITTED)
+
+
+@dataclass(frozen=True)
+class OldTeam:
+    """The saved team that a search updates, as it was before it had the new rows."""
+
+    team: TeamSpec
+    environments: Mapping[int, Environment]
+    """By the `id` of each row's environment, one whose output has only the old labels."""
+    needs_vectors: bool = False
+    """Whether its embedding model has been replaced, so that its vectors and weights have to be made again."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,11 @@ class Evaluation:
     """What the editor may be shown. It is empty unless the row is for training."""
     error: str | None
     """Why there was no output, if there was none."""
+    labels: LabelPair | None = None
+    fields: Metrics | None = None
+    confidence: float | None = None
+    answered_by: str = ""
+    """The id of the node whose result is the team's."""
 
 
 @dataclass(eq=False)
@@ -41,6 +63,7 @@ class Trial:
     round: int = 0
     status: Status = "unfinished"
     evaluations: dict[Row, Evaluation] = field(default_factory=dict)
+    by_macro_f1: bool = False
 
     @property
     def workflow(self) -> Workflow:
@@ -52,8 +75,10 @@ class Trial:
         return team_change(self.proposal.origin, self.proposal.dropped, self.proposal.edit)
 
     def metric(self, rows: Sequence[Row]) -> float:
+        found = [self.evaluations[row] for row in rows]
+        pairs = (one.labels for one in found if one.labels)
         # Rounded, so that the order of a sum cannot break a tie.
-        return round(fmean(self.evaluations[row].metric for row in rows), 12)
+        return round(macro_f1(pairs) if self.by_macro_f1 else fmean(one.metric for one in found), 12)
 
     def cost(self, rows: Sequence[Row]) -> Cost:
         """The mean over those of the rows that it has run on."""

@@ -1,15 +1,12 @@
 """What a run of `optimize` found, from the store."""
 
-import random
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
-from statistics import fmean
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inherit_mas.core.text import as_text, counted, cut, same_input
+from inherit_mas.core.text import as_text, counted, cut
 from inherit_mas.core.workflow.edits import Edit, team_change
-from inherit_mas.report.bootstrap import RESAMPLES, Interval
+from inherit_mas.report.scores import Scored, gain_of, score_of
+from inherit_mas.report.stages import stages_of
 from inherit_mas.report.summary import summarize
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
@@ -27,7 +24,14 @@ SELECT t.*, coalesce(val_rows, 0) AS val_rows FROM teams t LEFT JOIN (
 """
 _SETTINGS = "SELECT settings FROM runs WHERE run_id = ?"
 _TESTED = """
-SELECT task, metric FROM evaluations WHERE run_id = ? AND team_id = ? AND split = 'test' ORDER BY task, task_id
+SELECT COLUMNS('^(task|metric|gold|output|abstained)$') FROM evaluations -- an older store lacks the last
+WHERE run_id = ? AND team_id = ? AND split = 'test' ORDER BY task, task_id
+"""
+_FIELDS = """
+SELECT f.key AS field, avg(f.value::DOUBLE) FILTER (split = 'val') AS val,
+       avg(f.value::DOUBLE) FILTER (split = 'test') AS test
+FROM (FROM evaluations WHERE run_id = ? AND team_id = ? AND split <> 'train'), json_each(fields) f
+GROUP BY field ORDER BY round(avg(f.value::DOUBLE), 9), field
 """
 # Answers count as labels if they repeat so often that a figure for each says something.
 _LABELS = """
@@ -65,48 +69,39 @@ def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = Non
     rows = settings["rows"]
     report = {name: summary[name] for name in ("run_id", "status", "message", "tokens", "spent_usd")}
     report |= {"metric": settings["metric"], "rows": rows, "first": None, "best": None, "gain": None, "labels": []}
+    report |= {"fields": [], "stages": [], "abstained": None, "precision": None}
     if teams:
         ends = teams[0], next(team for team in teams if team["selected"])
-        before, after = (store.sql(_TESTED, [run_id, team["team_id"]], max_rows=EVERY_ROW).rows for team in ends)
+        before, after = (_tested(store, team, settings) for team in ends)
         report |= {"first": _team(ends[0], before, rows["test"]), "best": _team(ends[1], after, rows["test"])}
         if len(before) == len(after) == rows["test"] > 0:
-            gains = ((task, new - old) for (task, old), (_, new) in zip(before, after, strict=True))
-            report["gain"] = paired_interval(gains)._asdict()
+            report["gain"] = gain_of(before, after)._asdict()
         if ends[1]["status"] == "validated":
             report["labels"] = list(store.sql(_LABELS, [run_id, ends[1]["team_id"]], max_rows=EVERY_ROW))
+            report |= stages_of(
+                store, ends[1], "test" if report["best"]["test"] is not None else "val", settings["model"]
+            )
+            if "answer_path" in settings:  # a run from before fields were kept may be in a store without them
+                report["fields"] = list(store.sql(_FIELDS, [run_id, ends[1]["team_id"]]))
     report |= {"failures": list(store.sql(_FAILURES, [run_id])), "frontier": _frontier(teams), "teams": teams}
-    return report | {"verdict": " ".join([_comparison(report), *_cautions(report, settings)])}
+    return report | {"verdict": " ".join([_comparison(report, settings), *_cautions(report, settings)])}
 
 
-def paired_interval(gains: Iterable[tuple[str, float]]) -> Interval:
-    """The mean gain and its 95% interval, from each row's input and its gain, which lies between -1 and 1.
-
-    The interval holds the gains that a sign-flip test does not reject, which are the middle 95% of the means of
-    random subsets (Hartigan, 1969). Unlike a bootstrap, it keeps its level with few rows. Equal inputs count as one.
-    """
-    by_input = defaultdict(list)
-    for text, gain in gains:
-        by_input[same_input(text)].append(gain)
-    totals, sizes = list(map(sum, by_input.values())), list(map(len, by_input.values()))
-    draws = random.Random(0)
-    subsets = (draws.choices((False, True), k=len(sizes)) for _ in range(RESAMPLES))
-    # Rounded, so that gains which cancel out come to zero.
-    means = sorted(round(sum(compress(totals, s)) / sum(compress(sizes, s)), 12) for s in subsets if any(s))
-    tail = RESAMPLES // 40 - (RESAMPLES - len(means))  # an empty subset rejects nothing, so it counts in both tails
-    low, high = (means[tail], means[-1 - tail]) if tail >= 0 else (-1.0, 1.0)
-    return Interval(sum(totals) / sum(sizes), low, high)
+def _tested(store: Store, team: dict[str, Any], settings: dict[str, Any]) -> list[Scored]:
+    rows = store.sql(_TESTED, [team["run_id"], team["team_id"]], max_rows=EVERY_ROW)
+    return [Scored.of(row | {"output": None} if row.get("abstained") else row, row["metric"], settings) for row in rows]
 
 
-def _team(team: dict[str, Any], tested: Sequence[Sequence[Any]], test_rows: int) -> dict[str, Any]:
-    test = fmean(metric for _, metric in tested) if len(tested) == test_rows > 0 else None
+def _team(team: dict[str, Any], tested: Sequence[Scored], test_rows: int) -> dict[str, Any]:
+    test = score_of(tested) if len(tested) == test_rows > 0 else None
     costs = {name: team[name] for name in ("tokens_per_task", "usd_per_task")}
     return {"team_id": team["team_id"], "round": team["round"], "val": team["val_metric"], "test": test} | costs
 
 
 def cost_column(teams: list[dict[str, Any]]) -> str:
-    """The column by which one team is cheaper than another: dollars, if every validated team has a price."""
-    priced = all(team["usd_per_task"] for team in teams if team["status"] == "validated")
-    return "usd_per_task" if priced else "tokens_per_task"
+    """The column by which one team is cheaper than another: dollars, if all are priced and not all are free."""
+    dollars = [team["usd_per_task"] for team in teams if team["status"] == "validated"]
+    return "usd_per_task" if None not in dollars and any(dollars) else "tokens_per_task"
 
 
 def _frontier(teams: list[dict[str, Any]]) -> list[str]:
@@ -120,12 +115,20 @@ def _frontier(teams: list[dict[str, Any]]) -> list[str]:
     return [team["team_id"] for team in kept]
 
 
-def _comparison(report: dict[str, Any]) -> str:
+def _comparison(report: dict[str, Any], settings: dict[str, Any]) -> str:
     first, best, gain = report["first"], report["best"], report["gain"]
     if not first or first["val"] is None:
         return "The first team has not been validated on every row, so nothing was compared."
     if report["status"] != "completed":
         return f"The search has not finished. So far, team {best['round']} leads on the validation rows."
+    if not settings.get("held_out", True):
+        return (
+            "The team has learned the new rows. They were too few to hold any out, so its score on them shows no gain."
+        )
+    if report["abstained"] is not None:
+        rows = "test rows" if best["test"] is not None else "validation rows, on which its threshold was fitted"
+        right = "" if report["precision"] is None else f", with a precision of {report['precision']:.3f}"
+        return f"The best team answers {1 - report['abstained']:.0%} of the {rows}{right}. In its score, the rest count as 0."
     if all(team["status"] in ("failed", "unfinished") for team in report["teams"][1:]):
         return "No second team was scored, so nothing was compared."
     if first == best:
@@ -133,10 +136,13 @@ def _comparison(report: dict[str, Any]) -> str:
     if not gain:
         return "The best team has no test score. It was chosen on the validation rows, so its score there is too kind."
     change = "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
+    ours, theirs = (
+        ("the new team", "the old") if report["teams"][0]["origin"] == "old" else ("the best team", "the first")
+    )
     if gain["low"] > 0:
-        return f"On the test rows the best team beats the first: {change}."
+        return f"On the test rows {ours} beats {theirs}: {change}."
     if gain["high"] < 0:
-        return f"On the test rows the best team is worse than the first: {change}. Keep the first, or give more rows."
+        return f"On the test rows {ours} is worse than {theirs}: {change}. Keep {theirs}, or give more rows."
     return f"On the test rows the difference is {change}. The interval holds zero, so no gain is shown."
 
 
@@ -149,6 +155,14 @@ def _cautions(report: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]
             f"The budget of {budget} ended the search. To go on, run or resume it with a larger one: "
             "nothing is paid for twice."
         )
+    best = next((team for team in report["teams"] if team["selected"]), None)
+    is_shown = best and (best["edit"] or {}).get("op") == "abstain"
+    if (precision := settings.get("min_precision")) and report["status"] == "completed" and not is_shown:
+        does = "answers every task" if report["abstained"] is None else "keeps the threshold that it had"
+        yield (
+            f"No threshold could be shown to hold a precision of {precision:g} on these rows, so the team {does}. "
+            "Give more validation rows, or ask for less."
+        )
     if missed := [row for row in report["labels"] if not (row["val"] or row["test"])]:
         labels = [
             f"{cut(as_text(r['label']), 60)!r} ({counted(r['val_rows'] + r['test_rows'], 'row')})" for r in missed
@@ -157,6 +171,8 @@ def _cautions(report: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]
     for failure in report["failures"]:
         times, rows = counted(failure["count"], "output"), _some(failure["rows"])
         yield f"{times} scored 0 ({failure['cause']}), on these rows: {rows}."
+    if settings.get("labels") and not settings.get("embeddings"):
+        yield "With --embeddings local, the search would also try a classifier, which costs no tokens."
 
 
 def _some(names: Sequence[str]) -> str:

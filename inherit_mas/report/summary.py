@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from inherit_mas.core.grades import MACRO_F1
 from inherit_mas.report.costs import SPENT_AND_INHERITED, SPENT_USD
+from inherit_mas.report.scores import score_of, scored_results
 from inherit_store import Store
 
 _RUNS = f"""
@@ -30,7 +32,7 @@ books AS (SELECT run_id, {SPENT_AND_INHERITED} AS tokens, {SPENT_USD} AS usd FRO
 SELECT run_id, environment, method, settings ->> 'model' AS model, status, message, started_at, tasks,
        completed, failed, coalesce(metrics, json_object()) AS metrics,
        coalesce(tokens, struct_pack(spent := 0, inherited := 0)) AS tokens,
-       if(books.run_id IS NULL, 0, usd) AS spent_usd
+       if(books.run_id IS NULL, 0, usd) AS spent_usd, settings ->> 'headline' AS headline
 FROM chosen JOIN progress USING (run_id) LEFT JOIN means USING (run_id) LEFT JOIN books USING (run_id)
 ORDER BY started_at DESC
 """
@@ -45,11 +47,19 @@ SELECT kind, left(split_part(error, ': ', 1), 100) AS cause, count(*) AS count F
 
 def summarize_runs(store: Store) -> list[dict[str, Any]]:
     """The latest first. Metrics are means over the tasks that have finished."""
-    return list(store.sql(_RUNS.format(where="true")))
+    return _summaries(store, "true", [])
 
 
 def summarize(store: Store, run_id: str) -> dict[str, Any]:
-    return next(iter(store.sql(_RUNS.format(where="run_id = $1"), [run_id])))
+    return _summaries(store, "run_id = $1", [run_id])[0]
+
+
+def _summaries(store: Store, where: str, parameters: list[str]) -> list[dict[str, Any]]:
+    summaries = list(store.sql(_RUNS.format(where=where), parameters))
+    for summary in summaries:
+        if summary.pop("headline") == MACRO_F1 and (rows := scored_results(store, summary["run_id"])):
+            summary["metrics"] = {MACRO_F1: score_of(rows)} | summary["metrics"]
+    return summaries
 
 
 def setbacks(store: Store, run_id: str) -> dict[str, dict[str, int]]:

@@ -8,8 +8,10 @@ A result is a title, as a JSON string that a model can copy, and then one number
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from inherit_mas.core.errors import Refusal
 from inherit_mas.core.schemas import record, string
@@ -32,36 +34,59 @@ class Sentence(NamedTuple):
     text: str
 
 
-def search_tool(corpus: Corpus, limit: int = 5) -> Tool:
+@dataclass(frozen=True, kw_only=True)
+class SearchTool(Tool):
+    """A tool that searches a corpus by words and, once the corpus has vectors, by meaning too."""
+
+    corpus: Corpus
+    searching: Callable[[Corpus], "SearchTool"]
+    """Makes the same tool for another view of the corpus."""
+
+    async def by_meaning(
+        self, model: str, arguments: dict[str, Any], embed: Callable[[Sequence[str]], Awaitable[list[str]]]
+    ) -> Tool:
+        """The tool for one call, knowing the vectors of that call's queries. `model` identifies what made them."""
+        queries = [as_text(query) for query in arguments.get("queries") or [arguments.get("query")] if query]
+        if model not in self.corpus.vectors or not queries:
+            return self
+        tool = self.searching(self.corpus.by_meaning(model, dict(zip(queries, await embed(queries), strict=True))))
+        return replace(tool, version=f"{tool.version}-{model}")
+
+
+def search_tool(corpus: Corpus, limit: int = 5) -> SearchTool:
     def search(query: object) -> str:
         words = as_text(query)  # a model may send a year as a number
         if len(words) > MAX_QUERY_CHARS:
             raise Refusal(f"a query is limited to {MAX_QUERY_CHARS} characters; use a few keywords")
         return show(numbered(corpus.search(words, limit))) or "No match. Try other keywords."
 
-    return Tool(
+    return SearchTool(
         name=NAME,
         description="Find paragraphs by keywords.",
         parameters=record(query=string(100)),
         function=search,
         fingerprint=corpus.content_hash,
         version=f"{corpus.index_format}-top{limit}",
+        corpus=corpus,
+        searching=partial(search_tool, limit=limit),
     )
 
 
-def following_tool(corpus: Corpus, limit: int) -> Tool:
+def following_tool(corpus: Corpus, limit: int) -> SearchTool:
     """A search that goes on from the results of others. It is for read nodes, and no agent is offered it."""
 
     def search(task: str, queries: list[str]) -> str:
         return show(numbered(followed(corpus, task, queries, limit)))
 
-    return Tool(
+    return SearchTool(
         name=NAME,
         description="Find the paragraphs that those found by some queries lead to.",
         parameters=record(task={"type": "string"}, queries={"type": "array", "items": {"type": "string"}}),
         function=search,
         fingerprint=corpus.content_hash,
         version=f"{corpus.index_format}-follow{VERSION}-top{limit}",
+        corpus=corpus,
+        searching=partial(following_tool, limit=limit),
     )
 
 

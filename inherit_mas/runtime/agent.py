@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from inherit_mas.runtime.evidence import REPEATED, Evidence
 from inherit_mas.runtime.node import NodeRun, Step
 from inherit_mas.runtime.output import OutputForm
 from inherit_mas.runtime.reader import first_reads
+from inherit_mas.runtime.token_confidence import output_probability
 from inherit_mas.runtime.worked_examples import shown_examples
 from inherit_mas.runtime.written_calls import written_calls
 
@@ -49,6 +51,11 @@ CONCLUDE = Prompt(
     "No more tool calls. Conclude from what you have.",
 )
 
+SAMPLES = 2
+"""How many more times a stage answers, if its confidence has to come from agreement."""
+_FIRST_SAMPLE = 500
+"""Above the number of any attempt."""
+
 
 class Agent:
     """A node that asks a model. Its requests hold no node id, so it is inherited under any name and in any workflow."""
@@ -56,11 +63,9 @@ class Agent:
     def __init__(self, step: Step) -> None:
         team, spec, node, options = step.team, step.spec, step.node, step.options
         self._gateway, self._team, self._spec, self._site, self._node = step.gateway, team, spec, step.site, node
-        self._is_last = node is team.workflow.output or node.answers
+        self._step, self._is_last = step, step.writes_output
         self._schemas = spec.schemas_for(team.workflow.writes)
         self._form = OutputForm(team, self._schemas, reasons=node.reasoning)
-        examples = options.examples or team.examples
-        self._examples = shown_examples(examples, spec.given.text, node.examples) if node.examples else ""
         self._max_turns = options.max_turns or team.max_turns
         self._calls_left = options.max_tool_calls or team.max_tool_calls
         specs = {name: wire for name, wire in spec.schemas.specs.items() if name in node.tools}
@@ -71,20 +76,26 @@ class Agent:
             temperature=options.temperature,
             sample=(options.attempt, step.replica),
             model=node.model,
+            token_logprobs=node.threshold is not None,
         )
         self._evidence = Evidence(spec.environment)
         self._run = NodeRun(node)
         self._first_reads = self._known = self._reports = ""
         self._results_shown: list[str] = []
+        self._tokens: Sequence[tuple[str, float]] = ()
+        """Those of its conclusion, with their log-probabilities."""
 
     async def run(self, ancestors: Sequence[NodeRun]) -> NodeRun:
         run = self._run
         await self._gather(ancestors)
         try:
+            run.examples = await shown_examples(self._step)
             text = await self._converse(self._opening())
             run.text = without_thought(text)
             if self._is_last:
-                run.output = await self._output(text)
+                run.output, run.reasoning = await self._output(text)
+            if run.output and self._node.threshold is not None:
+                run.confidence = await self._confidence(run.output)
         except ModelFailure as failure:
             run.error = str(failure)
             run.text = failure.text if isinstance(failure, Malformed) else run.text
@@ -137,7 +148,8 @@ class Agent:
         else:
             brief = f"{brief}\n{duty}".lstrip()
         evidence = "\n".join([self._known, *self._results_shown]).strip()
-        case = sections(evidence=evidence, examples=self._examples, task=spec.task.text, reports=self._reports)
+        examples = "\n".join(f"Task: {example.task}\nAnswer: {example.answer}" for example in self._run.examples)
+        case = sections(evidence=evidence, examples=examples, task=spec.task.text, reports=self._reports)
         # After others' text, a small model needs its own part last. Without any, the task is all that varies.
         parts = [case, sections(your_part=job)]
         body = "\n\n".join(parts if evidence or self._reports else reversed(parts))
@@ -168,6 +180,7 @@ class Agent:
             elif not calls or capped or not self._tools:
                 if not without_thought(text):
                     raise ModelFailure("the model gave no conclusion")
+                self._tokens = reply.get("tokens", ())
                 return str(text)
             else:
                 results = await self._results(calls)
@@ -206,15 +219,35 @@ class Agent:
             return Observation(tool.name, tool.given(arguments), f"Error: {refusal}", failed=True)
         return await self._gateway.tool(self._site, step, tool, tool.given(arguments))
 
-    async def _output(self, draft: str) -> BaseModel:
+    async def _output(self, draft: str | None, **sampling: Any) -> tuple[BaseModel, str]:
+        """The output and the reasoning before it, from a draft or else from a new reply."""
         # A repair carries a schema and so no tools, and without tools some providers refuse tool messages.
-        request = self._asking(self._opening(is_repair=True), tools=())
+        request = self._asking(self._opening(is_repair=True), tools=(), token_logprobs=False, **sampling)
 
-        def read(reply: dict[str, Any]) -> BaseModel:
-            self._run.reasoning = as_text(reply.get(self._team.reasoning_field) or "")
-            return self._form.read(self._evidence.numbers, reply)
+        def read(reply: dict[str, Any]) -> tuple[BaseModel, str]:
+            reasoning = as_text(reply.get(self._team.reasoning_field) or "")
+            return self._form.read(self._evidence.numbers, reply), reasoning
 
-        return await ask(self._gateway, self._site, request, read, draft)
+        steps = self._site.steps
+        found = await ask(self._gateway, self._site, request, read, draft)
+        self._tokens = self._tokens if steps == self._site.steps else ()  # they were the draft's
+        return found
+
+    async def _confidence(self, output: BaseModel) -> float:
+        """The probability of the output's tokens, times the share of new samples that agree where those are needed.
+
+        They are needed if the provider gives no probabilities, or after reasoning, which settles the output's tokens.
+        """
+        probability = output_probability(self._tokens, self._team.reasoning_field)
+        if probability is not None and not self._run.reasoning:
+            return probability
+        (attempt, replica), agreeing = self._request.sample, 1
+        for number in range(SAMPLES):
+            with suppress(ModelFailure):
+                sample = attempt + _FIRST_SAMPLE + number, replica
+                other, _ = await self._output(None, temperature=1, sample=sample)
+                agreeing += self._form.claim(other) == self._form.claim(output)
+        return round((1 if probability is None else probability) * agreeing / (SAMPLES + 1), 6)
 
 
 def _arguments(call: Message) -> dict[str, Any]:

@@ -2,20 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from inherit_mas.core.errors import ProviderError
+from inherit_mas.core.events import NoteEvent
 from inherit_mas.core.settings import Settings
+from inherit_mas.core.text import ends, well_formed
 from inherit_mas.core.tool import Observation, Tool
 from inherit_mas.models.model import Model
-from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage
+from inherit_mas.models.types import Feature, Message, ModelFailure, Request, Resolved, Unsupported, Usage, user
+from inherit_mas.retrieval.tool import SearchTool
+from inherit_mas.runtime.batcher import Batcher
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.keys import key_of
 from inherit_mas.runtime.ledger import CallSite, Entry, Ledger, Outcome
-from inherit_mas.runtime.limits import Limits, concurrency_of
+from inherit_mas.runtime.limits import Limits, all_of, concurrency_of
 from inherit_mas.runtime.sender import Sender
 from inherit_mas.tools.fingerprint import ToolKeys
+
+MAX_EMBEDDED_CHARS = 2000
+"""Of a longer text, the start and the end stand for the whole."""
+_EMBEDDED_AT_ONCE = 1024
 
 _Lacks = Collection[Feature]
 
@@ -36,7 +46,7 @@ class Gateway:
         self.resuming = resuming
         self.limits = Limits(ledger, concurrency_of(settings, models), settings.budget_tokens, settings.budget_usd)
         self.sender = Sender(settings, ledger, self.limits, capabilities)
-        self._tool_keys = ToolKeys()
+        self._batcher, self._tool_keys = Batcher(self.sender), ToolKeys()
         self._in_flight: dict[str, asyncio.Future[Outcome | None]] = {}
         ledger.prices = {model.name: model.price for model in models.values() if model.price}
 
@@ -82,9 +92,42 @@ class Gateway:
             raise ModelFailure(f"{model.name} gives no log-probabilities")
         return await self._pass(entry, partial(self.sender.call, model, resolved, entry)), refused
 
+    async def vectors(self, site: CallSite, texts: Sequence[str], step: int | None = None) -> list[str]:
+        """The embedding model's vector for each text. Raises ModelFailure if it gave none."""
+        model, step = self.models["embedding"], site.next_step() if step is None else step
+
+        async def vector(text: str) -> str:
+            message = user(ends(well_formed(text), MAX_EMBEDDED_CHARS).strip() or ".")
+            key = key_of(model.embedding_setup, [message], self._scope(site, step))
+            entry = self.ledger.entry(site, step, "embedding", model.name, key)
+            outcome = await self._pass(entry, partial(self._batcher.call, model, message, entry))
+            if outcome.error:
+                raise ModelFailure(outcome.error)
+            return str(outcome.reply["vector"])
+
+        distinct = list(dict.fromkeys(texts))
+        found = dict(zip(distinct, await all_of(*map(vector, distinct)), strict=True))
+        return [found[text] for text in texts]
+
+    async def many_vectors(self, site: CallSite, texts: Sequence[str], noun: str) -> list[str]:
+        """`vectors` for all the rows or paragraphs of a job, with word of its progress. Raises ProviderError."""
+        found: list[str] = []
+        for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
+            try:
+                found += await self.vectors(site, texts[start : start + _EMBEDDED_AT_ONCE])
+            except ModelFailure as failure:
+                raise ProviderError(f"--embeddings gave no vectors for the {noun}: {failure}") from None
+            if len(texts) > _EMBEDDED_AT_ONCE and 10 * len(found) // len(texts) > 10 * start // len(texts):
+                self.ledger.emit(NoteEvent(f"Embedded {len(found):,} of {len(texts):,} {noun}."))
+        return found
+
     async def tool(self, site: CallSite, step: int, tool: Tool, arguments: dict[str, Any]) -> Observation:
         if tool.writes:
             raise AssertionError(f"{tool.name} writes, and nothing writes during evolution")
+        if isinstance(tool, SearchTool) and (embedding := self.models.get("embedding")):
+            # Outside the tool's own key, so that a search costs the same whether or not it is inherited.
+            with suppress(ModelFailure):  # it is booked, and the words alone still find something
+                tool = await tool.by_meaning(embedding.identity, arguments, partial(self.vectors, site, step=step))
         setup = await self._tool_keys.setup(tool, arguments)
         data = setup["data"]
         entry = self.ledger.entry(site, step, "tool", tool.name, key_of(setup, (), self._scope(site, step)))

@@ -5,10 +5,11 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from inherit_mas.core.events import CallEvent, Event, Subscriber
 from inherit_mas.core.hashing import canonical, digest, hash_text
+from inherit_mas.core.settings import ModelRole
 from inherit_mas.models.types import Usage
 from inherit_mas.runtime.keys import Key
 from inherit_store import Store
@@ -43,7 +44,7 @@ class CallSite:
 
     task_id: str
     candidate_id: str
-    role: Literal["worker", "meta", "judge"]
+    role: ModelRole
     node_id: str | None = None
     steps: int = 0
     last_request: str = ""

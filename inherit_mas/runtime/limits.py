@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from inherit_mas.core.errors import OverBudget
 from inherit_mas.core.settings import Settings
@@ -17,8 +18,17 @@ HOSTED_CONCURRENCY = 8
 
 def concurrency_of(settings: Settings, models: Mapping[str, Model]) -> int:
     """The most calls that may be in flight."""
-    embedded = all(model.weights for model in models.values())
+    embedded = all(model.weights or model.is_encoder for model in models.values())
     return settings.concurrency or (local.slots() if embedded else HOSTED_CONCURRENCY * (settings.workers or 1))
+
+
+async def all_of(*work: Awaitable[Any]) -> list[Any]:
+    """Await all the work at once. An error is raised only when all is over, since calls in flight are paid for."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
 
 
 class Limits:

@@ -7,7 +7,7 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Passage
-from inherit_mas.core.team import TeamSpec, WorkedExamples
+from inherit_mas.core.team import TeamSpec, WorkedExample, WorkedExamples
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.graph import Node
 from inherit_mas.runtime.gateway import Gateway
@@ -25,6 +25,8 @@ class ExecutionOptions:
     max_turns: int | None = None
     max_tool_calls: int | None = None
     examples: WorkedExamples | None = None
+    is_training: bool = False
+    """Whether the task is a training row of a search, which must not see its own answer even as a correction."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Step:
     options: ExecutionOptions
     replica: int
     """How many earlier nodes are just like it. Each is sampled separately."""
+
+    @property
+    def writes_output(self) -> bool:
+        node = self.node
+        return node.id == self.team.workflow.output.id or node.answers or node.threshold is not None
 
 
 @dataclass
@@ -69,6 +76,13 @@ class NodeRun:
     """Its hash. Two results with the same one are a single opinion."""
     inherited: bool = False
     cost: Cost = FREE
+    examples: Sequence[WorkedExample] = ()
+    """Those that it was shown."""
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it has an output, with a confidence that reaches its threshold if it has one."""
+        return self.output is not None and (self.confidence or 0) >= (self.node.threshold or 0)
 
 
 class NodeRunner(Protocol):

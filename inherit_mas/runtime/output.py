@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from inherit_mas.core.environment import Passage
-from inherit_mas.core.json_values import as_typed
+from inherit_mas.core.json_values import as_typed, output_data
 from inherit_mas.core.prompts import Prompt
 from inherit_mas.core.schemas import Schema, choice, record, string, with_rules
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.text import as_text, same_input
 from inherit_mas.runtime.spec import ToolSchemas
 
 _THINK = Prompt("worker_think", "Describes the last node's field for reasoning.", "think step by step, briefly")
@@ -32,7 +33,7 @@ class OutputForm:
     """Puts a team's output to a model, and reads the reply back into it."""
 
     def __init__(self, team: TeamSpec, schemas: ToolSchemas, *, reasons: bool) -> None:
-        self._schemas, self._cites = schemas, team.citation_field
+        self._schemas, self._cites, self._reasoning_field = schemas, team.citation_field, team.reasoning_field
         own = schemas.output_schema.get("properties", {})
         reasoning = string(160) | {"description": _THINK_ON_EVIDENCE() if self._cites else _THINK()}
         self._bounds = own.get(self._cites, {})
@@ -65,6 +66,13 @@ class OutputForm:
             cited = [_cited(pick, numbers) for pick in picks]
             fields[self._cites] = [one for position, one in enumerate(cited) if one not in cited[:position]]
         return self._schemas.read_output(fields)
+
+    def claim(self, output: BaseModel) -> str:
+        """An output without its citations and reasoning, in a form that is equal for outputs that say the same."""
+        data = output_data(output)
+        if isinstance(data, dict):
+            data = {name: value for name, value in data.items() if name not in (self._cites, self._reasoning_field)}
+        return same_input(as_text(data))
 
     def _picks(self, numbers: Mapping[Passage, int]) -> Schema:
         sources, count = list(dict.fromkeys(passage.source for passage in numbers)), len(numbers)

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,10 +41,17 @@ class Sender:
 
     async def call(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
         """Returns once the reply is on disk."""
+        return (await self.call_for_each(model, request, [entry]))[0]
+
+    async def call_for_each(self, model: Model, request: Resolved, entries: Sequence[Entry]) -> list[Outcome]:
+        """One call whose reply has a part for each entry. An attempt that fails is booked to the first."""
+        entry = entries[0]
+        if self._settings.offline and not model.is_encoder:
+            raise self._refuse_offline(model, entry)
         model, retries = model.capped_as(request), self._settings.retries
         for attempt in range(retries + 1):
             try:
-                return await self._attempt(model, request, entry)
+                return await self._attempt(model, request, entries)
             except Transient as fault:
                 last = fault
             if attempt == retries or last.wait > LONGEST_WAIT:
@@ -63,7 +70,17 @@ class Sender:
             self._limits.halt(Stopped(str(error)))
         return error
 
-    async def _attempt(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
+    def _refuse_offline(self, model: Model, entry: Entry) -> Stopped:
+        task = entry.site.task_id and f" for task {entry.site.task_id}"
+        error = Stopped(
+            f"the store has no reply of {model.name}{task}, and --offline allows no call. "
+            "Run once without it, on the same store and with the same models, addresses and options"
+        )
+        self._limits.halt(error)
+        return error
+
+    async def _attempt(self, model: Model, request: Resolved, entries: Sequence[Entry]) -> list[Outcome]:
+        entry = entries[0]
         if self._limits.stop:
             raise self._limits.stop
         if model.name not in self._capabilities.reached:
@@ -90,11 +107,15 @@ class Sender:
                 raise
             self._given_up = 0
             self._limits.widen()
-            seconds = clock() - sent_at
-            outcome = self._ledger.book(entry, reply.message, reply.error, reply.usage, seconds, reusable=True)
+            seconds = (clock() - sent_at) / len(entries)
+            parts = reply.parts or [reply, *[replace(reply, usage=Usage())] * (len(entries) - 1)]
+            outcomes = [
+                self._ledger.book(entry, part.message, part.error, part.usage, seconds, reusable=True)
+                for entry, part in zip(entries, parts, strict=True)
+            ]
             replied()
             await self._ledger.journal.commit()
-            return outcome
+            return outcomes
 
     async def _reply(self, model: Model, request: Resolved) -> Reply:
         try:
@@ -135,5 +156,7 @@ def _cost_of(fault: Exception, model: Model, request: Resolved) -> Usage:
 
 def _worst_case(model: Model, request: Resolved) -> Usage:
     """Also what a call that never came back is booked at: it may well have run to its cap."""
+    if model.is_encoder:
+        return Usage()
     usage = estimate(request, completion_tokens=model.output_cap)
     return replace(usage, cost_usd=client.price(model, usage))

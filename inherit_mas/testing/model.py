@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
+from zlib import crc32
 
 import httpx
 
@@ -21,6 +23,7 @@ from inherit_mas.testing.prompts import ModelRequest, usual
 from inherit_mas.testing.replies import Fail, Say, ScriptedReply
 
 Script = Callable[[ModelRequest], ScriptedReply | None]
+_VECTOR_WIDTH = 128
 
 
 class ScriptedModel:
@@ -42,6 +45,8 @@ class ScriptedModel:
         self.name = name or f"scripted/{secrets.token_hex(4)}"
         self.requests: list[ModelRequest] = []
         """Every request that reached it, in order. An inherited call makes none."""
+        self.embedded: list[str] = []
+        """Every text that it gave a vector, when it was named as `embeddings`."""
         self.tokens = 0
         """The tokens it has billed, at about four characters each."""
         self._lock = threading.Lock()
@@ -56,7 +61,9 @@ class ScriptedModel:
         del client.HANDLERS[self.name]
 
     async def _send(self, model: Model, request: Resolved) -> Reply:
-        if request.asks_for_logprobs and not self.logprobs:
+        if model.role == "embedding":
+            return self._embed(model, request)
+        if request.setup.get("logprobs") and "logprobs" not in model.options and not self.logprobs:
             raise NotOffered("logprobs")
         options = {name: value for name, value in request.setup.items() if name != "endpoint"}
         body = options | {"model": model.name.split("/", 1)[-1], "messages": request.messages}
@@ -72,6 +79,24 @@ class ScriptedModel:
         usage = usage if reply.usage else estimate(request, message)
         usage = replace(usage, cost_usd=client.price(model, usage))
         return Reply(message, usage, defect(model, request, message, reply.finish))
+
+    def _embed(self, model: Model, request: Resolved) -> Reply:
+        from inherit_mas.models.vectors import reply_with
+
+        texts = [message["content"] for message in request.messages]
+        vectors, usage = self._vectors(texts)
+        return reply_with(vectors, texts, replace(usage, cost_usd=client.price(model, usage)))
+
+    def _vectors(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        """Texts that share words get vectors that are alike. Bills them."""
+        vectors = [[1e-3] * _VECTOR_WIDTH for _ in texts]
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in re.findall(r"\w+", text.casefold()):
+                vector[crc32(word.encode()) % _VECTOR_WIDTH] += 1
+        with self._lock:
+            self.embedded += texts
+            self.tokens += (tokens := sum(map(self._count, texts)))
+        return vectors, Usage(tokens)
 
     def _answer(self, asked: ModelRequest) -> Say | Fail:
         self.requests.append(asked)
@@ -98,6 +123,8 @@ class ScriptedModel:
         if asked.kind == "yes_no":
             likely = reply.probabilities.items()
             message["top_logprobs"] = [{"token": token, "logprob": math.log(p)} for token, p in likely if p > 0]
+        elif asked.body.get("logprobs") and reply.confidence:
+            message["tokens"] = [(reply.content, math.log(reply.confidence))]
         schemas = [asked.body[part] for part in ("tools", "response_format") if part in asked.body]
         spelled = "".join(json.dumps(schema, separators=(",", ":")) for schema in schemas)
         usage = {

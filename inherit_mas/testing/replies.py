@@ -22,6 +22,8 @@ class Say:
     """A dict sets `prompt_tokens` or `completion_tokens`. False reports no count, so that the engine estimates."""
     probabilities: Mapping[str, float] = field(default_factory=dict)
     """For a `yes_no` request, the likeliest first tokens, such as `{"Yes": 0.7, "no": 0.2}`."""
+    confidence: float | None = None
+    """The probability of `content`, for a stage of a cascade that asks for log-probabilities."""
 
 
 @dataclass

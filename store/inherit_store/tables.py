@@ -185,6 +185,8 @@ class Candidate(Row, table=True):
     """The node that the judge blamed."""
     reason: str | None = None
     """Why it replaced, or did not replace, the best candidate before it."""
+    abstained: bool | None = None
+    """Whether the team withheld its output."""
 
 
 class Action(Row, table=True):
@@ -232,6 +234,8 @@ class Evaluation(Row, table=True):
     split: str
     metric: float = Field(sa_type=Double)
     feedback: str | None
+    fields: str | None = None
+    """The metric of each field of the output, as a JSON object."""
 
 
 _REGISTRY.configure()  # or the fields of a row from `model_construct` could not be read

@@ -10,7 +10,7 @@ SELECT c.run_id, c.task_id, c.id AS candidate_id, c.parent_id, c.round, c.origin
        c.edit::JSON AS edit, c.dropped::JSON AS dropped, c.rationale, c.workflow::JSON AS workflow,
        c.output::JSON AS output, c.valid, c.findings::JSON AS findings, c.changes, c.score, c.critique,
        c.defect, c.error, coalesce(t.candidate_id = c.id, false) AS selected, c.metrics::JSON AS metrics,
-       c.confidence, c.signals::JSON AS signals, c.at_fault, c.reason
+       c.confidence, c.signals::JSON AS signals, c.at_fault, c.reason, coalesce(c.abstained, false) AS abstained
 FROM _private.candidate c
 LEFT JOIN _private.task t ON t.run_id = c.run_id AND t.task_id = c.task_id;
 
@@ -26,7 +26,7 @@ WITH scored AS (
 SELECT t.run_id, t.task_id, t.position, t.text AS task, t.status, t.candidate_id, c.output::JSON AS output,
        c.score, t.metrics::JSON AS metrics, s.first_metrics::JSON AS first_metrics,
        s.last_metrics::JSON AS last_metrics, s.best_metrics::JSON AS best_metrics, t.error,
-       t.gold::JSON AS gold, c.confidence
+       t.gold::JSON AS gold, c.confidence, coalesce(c.abstained, false) AS abstained
 FROM _private.task t
 LEFT JOIN _private.candidate c ON c.run_id = t.run_id AND c.id = t.candidate_id
 LEFT JOIN scored s ON s.run_id = t.run_id AND s.task_id = t.task_id
@@ -114,7 +114,8 @@ FROM _private.team;
 
 CREATE OR REPLACE VIEW evaluations AS
 SELECT e.run_id, e.team_id, c.task_id, e.split, c.output::JSON AS output, e.metric, e.feedback,
-       e.id AS candidate_id, t.text AS task, t.gold::JSON AS gold, c.confidence
+       e.id AS candidate_id, t.text AS task, t.gold::JSON AS gold, c.confidence,
+       coalesce(c.abstained, false) AS abstained, e.fields::JSON AS fields
 FROM _private.evaluation e
 JOIN _private.candidate c ON c.id = e.id
 JOIN _private.task t ON t.run_id = c.run_id AND t.task_id = c.task_id;

@@ -40,7 +40,7 @@ def trained(figures, folder):
 
 @pytest.fixture(scope="module")
 def encoder():
-    from inherit_mas.extensions.designer.encoder import Encoder
+    from inherit_mas.models.encoder import Encoder
 
     return Encoder()
 
@@ -182,7 +182,7 @@ def test_a_wrong_file_is_refused_in_one_line(trained, tmp_path, spoil, message):
 
 
 def test_the_encoder_can_come_from_a_folder(trained, tmp_path, monkeypatch):
-    from inherit_mas.extensions.designer.encoder import _download
+    from inherit_mas.models.encoder import _download
 
     model, tokenizer = _download()
     monkeypatch.setenv("INHERIT_MAS_ENCODER", str(tmp_path))

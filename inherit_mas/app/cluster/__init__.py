@@ -25,9 +25,9 @@ async def sending(job: Job) -> AsyncIterator[Send]:
         return
     if workers and scheduler is not None:
         raise InputError("--workers starts a cluster and --scheduler joins one: give only one of them")
-    if any(model.weights for model in job.models.values()):
+    if any(model.weights or model.is_encoder for model in job.models.values()):
         raise InputError(
-            "the embedded model cannot be used from a cluster: name another with --model, "
+            "the embedded model cannot be used from a cluster: name another with --model or --embeddings, "
             "or leave out --workers and --scheduler"
         )
     if not (find_spec("distributed") and find_spec("cryptography")):

@@ -41,7 +41,10 @@ class Options(Declared, frozen=True):
     sheet: str | None = _rows(None, "The sheet of a workbook, or the key of a JSON file, that holds the rows.")
     quotes: Literal["double", "single", "none"] | None = _rows(None, "What encloses a cell of CSV or TSV.")
     metric: str | None = _rows(
-        None, "Your function of an output and its row, from 0 to 1.", "MODULE:NAME", shown="exact match and F1"
+        None,
+        "em, f1, macro_f1, graded (by the judge's model), or your function of an output and its row.",
+        "NAME|MODULE:NAME",
+        shown="em",
     )
     brief: str | None = _own(None, "What every agent is told about this kind of task.", "TEXT")
     docs: Path | None = _own(None, "Documents to search: PDF, Word, HTML and text files.", "FOLDER")

@@ -4,9 +4,10 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, PydanticUserError, RootModel, create_model
 
@@ -14,7 +15,7 @@ from inherit_mas.app.own_code import blaming
 from inherit_mas.app.tasks.gold import AnswerType, answer_field
 from inherit_mas.app.tasks.metric import Metric, MetricFunction
 from inherit_mas.app.tasks.reader import TaskTable
-from inherit_mas.app.tasks.scoring import NO_MATCH, best_match
+from inherit_mas.app.tasks.scoring import NO_MATCH, best_match, matches_by_field
 from inherit_mas.core.environment import Environment, Finding
 from inherit_mas.core.errors import InputError, Misuse, Refusal, explain
 from inherit_mas.core.function import Function, TypedFunction
@@ -73,7 +74,7 @@ class Tasks(Environment):
         check: Callable[[Any], Verdict | Awaitable[Verdict]] | None = None,
         sandbox: Sandbox | None = None,
         authenticate: Callable[[Task], bool | Awaitable[bool]] | None = None,
-        metric: MetricFunction | None = None,
+        metric: MetricFunction | str | None = None,
         brief: str | None = None,
         roles: Roles = None,
     ) -> None:
@@ -86,7 +87,7 @@ class Tasks(Environment):
         self.name, self.table, self._tools = name, table, list(map(as_tool, tools))
         self._check, self._sandbox = check, sandbox
         self.function_names = [str(getattr(f, "__name__", type(f).__name__)) for f in (check, sandbox, metric)]
-        self._metric = None if metric is None else Metric(metric)
+        self._take_metric(metric)
         if authenticate:
             vars(self)["authenticate"] = authenticate
         self.input_columns = table.columns.inputs
@@ -142,6 +143,19 @@ class Tasks(Environment):
         is_empty = self.output is Answer and not output.answer.strip() and not getattr(output, "actions", None)
         return [Finding("error", "the answer is empty")] if is_empty else []
 
+    def with_rows(self, table: TaskTable, metric: MetricFunction | str | None) -> Self:
+        """The same tools, checks and output for other rows, and with another metric if one is given."""
+        other = copy(self)
+        other.table = table
+        if metric is not None:
+            other._take_metric(metric)
+        other.set_output(self.output, is_whole=self._is_whole)
+        return other
+
+    def _take_metric(self, metric: MetricFunction | str | None) -> None:
+        self._metric = None if metric is None or isinstance(metric, str) else Metric(metric)
+        self.headline_metric = metric.strip().lower() if isinstance(metric, str) else None
+
     def _take_output(self, output: Any) -> None:
         """Providers want an object at the root, and citations need a place beside the answer."""
         try:
@@ -169,6 +183,7 @@ class Tasks(Environment):
         if _is_model(model):
             path += answer_field(model, table.columns.answer or "", table.answers, is_needed=not self._metric)
         self._answer_type = AnswerType(output, path)
+        self.answer_path = self._answer_type.json_path
         cells = dict.fromkeys(table.rows if table.columns.answer else ()) | dict(table.answers)
         self._golds = {id: gold for id, cell in cells.items() if (gold := self._answer_type.gold(cell))}
 
@@ -186,7 +201,7 @@ class Tasks(Environment):
     def gold(self, task: Task) -> Gold | None:
         return self._golds.get(task.id)
 
-    def score(self, task: Task, output: Any) -> Metrics | Awaitable[Grade] | None:
+    def score(self, task: Task, output: Any) -> Metrics | Grade | Awaitable[Grade] | None:
         """Where other rows have answers, one without is not scored, even by the user's metric."""
         gold, metric, kind = self.gold(task), self._metric, self._answer_type
         if metric and (gold or not self._golds):
@@ -195,7 +210,11 @@ class Tasks(Environment):
             return metric.grade(self.unwrapped(output), self.table.rows[task.id], task.id)
         if gold is None:
             return None
-        return dict(NO_MATCH) if output is None else best_match(kind.value_in(output), gold.accepted, kind.schema)
+        if output is None:
+            return dict(NO_MATCH)
+        compared = kind.value_in(output), gold.accepted, kind.schema
+        metrics, fields = best_match(*compared), matches_by_field(*compared)
+        return Grade(metrics, fields=fields) if fields else metrics
 
     def _stand_in(self, function: Tool | Function) -> Tool:
         copy = as_tool(function, writes=True)

@@ -24,10 +24,13 @@ class AnswerType:
     def __init__(self, output: type[BaseModel], path: Iterable[str]) -> None:
         """`path` names the fields that lead to that part."""
         self._path = list(path)
+        self.json_path: list[str] = []
+        """The same, by the names that the fields have in JSON."""
         annotation: Any = output
         part: Any = output
         for name in self._path:
             field = part.model_fields[name]
+            self.json_path.append(field.serialization_alias or name)
             part, annotation = field.annotation, field.rebuild_annotation()
         # In a list, since a model on its own takes no configuration.
         self._adapter = TypeAdapter(list[annotation], config=ConfigDict(arbitrary_types_allowed=True))

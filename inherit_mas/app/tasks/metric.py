@@ -1,6 +1,7 @@
 """The user's own metric: a function of an output and its row."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from statistics import fmean
 from typing import Any
 
 from inherit_mas.core.errors import Misuse, explain
@@ -10,11 +11,14 @@ from inherit_mas.core.text import cut
 from inherit_mas.core.tool import call
 from inherit_mas.data.columns import listed
 
-MetricFunction = Callable[[Any, dict[str, Any]], Rating | Awaitable[Rating]]
+MetricFunction = Callable[[Any, dict[str, Any]], Rating | Mapping[str, Any] | Awaitable[Rating | Mapping[str, Any]]]
 
 
 class Metric:
-    """Calls the user's function. Its figure goes by the function's name."""
+    """Calls the user's function. Its figure goes by the function's name.
+
+    A dict gives a figure for each field. The row's own is their mean, unless the dict has a `score`.
+    """
 
     def __init__(self, function: MetricFunction) -> None:
         why = "the metric must be a function of an output and its row, as in def right(output, row): return 1.0"
@@ -31,5 +35,10 @@ class Metric:
             why = cut(" ".join(explain(error).split()), 300)
             columns = f". The row's columns are {listed(row)}" if isinstance(error, KeyError) else ""
             raise Misuse(f"{giver} raised {type(error).__name__}: {why}{columns}") from error
+        fields = None
+        if isinstance(rating, Mapping) and rating.keys() - {"feedback"}:
+            own = ((str(name), value) for name, value in rating.items() if name not in ("score", "feedback"))
+            fields = {name: read_rating(value, f"{giver}, for {name!r},")[0] for name, value in own} or None
+            rating = rating["score"] if "score" in rating else fmean((fields or {}).values()), rating.get("feedback")
         number, feedback = read_rating(rating, giver)
-        return Grade({self.name: number}, feedback)
+        return Grade({self.name: number} | (fields or {}) | {self.name: number}, feedback, fields)

@@ -50,6 +50,18 @@ def best_match(output: Any, accepted: Sequence[Any], schema: Schema) -> Metrics:
     return {name: max(metrics[name] for metrics in matches) for name in NO_MATCH}
 
 
+def matches_by_field(output: Any, accepted: Sequence[Any], schema: Schema) -> Metrics | None:
+    """Whether each field of an object matches the accepted answer that it is closest to. None for any other value."""
+    if not (isinstance(output, dict) and (fields := shape_of(output, schema).get("properties"))):
+        return None
+    compared = (
+        {name: float(_key(output.get(name), field) == _key(gold.get(name), field)) for name, field in fields.items()}
+        for gold in accepted
+        if isinstance(gold, dict)
+    )
+    return max(compared, key=lambda matches: sum(matches.values()), default=None)
+
+
 def _key(value: Any, schema: Schema) -> Hashable:
     """Equal for values that match exactly. The order of a list counts, and that of a set does not."""
     parts = map_parts(value, schema, _key)

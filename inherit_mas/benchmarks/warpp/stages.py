@@ -20,7 +20,8 @@ from inherit_mas.evolution.candidate import Candidate, Proposal
 from inherit_mas.evolution.context import TaskContext
 from inherit_mas.extensions.procedures.fields import ANSWERS
 from inherit_mas.extensions.procedures.personal import as_written, personalised
-from inherit_mas.runtime.executor import all_of, run_team
+from inherit_mas.runtime.executor import run_team
+from inherit_mas.runtime.limits import all_of
 from inherit_mas.runtime.node import ExecutionOptions, NodeRun
 from inherit_mas.runtime.spec import TaskSpec
 

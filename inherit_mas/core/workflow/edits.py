@@ -22,9 +22,21 @@ Operation = Literal[
     "skip_reasoning",
     "follow",
     "second_opinion",
+    "classify",
+    "move_team",
+    "escalate",
+    "abstain",
 ]
 
 READER = Node(id="reader", kind="read", role="reader", instruction="Follow up what the evidence mentions.")
+CLASSIFIER = Node(id="classifier", kind="classifier", role="classifier", instruction="Pick the likeliest label.")
+_ORIGINS = {
+    "first": "the first team",
+    "old": "the old team",
+    "update": "the old team with the new rows",
+    "agents": "the agents alone",
+    "synthesis": "a new team",
+}
 
 
 class Edit(BaseModel, frozen=True):
@@ -45,8 +57,22 @@ class Edit(BaseModel, frozen=True):
     model: str = ""
     keeps_answer: bool = False
     """Whether the last node stays as an earlier answer, and its twin is edited. What it looked up is then inherited."""
+    stage: Workflow | None = None
+    """For `escalate`, the cheaper team that goes first."""
+    threshold: float | None = None
+    """For the last node of that stage, or else of the workflow."""
 
     def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
+        match self.op:
+            case "classify":
+                return Workflow(nodes=(CLASSIFIER,))
+            case "move_team":
+                moved = (n.but(model=self.model or None) if n.kind == "agent" else n for n in workflow.nodes)
+                return with_threshold(workflow.with_nodes(moved), self.threshold)
+            case "escalate" if self.stage:
+                return _preceded(workflow, with_threshold(self.stage, self.threshold))
+            case "abstain":
+                return with_threshold(workflow, self.threshold)
         node = workflow.node(self.node)
         if self.keeps_answer:
             twin = node.but(id=fresh_id(node.role, workflow.nodes), inputs=(node.id,))
@@ -98,6 +124,8 @@ class Edit(BaseModel, frozen=True):
     def __str__(self) -> str:
         place = f"between {self.source} and {self.node}" if self.source else f"before {self.node}"
         examples = f"{self.examples.count} {self.examples.pick} examples" if self.examples else "no examples"
+        first = self.stage.output if self.stage else CLASSIFIER
+        cheaper = "the classifier" if first.kind == "classifier" else first.model or "the first model"
         return {
             "rewrite": f"rewrite {self.node}",
             "grant_tool": f"grant {self.tool} to {self.node}",
@@ -113,6 +141,10 @@ class Edit(BaseModel, frozen=True):
             "skip_reasoning": f"let {self.node} answer without reasoning",
             "follow": f"follow up the evidence for {self.node}",
             "second_opinion": f"get a second opinion on {self.node}",
+            "classify": "fit a classifier",
+            "move_team": f"measure the team's confidence on {self.model or 'the first model'}",
+            "escalate": f"let {cheaper} answer first, from a confidence of {self.threshold or 0:.4g}",
+            "abstain": f"abstain below a confidence of {self.threshold or 0:.4g}",
         }[self.op]
 
 
@@ -123,7 +155,22 @@ def change_text(dropped: Iterable[str], edit: Edit | None) -> str:
 
 def team_change(origin: str, dropped: Iterable[str], edit: Edit | None) -> str:
     """The same for a team of `optimize`, which may have no parent."""
-    return change_text(dropped, edit) or {"first": "the first team", "synthesis": "a new team"}.get(origin, "no edit")
+    return change_text(dropped, edit) or _ORIGINS.get(origin, "no edit")
+
+
+def with_threshold(workflow: Workflow, threshold: float | None) -> Workflow:
+    """The workflow with this threshold on its last node."""
+    return workflow.replacing(workflow.output.id, workflow.output.but(threshold=threshold))
+
+
+def _preceded(workflow: Workflow, stage: Workflow) -> Workflow:
+    """The stage and then the workflow. A node of the stage whose id is taken gets another."""
+    nodes: list[Node] = []
+    ids: dict[str, str] = {}
+    for node in stage.nodes:
+        ids[node.id] = fresh_id(node.id, [*workflow.nodes, *nodes])
+        nodes.append(node.but(id=ids[node.id], inputs=tuple(ids[source] for source in node.inputs)))
+    return workflow.with_nodes([*nodes, *workflow.nodes])
 
 
 def edit_problem(edit: Edit, workflow: Workflow, grammar: Grammar) -> str | None:

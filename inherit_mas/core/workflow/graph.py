@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -12,7 +13,7 @@ MAX_NODES = 8
 MAX_EDGES = 12
 MAX_EXAMPLES = 24
 
-NodeKind = Literal["agent", "read"]
+NodeKind = Literal["agent", "read", "classifier"]
 
 
 class Examples(BaseModel, frozen=True, extra="forbid"):
@@ -36,9 +37,12 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     reasoning: bool = Field(True, exclude_if=bool)
     """Whether the last node thinks in a few words before it writes the output."""
     kind: NodeKind = Field("agent", exclude_if=lambda kind: kind == "agent")
-    """A `read` node makes the environment's further reads, and calls no model."""
+    """A `read` node makes the environment's further reads, and a `classifier` picks a label. Neither calls an LLM."""
     answers: bool = Field(False, exclude_if=lambda answers: not answers)
     """Whether it writes an output as if it were the last node. Those that read it get its evidence, and not that."""
+    threshold: float | None = Field(None, ge=0, le=1, exclude_if=lambda threshold: threshold is None)
+    """With one, it ends a stage: it writes an output and measures its confidence. From this confidence on, that output
+    is the team's. Below it the next stage runs or, if there is none, the team abstains."""
 
     @property
     def gives_evidence(self) -> bool:
@@ -64,8 +68,23 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def helpers(self) -> tuple[Node, ...]:
-        """The nodes that work for the one that writes the output."""
-        return self.nodes[:-1]
+        """The nodes that work for one that writes the output."""
+        return tuple(node for node in self.nodes[:-1] if node.threshold is None)
+
+    @property
+    def stages(self) -> list["Workflow"]:
+        """The parts that run one after another, each ending at a node with a threshold. Most workflows are one."""
+        ends = [end for end, node in enumerate(self.nodes[:-1], 1) if node.threshold is not None]
+        return [self.with_nodes(self.nodes[a:b]) for a, b in pairwise([0, *ends, None])] if ends else [self]
+
+    @property
+    def has_classifier(self) -> bool:
+        return any(node.kind == "classifier" for node in self.nodes)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has a classifier, several stages or a way to abstain. Only `optimize` can change such a team."""
+        return self.has_classifier or len(self.stages) > 1 or bool(self.output.threshold)
 
     @property
     def agents(self) -> tuple[Node, ...]:
@@ -141,22 +160,29 @@ class Grammar:
             return f"a workflow has at most {MAX_EDGES} edges, not {edges}"
         if workflow.output.gives_evidence:
             return "the last node writes the output, so it cannot be a read node or an earlier answer"
-        earlier: set[str] = set()
-        for node in nodes:
-            if problem := self._node_problem(node, earlier):
-                return f"node {node.id!r} {problem}"
-            earlier.add(node.id)
+        taken: set[str] = set()
+        for stage in workflow.stages:
+            earlier: set[str] = set()
+            for node in stage.nodes:
+                if not node.id or node.id in taken:
+                    return f"node {node.id!r} needs an id of its own"
+                if problem := self._node_problem(node, earlier, is_alone=len(stage.nodes) == 1):
+                    return f"node {node.id!r} {problem}"
+                earlier.add(node.id)
+                taken.add(node.id)
         if unknown := [name for name in workflow.writes if name not in self.writes]:
             return f"{unknown[0]!r} is not one of the writes: {', '.join(self.writes) or 'there are none'}"
         # Edges only point forward, so a node that anyone reads has a path to the last.
         read = {source for node in nodes for source in node.inputs}
         return next((f"no node reads node {node.id!r}" for node in workflow.helpers if node.id not in read), None)
 
-    def _node_problem(self, node: Node, earlier: set[str]) -> str | None:
-        if not node.id or node.id in earlier:
-            return "needs an id of its own"
-        if node.kind == "read" and (node.tools or node.model or node.examples or node.answers):
-            return "is a read node, which has no tools, model, examples or answer"
+    def _node_problem(self, node: Node, earlier: set[str], *, is_alone: bool) -> str | None:
+        if node.kind != "agent" and (node.tools or node.model or node.examples or node.answers):
+            return f"is a {node.kind} node, which has no tools, model, examples or answer"
+        if node.kind == "classifier" and not is_alone:
+            return "is a classifier, which is a stage by itself: it is the last node or has a threshold"
+        if node.gives_evidence and node.threshold is not None:
+            return "gives evidence, so it cannot end a stage"
         if node.kind == "agent" and node.role not in (roles := [role.name for role in self.roles]):
             return f"has the role {node.role!r}; the roles are {', '.join(roles)}"
         if not node.instruction.strip():
@@ -165,7 +191,7 @@ class Grammar:
             return "lists an input or a tool twice"
         for source in node.inputs:
             if source not in earlier:
-                return f"reads {source!r}, which is not an earlier node"
+                return f"reads {source!r}, which is not an earlier node of its stage"
         for tool in node.tools:
             if tool not in self.tools:
                 return f"holds {tool!r}, which is not a read tool here"

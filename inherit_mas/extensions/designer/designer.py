@@ -10,9 +10,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.workflow.graph import Grammar, Workflow
 from inherit_mas.extensions.designer import file
-from inherit_mas.extensions.designer.encoder import VARIABLE, Encoder, Vector
 from inherit_mas.extensions.designer.network import NODE_WIDTH, REACH, Network, start
 from inherit_mas.extensions.designer.topology import Bounds, Edge, Topology
+from inherit_mas.models.encoder import VARIABLE, Encoder, Vector
 
 _project, _next_node, _input_odds = jax.jit(Network.project), jax.jit(Network.next_node), jax.jit(Network.input_odds)
 

@@ -16,9 +16,9 @@ from safetensors.numpy import save
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.hashing import hash_text
 from inherit_mas.data.files import reading
-from inherit_mas.extensions.designer.encoder import Encoder
 from inherit_mas.extensions.designer.network import Network
 from inherit_mas.extensions.designer.topology import Bounds
+from inherit_mas.models.encoder import Encoder
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**20

@@ -8,11 +8,11 @@ import numpy as np
 import optax
 from jax import Array
 
-from inherit_mas.extensions.designer.encoder import Encoder
 from inherit_mas.extensions.designer.file import Card, Trained
 from inherit_mas.extensions.designer.network import REACH, Example, Network
 from inherit_mas.extensions.designer.successes import Success, stages
 from inherit_mas.extensions.designer.topology import Bounds
+from inherit_mas.models.encoder import Encoder
 
 BATCH = 32
 FEWEST_EPOCHS = 5

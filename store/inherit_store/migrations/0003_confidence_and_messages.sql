@@ -2,6 +2,8 @@ ALTER TABLE _private.candidate ADD COLUMN confidence DOUBLE;
 ALTER TABLE _private.candidate ADD COLUMN signals VARCHAR;
 ALTER TABLE _private.candidate ADD COLUMN at_fault VARCHAR;
 ALTER TABLE _private.candidate ADD COLUMN reason VARCHAR;
+ALTER TABLE _private.candidate ADD COLUMN abstained BOOLEAN;
+ALTER TABLE _private.evaluation ADD COLUMN fields VARCHAR;
 
 -- Earlier formats kept the node at fault only in the judge's last reply, which may have text around its JSON.
 -- The judge has to name a node even where it finds no defect, and then that node is not at fault.

@@ -1,6 +1,7 @@
 """The frozen sentence encoder, all-MiniLM-L6-v2."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 # ONNX Runtime reports to its maker unless this is set before it is imported.
@@ -59,6 +60,16 @@ class Encoder:
 
     def role(self, name: str, description: str) -> Vector:
         return self(f"{name}: {description}")
+
+
+def shared_encoder() -> Encoder:
+    """The encoder, loaded once in a process."""
+    return _loaded(os.environ.get(VARIABLE))
+
+
+@cache
+def _loaded(_folder: str | None) -> Encoder:
+    return Encoder()
 
 
 def _find(folder: Path) -> list[Path]:

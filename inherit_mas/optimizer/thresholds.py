@@ -1,0 +1,59 @@
+"""Fitting the confidence from which a stage answers, from what it and the next stage made of the same rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+
+Outcome = tuple[float, float]
+"""A stage's confidence on a row, and the metric of its output there."""
+
+CLEAR_GAIN = 2
+"""In standard errors."""
+LOWEST_BOUND, HIGHEST_BOUND = 2.0, 2.75
+"""Precision is bounded by so many standard errors. Each wrong row brings another threshold to try, and raises it."""
+
+
+def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolerance: float) -> float | None:
+    """The confidence below which a row goes on to the dear stage. None if one stage alone is as good a choice.
+
+    It is about the lowest that scores within `tolerance` of the best threshold.
+    """
+    rows = sorted((sure, theirs - ours) for (sure, ours), theirs in zip(cheap, dear, strict=True))
+    gains = [round(gain, 9) for gain in accumulate((gain for _, gain in rows), initial=0)]
+    # A cut escalates the rows before it. Rows of equal confidence go together.
+    cuts = [0, *(cut for cut in range(1, len(rows)) if rows[cut - 1][0] < rows[cut][0]), len(rows)]
+    best = max(cuts, key=gains.__getitem__)
+    # Some cut nearly always gains a row by chance, so a cheap stage that leads is only given up for a clear gain.
+    if gains[-1] <= 0 and gains[best] < CLEAR_GAIN * math.sqrt(sum(gain**2 for _, gain in rows[:best])):
+        return None
+    good = [cut for cut in cuts if gains[cut] >= gains[best] - tolerance * len(rows)]
+    # The lowest cut ends just after a row that needed help. New rows will need it a little higher too.
+    cut = max(cut for cut in good if cut <= good[0] + math.sqrt(good[0]) and (cut < len(rows) or cut == good[0]))
+    return round((rows[cut - 1][0] + rows[cut][0]) / 2, 7) if 0 < cut < len(rows) else None
+
+
+def precision_threshold(outcomes: Sequence[Outcome], precision: float) -> float | None:
+    """The lowest confidence from which a lower bound on the mean metric reaches `precision`, if there is one."""
+    held = [sure for sure, right, answered in _answering_more(outcomes) if _lower_bound(right, answered) >= precision]
+    return min(held[-1], 1) if held and held[-1] else None
+
+
+def rows_to_show(precision: float) -> int:
+    """The fewest answered rows that can show this precision, if all of them are right."""
+    return math.ceil(LOWEST_BOUND**2 * precision / (1 - precision))
+
+
+def _answering_more(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, float, int]]:
+    """Each confidence from the highest down, with the sum of the metric and the count of the rows that reach it."""
+    right, answered = 0.0, 0
+    for sure, equal in groupby(sorted(outcomes, reverse=True), lambda outcome: outcome[0]):
+        for _, metric in equal:
+            right, answered = right + metric, answered + 1
+        yield sure, right, answered
+
+
+def _lower_bound(right: float, rows: int) -> float:
+    """Wilson's."""
+    wrong = max(0, rows - right)
+    z = min(LOWEST_BOUND + wrong / 8, HIGHEST_BOUND)
+    return (right + z**2 / 2 - z * math.sqrt(right * wrong / rows + z**2 / 4)) / (rows + z**2)

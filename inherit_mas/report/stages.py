@@ -1,0 +1,58 @@
+"""How a classifier or a cascade shared out some rows: which stage answered them, how well, and at what cost."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.report import costs
+from inherit_store import Store
+from inherit_store.store import EVERY_ROW
+
+_ROWS = "FROM evaluations WHERE run_id = $1 AND team_id = $2 AND split = $3"
+_ANSWERS = f"""
+SELECT node_id, metric, abstained FROM ({_ROWS}) JOIN (
+    SELECT candidate_id, arg_max(node_id, position) AS node_id FROM node_runs
+    WHERE run_id = $1 AND status <> 'skipped' GROUP BY ALL
+) USING (candidate_id)
+"""
+_COSTS = f"""
+SELECT node_id, {costs.tokens()} AS tokens, {costs.dollars()} AS usd FROM calls
+WHERE run_id = $1 AND node_id IS NOT NULL AND candidate_id IN (SELECT candidate_id {_ROWS}) GROUP BY node_id
+"""
+
+
+def stages_of(store: Store, team: dict[str, Any], split: str, default_model: str) -> dict[str, Any]:
+    """A team's `stages` on one split and, if it can abstain, the share `abstained` and the `precision` of the rest.
+
+    `team` is a row of the view `teams`. A team of agents alone that answers every task has none of these.
+    """
+    workflow, place = Workflow.model_validate(team["workflow"]), [team["run_id"], team["team_id"], split]
+    if not (workflow.is_fitted and (rows := list(store.sql(_ANSWERS, place, max_rows=EVERY_ROW)))):
+        return {"stages": [], "abstained": None, "precision": None}
+    answered, by_node = [row for row in rows if not row["abstained"]], list(store.sql(_COSTS, place))
+
+    def stage(part: Workflow) -> dict[str, Any]:
+        last, own = part.output, [row for row in answered if row["node_id"] == part.output.id]
+        spent = [cost for cost in by_node if any(node.id == cost["node_id"] for node in part.nodes)]
+        dollars = [cost["usd"] for cost in spent]
+        return {
+            "node": last.id,
+            "model": None if last.kind == "classifier" else last.model or default_model,
+            "threshold": last.threshold,
+            "share": len(own) / len(rows),
+            "metric": _mean_metric(own),
+            "tokens_per_task": sum(cost["tokens"] for cost in spent) / len(rows),
+            "usd_per_task": None if None in dollars else sum(dollars) / len(rows),
+        }
+
+    can_abstain = bool(workflow.output.threshold)
+    return {
+        "stages": list(map(stage, workflow.stages)),
+        "abstained": (len(rows) - len(answered)) / len(rows) if can_abstain else None,
+        "precision": _mean_metric(answered) if can_abstain else None,
+    }
+
+
+def _mean_metric(rows: Sequence[dict[str, Any]]) -> float | None:
+    return fmean(row["metric"] for row in rows) if rows else None
