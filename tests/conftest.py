@@ -172,10 +172,17 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+class NoPandas:
+    @staticmethod
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def pytest_configure():
     # DuckDB would search the whole path for pandas, many times in each query that has parameters.
     if not find_spec("pandas"):
-        sys.modules["pandas"] = None
+        sys.meta_path.insert(0, NoPandas)
     # Typer would build every command anew for each one that a test runs.
     typer.main.get_command = cache(typer.main.get_command)
     HANDLERS.update(dict.fromkeys(NAMES, answer_in_process))

@@ -19,7 +19,7 @@ from inherit_mas.app.tasks.reader import ONLY_TASK
 from inherit_mas.app.tasks.rows import task_text
 from inherit_mas.app.team_file import read_team_or_workflow, save_team
 from inherit_mas.core.environment import Environment, Passage
-from inherit_mas.core.errors import InputError
+from inherit_mas.core.errors import Abstained, InputError
 from inherit_mas.core.settings import Settings, naming_keywords
 from inherit_mas.core.task import Task, is_personal
 from inherit_mas.core.team import TeamSpec
@@ -35,7 +35,11 @@ class Reply:
     """All that a team made of one task."""
 
     output: Any
-    """What `run` returns."""
+    """What `run` returns, or None if the team abstained."""
+    confidence: float | None
+    """From 0 to 1. Only a classifier, a stage of a cascade and a team with `min_precision` measure it."""
+    abstained: bool
+    """Whether the team was less sure than its `min_precision` allows."""
     citations: Sequence[Any]
     """Those of an answer from documents, each with its `title`, its `sentence` number and its `text`."""
     nodes: Sequence[str]
@@ -119,6 +123,7 @@ class Team:
             The output. For a team with write tools it is the whole reply, whose `actions` are not carried out.
 
         Raises:
+            Abstained: The team has a `min_precision`, and is not sure enough.
             InputError: The row lacks an input column.
             InheritError: Authentication did not pass, or the model gave no output that parses.
             CheckFailed: The output failed the `check` that `load` was given.
@@ -129,10 +134,14 @@ class Team:
 
     async def run_async(self, task: Request) -> Any:
         """`run`, on the caller's event loop."""
-        return (await self.respond_async(task)).output
+        if (reply := await self.respond_async(task)).abstained:
+            raise Abstained(
+                f"the team's confidence is {reply.confidence:g}, below its {self.workflow.output.threshold:g}"
+            )
+        return reply.output
 
     def respond(self, task: Request) -> Reply:
-        """`run`, with the citations, the nodes that ran and the cost beside the output."""
+        """`run`, with the confidence, the citations, the nodes that ran and the cost beside the output."""
         return wait_for(self.respond_async(task))
 
     async def respond_async(self, task: Request) -> Reply:
@@ -147,7 +156,9 @@ class Team:
         else:
             output = candidate.output if self._is_typed else data
         return Reply(
-            output=output,
+            output=None if candidate.abstained else output,
+            confidence=candidate.confidence,
+            abstained=candidate.abstained,
             citations=[_with_text(passage) for passage in candidate.final.cited],
             nodes=[run.node.id for run in candidate.nodes if not run.skipped],
             ledger=ledger.totals | {"spent_completion_tokens": ledger.spent_completion_tokens},

@@ -88,7 +88,7 @@ class SearchRun(Run):
     def _settings(self) -> dict[str, Any]:
         split = self.data.split
         rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
-        own = {"rows": rows, "metric": self.data.metric or "judge", "split": self.data.digest}
+        own: dict[str, Any] = {"rows": rows, "metric": self.data.metric or "judge", "split": self.data.digest}
         own |= {"labels": len(self.data.labels), "held_out": split.is_held_out}
         return self.job.stored_settings() | own | self._stored
 

@@ -50,7 +50,7 @@ def describe_team(environment: Environment, tasks: Sequence[Task], settings: Set
         tools={tool.name: _signature(tool) for tool in environment.tools(tasks[0])},
         hooks=_hooks(environment),
         withheld=withheld,
-        classifier=settings.team and settings.team.classifier,
+        classifier=settings.team.classifier if settings.team else None,
         examples=settings.team.examples if settings.team else WorkedExamples(),
     )
 
@@ -184,7 +184,7 @@ def require_what_was_learned(team: TeamSpec, settings: Settings) -> None:
         raise InputError("the workflow has a classifier, whose weights only its team holds: give the team or its file")
     if (team.classifier or team.examples.have_vectors) and settings.embeddings != saved:
         raise InputError(
-            f"the team's vectors are those of {saved}: leave out --embeddings, or have `optimize` update the team with it"
+            f"the team's vectors are those of {saved}: leave out --embeddings, or update the team with `optimize`"
         )
     if workflow.is_fitted and (settings.candidates > 1 or settings.method != "inherit"):
         raise InputError("a team with a classifier or thresholds is run as it is: give --candidates 1, and no --method")

@@ -60,7 +60,7 @@ def update_notes(saved: TeamSpec, team: TeamSpec, split: Split) -> Iterator[str]
     had = {same_input(example.task): example.answer for example in saved.examples.root}
     replaced = sum(had.get(text, new.answer) != new.answer for text, new in team.examples.corrections.items())
     added = len({same_input(example.task) for example in team.examples.root} - had.keys())
-    yield f"The team had {counted(len(saved.examples), 'example')}. The new rows replace {replaced:,} and add {added:,}."
+    yield f"The team had {counted(len(saved.examples), 'example')}. New rows replace {replaced:,} and add {added:,}."
     if split.is_held_out:
         yield (
             f"It does not learn the {len(split.val) + len(split.test):,} rows that compare it with the old team. "

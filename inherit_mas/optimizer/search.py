@@ -123,7 +123,7 @@ class Search:
         return [trial for trial in self.trials if trial.status == "validated" and trial.proposal.origin != OLD]
 
     def _cheapest_within(self, tolerance: float, trials: Sequence[Trial]) -> Trial:
-        """The cheapest that is within the tolerance of the best on validation; on a tie the better, then the earlier."""
+        """The cheapest within the tolerance of the best on validation; on a tie the better, then the earlier."""
         val = self.split.val
         metrics = {trial: trial.metric(val) for trial in trials}
         least = round(max(metrics.values()) - tolerance, 12)

@@ -27,9 +27,12 @@ def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolera
     if gains[-1] <= 0 and gains[best] < CLEAR_GAIN * math.sqrt(sum(gain**2 for _, gain in rows[:best])):
         return None
     good = [cut for cut in cuts if gains[cut] >= gains[best] - tolerance * len(rows)]
-    # The lowest cut ends just after a row that needed help. New rows will need it a little higher too.
-    cut = max(cut for cut in good if cut <= good[0] + math.sqrt(good[0]) and (cut < len(rows) or cut == good[0]))
-    return round((rows[cut - 1][0] + rows[cut][0]) / 2, 7) if 0 < cut < len(rows) else None
+    if not 0 < good[0] < len(rows):
+        return None
+    # The lowest cut ends just after a row that needed help, and new rows will need it a little higher too.
+    near = [cut for cut in good if cut <= good[0] + math.sqrt(good[0]) and cut < len(rows)]
+    cut = max(near, key=lambda cut: rows[cut][0] - rows[cut - 1][0])
+    return round((rows[cut - 1][0] + rows[cut][0]) / 2, 7)
 
 
 def precision_threshold(outcomes: Sequence[Outcome], precision: float) -> float | None:

@@ -128,7 +128,8 @@ def _comparison(report: dict[str, Any], settings: dict[str, Any]) -> str:
     if report["abstained"] is not None:
         rows = "test rows" if best["test"] is not None else "validation rows, on which its threshold was fitted"
         right = "" if report["precision"] is None else f", with a precision of {report['precision']:.3f}"
-        return f"The best team answers {1 - report['abstained']:.0%} of the {rows}{right}. In its score, the rest count as 0."
+        share = 1 - report["abstained"]
+        return f"The best team answers {share:.0%} of the {rows}{right}. In its score, the rest count as 0."
     if all(team["status"] in ("failed", "unfinished") for team in report["teams"][1:]):
         return "No second team was scored, so nothing was compared."
     if first == best:

@@ -91,7 +91,7 @@ class ScriptedModel:
         """Texts that share words get vectors that are alike. Bills them."""
         vectors = [[1e-3] * _VECTOR_WIDTH for _ in texts]
         for vector, text in zip(vectors, texts, strict=True):
-            for word in re.findall(r"\w+", text.casefold()):
+            for word in re.findall(r"[^\W\d]\w*", text.casefold()):
                 vector[crc32(word.encode()) % _VECTOR_WIDTH] += 1
         with self._lock:
             self.embedded += texts

@@ -11,7 +11,7 @@ from experiments import planted_model
 from inherit_mas import Node, ProviderError, Store, Workflow, optimize
 from inherit_mas.core.team import WorkedExample, WorkedExamples
 from inherit_mas.core.workflow.graph import Examples
-from inherit_mas.report.optimization import paired_interval
+from inherit_mas.report.scores import paired_interval
 from inherit_mas.runtime.worked_examples import shown_examples
 from inherit_mas.testing import Fail, Say
 from tests.optimizer.conftest import ROWS
