@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from inherit_mas.api.result import Result
     from inherit_mas.api.team import Reply, Team
     from inherit_mas.core.environment import Environment, Finding
-    from inherit_mas.core.errors import Abstained, CheckFailed, InheritError, InputError, ProviderError, Refusal, Stopped
+    from inherit_mas.core.errors import (
+        Abstained,
+        CheckFailed,
+        GateFailed,
+        InheritError,
+        InputError,
+        ProviderError,
+        Refusal,
+        Stopped,
+    )
     from inherit_mas.core.function import tool
     from inherit_mas.core.task import Task
     from inherit_mas.core.tool import Observation, Tool
@@ -29,6 +38,7 @@ __all__ = [
     "CheckFailed",
     "Environment",
     "Finding",
+    "GateFailed",
     "InheritError",
     "InputError",
     "Node",
@@ -67,7 +77,16 @@ _HOMES = {
     "inherit_mas.api.result": ("Result",),
     "inherit_mas.core.environment": ("Environment", "Finding"),
     "inherit_mas.core.task": ("Task",),
-    "inherit_mas.core.errors": ("Abstained", "CheckFailed", "InheritError", "InputError", "ProviderError", "Refusal", "Stopped"),
+    "inherit_mas.core.errors": (
+        "Abstained",
+        "CheckFailed",
+        "GateFailed",
+        "InheritError",
+        "InputError",
+        "ProviderError",
+        "Refusal",
+        "Stopped",
+    ),
     "inherit_mas.core.function": ("tool",),
     "inherit_mas.tools.mcp": ("mcp_tools",),
     "inherit_mas.core.tool": ("Observation", "Tool"),

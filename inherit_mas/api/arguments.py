@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from inherit_mas.app.loader import led_by, require_usable
-from inherit_mas.app.tasks.environment import Verdict, own_tasks
+from inherit_mas.app.tasks.environment import Tasks, Verdict, own_tasks
 from inherit_mas.app.tasks.metric import MetricFunction
 from inherit_mas.app.tasks.reader import read_tasks
 from inherit_mas.app.team_file import read_team_or_workflow
@@ -50,9 +50,13 @@ def environment_of(
     encoding: str | None = None,
     sheet: str | None = None,
     quotes: str | None = None,
+    like: Environment | None = None,
     **own: Any,
 ) -> Environment:
-    """The environment for some rows, unless they are one already. `own` are the keywords of `own_tasks`."""
+    """The environment for some rows, unless they are one already.
+
+    `own` are the keywords of `own_tasks`. Or the rows take the tools and output of an environment that they are `like`.
+    """
     file = {"encoding": encoding, "sheet": sheet, "quotes": quotes}
     if isinstance(rows, Environment):
         metric = own.pop("metric").strip().lower() if isinstance(own.get("metric"), str) else None
@@ -66,7 +70,10 @@ def environment_of(
     if not all(isinstance(name, str | int) for name in [*inputs, answer or "", id or ""]):
         raise InputError('input, answer and id are names of columns, as in input=["subject", "body"], answer="label"')
     answer, id = (None if name is None else str(name) for name in (answer, id))
-    return own_tasks(read_tasks(rows, ColumnChoice([*map(str, inputs)], answer, id, **file, spelling="{}=")), **own)
+    if like and not isinstance(like, Tasks):
+        raise InputError(f"the team runs in {like.name}, so its rows must be given as such an Environment")
+    table = read_tasks(rows, ColumnChoice([*map(str, inputs)], answer, id, **file, spelling="{}="))
+    return like.with_rows(table, own.get("metric")) if isinstance(like, Tasks) else own_tasks(table, **own)
 
 
 @contextmanager

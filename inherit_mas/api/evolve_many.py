@@ -82,11 +82,12 @@ async def evolve_many_async(
         job = await asyncio.to_thread(Job.of, environment, tasks, chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
             await carry_out(run := evolution_run(held, job, keep_winners=True), progress=progress)
-            return _batch(run)
+            return batch_of(run)
 # fmt: on
 
 
-def _batch(run: EvolutionRun) -> Batch[Any]:
+def batch_of(run: EvolutionRun) -> Batch[Any]:
+    """Raises the run's problem, unless every task has come to an end."""
     job = run.job
     problem = run.problem if run.finished < len(job.tasks) else None
     if problem and not isinstance(problem, Stopped):

@@ -6,20 +6,26 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from inherit_mas.api.arguments import Check, Where, environment_of, opened
-from inherit_mas.api.waiting import wait_for
+from inherit_mas.api.arguments import Check, Column, Metric, Where, environment_of, opened
+from inherit_mas.api.batch import Batch
+from inherit_mas.api.evolve_many import batch_of
+from inherit_mas.api.waiting import carry_out, wait_for
+from inherit_mas.app.evolution_run import EvolutionRun
+from inherit_mas.app.gate import gate, require_gate
 from inherit_mas.app.job import Job
+from inherit_mas.app.loader import select_tasks
 from inherit_mas.app.serving import Server
 from inherit_mas.app.tasks.environment import Docs, Tools
 from inherit_mas.app.tasks.personal import personal_fields
 from inherit_mas.app.tasks.reader import ONLY_TASK
 from inherit_mas.app.tasks.rows import task_text
-from inherit_mas.app.team_file import read_team_or_workflow, save_team
+from inherit_mas.app.team_file import read_team, save_team
 from inherit_mas.core.environment import Environment, Passage
-from inherit_mas.core.errors import Abstained, InputError
+from inherit_mas.core.errors import Abstained, GateFailed, InputError
 from inherit_mas.core.settings import Settings, naming_keywords
 from inherit_mas.core.task import Task, is_personal
 from inherit_mas.core.team import TeamSpec
@@ -61,7 +67,8 @@ class Team:
     def __init__(self, spec: TeamSpec, job: Job, *, is_typed: bool = True, store: Where = None) -> None:
         self._spec, self._environment, self._is_typed = spec, job.environment, is_typed
         self._resources, self._closing = ExitStack(), threading.Lock()
-        self._server = Server(job, None if store is None else self._resources.enter_context(opened(store)))
+        self._job, self._store = job, None if store is None else self._resources.enter_context(opened(store))
+        self._server = Server(job, self._store)
         self._resources.callback(self._server.close)
 
     @classmethod
@@ -95,8 +102,7 @@ class Team:
             InputError: The file cannot be read as a team, or code that the team had is missing or has changed.
         """
         with naming_keywords():
-            if not isinstance(spec := read_team_or_workflow(Path(path).expanduser()), TeamSpec):
-                raise InputError(f"{path} is a workflow and not a team: `optimize` writes team files")
+            spec = read_team(Path(path))
             if "workflow" in settings:
                 raise InputError("a team is run as it is: leave out workflow=")
             chosen = Settings.of(**settings, workflow=spec)
@@ -106,7 +112,7 @@ class Team:
             job = Job.of(environment, environment.tasks()[:1], chosen, use="serve")
             if check is not None:
                 job = replace(job, settings=job.settings.model_copy(update={"checks": True}))
-            return cls(spec, job, is_typed=is_typed, store=store)
+            return cls(chosen.team or spec, job, is_typed=is_typed, store=store)
 
     @property
     def workflow(self) -> Workflow:
@@ -173,6 +179,40 @@ class Team:
         with naming_keywords():
             return wait_for(self._server.first_request(self._task(task)))
 
+    # fmt: off
+    def evaluate(
+        self, rows: Any, *, input: Column | Sequence[Column] = None, answer: Column = None, id: Column = None,
+        encoding: str | None = None, sheet: str | None = None, quotes: str | None = None, metric: Metric = None,
+        fail_under: float | None = None, against: "Team | None" = None, store: Where = None, progress: bool = True,
+        **settings: Any,
+    ) -> Batch[Any]:
+        """Score the team on rows with answers. The arguments not listed here are those of `evolve_many`.
+
+        Args:
+            fail_under: Raise `GateFailed` if the first of the batch's `metrics` is under this.
+            against: Raise it if the paired 95% interval shows a loss to this team on the same rows.
+            store: The default is the team's own store, and else that of `evolve_many`.
+            **settings: Changes to those that the team was loaded with, such as `offline`. A budget is for all the rows.
+
+        Example:
+            print(team.evaluate("held_out.csv", answer="queue", fail_under=0.9).metrics)
+        """
+        read = partial(
+            environment_of, rows, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet, quotes=quotes,
+            metric=metric,
+        )
+        # fmt: on
+        with naming_keywords():
+            if not isinstance(against, Team | None):
+                raise InputError('against takes a team, as in against=Team.load("old.json")')
+            jobs = [team._scoring(read, settings) for team in (self, against) if team]
+            return wait_for(_evaluate(jobs, fail_under, store or self._store, progress=progress))
+
+    def _scoring(self, read: Callable[..., Environment], changes: dict[str, Any]) -> Job:
+        environment = read(self._spec, like=self._environment)
+        settings = Settings.of(**dict(self._job.settings) | {"checks": True} | changes | {"workflow": self._spec})
+        return Job.of(environment, select_tasks(environment, None), settings)
+
     def _task(self, given: Request) -> Task:
         if isinstance(given, Task):
             task_text(given.text)  # refuses one that is empty or too long
@@ -203,6 +243,20 @@ class Team:
 
     def __repr__(self) -> str:
         return f"Team(nodes={[node.id for node in self.workflow.nodes]}, models={list(self._spec.models)})"
+
+
+async def _evaluate(jobs: Sequence[Job], fail_under: float | None, store: Where, *, progress: bool) -> Batch[Any]:
+    await require_gate(jobs, fail_under)
+    with opened(store) as held:
+        runs, batches = [EvolutionRun(held, job, keep_winners=True) for job in jobs], []
+        for run in runs:
+            await carry_out(run, progress=progress)
+            batches.append(batch_of(run))
+        if reasons := gate(runs[0], runs[1] if runs[1:] else None, fail_under)["reasons"]:
+            error = GateFailed("; ".join(reasons))
+            error.batch = batches[0]
+            raise error
+        return batches[0]
 
 
 def _with_text(passage: Passage) -> dict[str, Any]:

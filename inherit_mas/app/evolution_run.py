@@ -123,7 +123,9 @@ class EvolutionRun(Run):
             kept = winner.output, winner.valid, [*winner.findings], winner.workflow, winner.confidence, winner.abstained
             self.winners[task.id] = Winner(winner.id, *kept)
         # Only now, with the winner chosen, is anything compared with the gold answer.
-        grades = {c.id: await grade_of(context, c) for c in lineage.candidates if c.completed}
+        is_as_served = job.settings.team and job.settings.candidates == 1  # where an invalid output scores 0
+        completed = (c for c in lineage.candidates if c.completed)
+        grades = {c.id: await grade_of(context, c, counts=c.valid or not is_as_served) for c in completed}
         metrics = {name: grade.metrics if grade else None for name, grade in grades.items()}
         for candidate in lineage.candidates:
             if metrics.get(candidate.id):

@@ -168,8 +168,7 @@ class Job:
         """The job of serving a team that this job has found, with the same addresses, secrets and prices."""
         kept = Settings.fields_where(lambda flag: "serve" in flag.scope) - {"budget_tokens", "budget_usd", "reuse"}
         given = self.settings.model_dump(include=kept - {"meta_model"}, exclude_defaults=True)
-        names = {*team.models, team.settings.get("meta_model"), team.settings.get("embeddings")}
-        used = {model.name for role, model in self.models.items() if role == "worker" or model.name in names}
+        used = {model.name for role, model in self.models.items() if role == "worker" or model.name in team.model_names}
         given["prices"] = {name: price for name, price in self.settings.prices.items() if name in used}
         return Job.of(self.environment, self.tasks[:1], Settings.of(**given, workflow=team), use="serve")
 

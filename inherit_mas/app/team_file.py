@@ -98,6 +98,12 @@ def read_team_or_workflow(path: Path) -> TeamSpec | Workflow:
         raise InputError(f"{path} {kind}: {explain(error)}") from None
 
 
+def read_team(path: Path) -> TeamSpec:
+    if not isinstance(team := read_team_or_workflow(path.expanduser()), TeamSpec):
+        raise InputError(f"{path} is a workflow and not a team: `optimize` writes team files")
+    return team
+
+
 def _require_schema(field: str, schema: Schema) -> None:
     """Raises ValueError unless it is a JSON schema that an agent can be told of."""
     try:

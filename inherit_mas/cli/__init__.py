@@ -13,6 +13,7 @@ from inherit_mas.cli import (
     data,
     designer,
     doctor,
+    evaluate,
     export,
     optimize,
     review,
@@ -51,6 +52,7 @@ _SECTIONS: dict[str, Sequence[Callable[..., None]]] = {
 for section, commands in _SECTIONS.items():
     for command in commands:
         app.command(cls=Sections, rich_help_panel=section)(command)
+app.command("eval", cls=Sections, rich_help_panel=_WORK)(evaluate.evaluate)
 app.add_typer(designer.app, name="designer", rich_help_panel=_RELATED)
 app.add_typer(export.app, name="export", rich_help_panel=_DATA)
 app.add_typer(data_app, name="data", rich_help_panel=_DATA)

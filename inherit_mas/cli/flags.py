@@ -19,6 +19,9 @@ Command = Callable[..., None]
 
 Tasks = Annotated[str | None, Option(metavar="IDS|FILE|paper", help="Only these tasks; ids with commas.")]
 Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N tasks.")]
+TeamEnvironment = Annotated[
+    str, Option("--env", metavar="ENV", help="The benchmark or module:name that the team was optimised on.")
+]
 
 
 @functools.cache
@@ -37,15 +40,21 @@ def declared() -> "dict[str, Flag]":
     return flags
 
 
-def with_settings(*names: str, use: str = "evolve", but: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Give a command the flags named, or all that apply to a `use`, `but` some flags and sections.
+def with_settings(
+    *names: str, use: str = "evolve", but: tuple[str, ...] = (), also: tuple[str, ...] = ()
+) -> Callable[[Command], Command]:
+    """Give a command the flags named, or all that apply to a `use`, `but` some flags and sections and `also` others.
 
     It must be registered with `Sections`. The flags that were given arrive as keywords, named as their fields are.
     """
 
     def decorate(command: Command) -> Command:
         def with_flags() -> Command:
-            wanted = (f for f in declared().values() if use in f.scope and {f.name, f.section}.isdisjoint(but))
+            wanted = (
+                f
+                for f in declared().values()
+                if (use in f.scope or f.name in also) and {f.name, f.section}.isdisjoint(but)
+            )
             return _taking(command, [declared()[name] for name in names] or list(wanted))
 
         bare = _taking(command, [])

@@ -52,6 +52,14 @@ def follow(runner: Run, report: Callable[[dict[str, Any]], None], way_on: str) -
         raise typer.Exit(status)
 
 
+def finish(run: EvolutionRun) -> EvolutionRun:
+    """Carry out a run, and raise its problem unless every task has come to an end."""
+    asyncio.run(_watch(run))
+    if run.problem and run.finished < len(run.job.tasks):
+        raise run.problem
+    return run
+
+
 async def _watch(runner: Run) -> None:
     loop = asyncio.get_running_loop()
 

@@ -26,9 +26,7 @@ def serve(
         str, Option(metavar="H", help="The address to listen on. Any but loopback needs INHERIT_MAS_TOKEN.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any free port.")] = 8000,
-    env: Annotated[
-        str, Option("--env", metavar="ENV", help="The benchmark or module:name that the team was optimised on.")
-    ] = "tasks",
+    env: flags.TeamEnvironment = "tasks",
     data: Data = None,
     config: Config = None,
     store: Annotated[
@@ -43,15 +41,13 @@ def serve(
     from inherit_mas.api.team import Team
     from inherit_mas.app.job import Job
     from inherit_mas.app.loader import open_environment
-    from inherit_mas.app.team_file import read_team_or_workflow
+    from inherit_mas.app.team_file import read_team
     from inherit_mas.core.settings import Settings
-    from inherit_mas.core.team import TeamSpec
     from inherit_mas.models import client
     from inherit_mas.server.listener import TOKEN_VARIABLE, HttpServer, listen, url_of
     from inherit_mas.server.routes import web_app
 
-    if not isinstance(spec := read_team_or_workflow(team.expanduser()), TeamSpec):
-        raise InputError(f"{team} is a workflow and not a team: `optimize` writes team files")
+    spec = read_team(team)
     if env.lower() == "tasks":
         if data:
             raise InputError("rows come with each request: leave out --data, or give its benchmark as --env")
@@ -70,7 +66,7 @@ def serve(
         job = Job.of(environment, environment.tasks()[:1], settings, use="serve")
         with Team(spec, job, is_typed=False, store=store) as loaded:
             for model in job.models.values():
-                if model.role == "worker":
+                if model.role in ("worker", "embedding"):
                     client.warm_up(model)
             gc.freeze()  # or each full collection would walk through all of litellm
 

@@ -51,6 +51,14 @@ class OverBudget(Stopped):
     """A stop because the budget has no room for the next step."""
 
 
+class GateFailed(InheritError):
+    """A team's score is under `fail_under`, or is shown to be worse than that of the team it was held `against`."""
+
+    exit_status = 4
+    batch: Any = None
+    """From `Team.evaluate`: the team's `Batch`."""
+
+
 class Abstained(InheritError):
     """A team's refusal to answer a task, because it is less sure than its `min_precision` allows."""
 

@@ -256,6 +256,7 @@ _VERBATIM = r"""`[^`]*`|(?<!\w)'[^']*'(?!\w)|"[^"]*"|(?:^|raised |failed: )[A-Z]
 def naming_keywords() -> Iterator[None]:
     """Make errors name settings as a Python caller does. Messages are written once, with flags."""
     keywords = {flag.spelled: flag.field for flag in Settings.flags()} | {"--store": "store"}
+    keywords |= {"--fail-under": "fail_under", "--metric": "metric"}
 
     def respell(found: re.Match[str]) -> str:
         flag, key, value = found.groups()

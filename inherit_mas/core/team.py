@@ -103,6 +103,12 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     classifier: ClassifierWeights | None = Field(None, exclude_if=lambda classifier: classifier is None)
     examples: WorkedExamples = WorkedExamples()
 
+    @property
+    def model_names(self) -> list[str]:
+        """Every model that it names."""
+        others = (self.settings.get(name) for name in ("meta_model", "embeddings"))
+        return list(dict.fromkeys([*self.models, *(str(name) for name in others if name)]))
+
     def but(self, **changes: object) -> Self:
         """A copy with some fields changed."""
         return self.model_copy(update=changes)
@@ -120,10 +126,8 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
 
     def with_models_replaced(self, replacements: Mapping[str, str]) -> Self:
         """Each model is replaced wherever the team names it. Raises ValueError for one that it does not name."""
-        others = {name: self.settings[name] for name in ("meta_model", "embeddings") if name in self.settings}
-        named = list(dict.fromkeys([*self.models, *others.values()]))
-        if unknown := [name for name in replacements if name not in named]:
-            raise ValueError(f"replace_model: the team names {', '.join(map(str, named))}, and not {unknown[0]}")
+        if unknown := [name for name in replacements if name not in self.model_names]:
+            raise ValueError(f"replace_model: the team names {', '.join(self.model_names)}, and not {unknown[0]}")
 
         def replaced(name: Any) -> Any:
             return replacements.get(name, name)
@@ -131,7 +135,9 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
         return self.but(
             models=tuple(dict.fromkeys(map(replaced, self.models))),
             workflow=self.workflow.with_nodes(node.but(model=replaced(node.model)) for node in self.workflow.nodes),
-            settings=self.settings | ({"meta_model": replaced(meta)} if (meta := others.get("meta_model")) else {}),
+            settings={
+                name: replaced(value) if name == "meta_model" else value for name, value in self.settings.items()
+            },
         )
 
     def settings_under(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from inherit_store.store import EVERY_ROW
 _TAIL = RESAMPLES // 40
 """2.5% of the draws."""
 _RESULTS = """
-SELECT task, metrics, gold, if(abstained, NULL, output) AS output FROM results
+SELECT task_id, task, metrics, gold, if(abstained, NULL, output) AS output FROM results
 WHERE run_id = ? AND metrics IS NOT NULL ORDER BY position
 """
 
@@ -37,11 +37,11 @@ class Scored(NamedTuple):
         return cls(row["task"], metric, label_pair(row["gold"], row["output"], metric, settings["answer_path"]))
 
 
-def scored_results(store: Store, run_id: str) -> list[Scored]:
-    """A run's results by its headline metric, in the order of its tasks."""
+def scored_results(store: Store, run_id: str) -> dict[str, Scored]:
+    """A run's results under its headline metric, by task id."""
     [[settings]] = store.sql("SELECT settings FROM runs WHERE run_id = ?", [run_id]).rows
     rows = store.sql(_RESULTS, [run_id], max_rows=EVERY_ROW)
-    return [Scored.of(row, next(iter(row["metrics"].values())), settings) for row in rows if row["metrics"]]
+    return {r["task_id"]: Scored.of(r, next(iter(r["metrics"].values())), settings) for r in rows if r["metrics"]}
 
 
 def score_of(rows: Sequence[Scored]) -> float:

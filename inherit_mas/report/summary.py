@@ -58,7 +58,7 @@ def _summaries(store: Store, where: str, parameters: list[str]) -> list[dict[str
     summaries = list(store.sql(_RUNS.format(where=where), parameters))
     for summary in summaries:
         if summary.pop("headline") == MACRO_F1 and (rows := scored_results(store, summary["run_id"])):
-            summary["metrics"] = {MACRO_F1: score_of(rows)} | summary["metrics"]
+            summary["metrics"] = {MACRO_F1: score_of(list(rows.values()))} | summary["metrics"]
     return summaries
 
 

@@ -78,7 +78,9 @@ def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
 
 def test_a_classifier_goes_before_a_model_that_knows_the_hard_rows(model):
     model.script = knowing
-    found = optimize(tickets(40), val=tickets(30, 1), test=tickets(10, 2), model=model.name, embeddings=model.name, rounds=1)
+    found = optimize(
+        tickets(40), val=tickets(30, 1), test=tickets(10, 2), model=model.name, embeddings=model.name, rounds=1
+    )
     assert [node.kind for node in found.team.workflow.nodes] == ["classifier", "agent"]
     assert found.best["test"] >= 0.96
     assert found.best["tokens_per_task"] < found.first["tokens_per_task"] / 2
