@@ -39,7 +39,8 @@ INTENTS = [
 BRIEF = "Classify a bank customer's message by its intent."
 TRAIN, VAL, TEST = 10, 5, 10
 """Rows of each intent."""
-FIRST, OURS = "our first team", "our best team"
+FIRST, BY_WORDS, OURS = "our first team", "our best team without embeddings", "our best team"
+SEARCHES: dict[str, dict[str, Any]] = {FIRST: {"rounds": 0}, BY_WORDS: {}, OURS: {"embeddings": "local"}}
 TEAM_COLUMNS = ("change", "status", "val_rows", "val_metric", "tokens_per_task")
 
 Arm = dict[str, Any]
@@ -53,22 +54,16 @@ def sample(path: Path, *sizes: int) -> list[list[Labelled]]:
     return [rng.sample(part, len(part)) for part in parts]
 
 
-def ours(problem: Problem, test: Sequence[Labelled], model: str, store: Store) -> dict[str, Arm]:
+def ours(name: str, problem: Problem, test: Sequence[Labelled], model: str, store: Store) -> Arm:
     """The search gets no test rows, so its whole budget is for searching, as the peers' is."""
     train, val = ([{"task": text, "answer": label} for text, label in rows] for rows in (problem.train, problem.val))
-    arms = {}
-    limits: dict[str, dict[str, Any]] = {OURS: {"budget_tokens": problem.budget}, FIRST: {"rounds": 0}}
-    for name, limit in limits.items():
-        before = problem.proxy.tokens
-        found = optimize(train, val=val, test=0, brief=problem.brief, model=model, store=store, **limit)
-        if problem.proxy.tokens - before != found.ledger["spent_tokens"]:
-            raise RuntimeError("the server and the books disagree")
-        [[cold]] = store.sql("SELECT sum(cold_tokens) FROM savings WHERE run_id = ?", [found.run_id]).rows
-        teams = [{key: team[key] for key in TEAM_COLUMNS} for team in found.teams]
-        arms[name] = found.team, cold if name == OURS else 0, teams
-    return {
-        name: tested(problem, team.run, test, tokens) | {"teams": teams} for name, (team, tokens, teams) in arms.items()
-    }
+    settings = {"brief": problem.brief, "model": model, "budget_tokens": problem.budget} | SEARCHES[name]
+    found = optimize(train, val=val, test=0, store=store, **settings)
+    if problem.proxy.tokens != found.ledger["spent_tokens"]:
+        raise RuntimeError("the server and the books disagree")
+    [[cold]] = store.sql("SELECT sum(cold_tokens) FROM savings WHERE run_id = ?", [found.run_id]).rows
+    teams = [{key: team[key] for key in TEAM_COLUMNS} for team in found.teams]
+    return tested(problem, found.team.run, test, 0 if name == FIRST else cold) | {"teams": teams}
 
 
 def tested(problem: Problem, classify: Any, test: Sequence[Labelled], search_tokens: int) -> Arm:
@@ -88,7 +83,7 @@ def report(arms: dict[str, Arm]) -> None:
         return [name, f"{fmean(right):.2f}", lead, f"{arm['search_tokens']:,}", f"{arm['tokens_per_task']:,.0f}"]
 
     header = ["", "Accuracy", "Our best team's lead", "Tokens to search", "Tokens a task"]
-    print_table(header, (row(name, arms[name]) for name in (FIRST, OURS, *PEERS) if name in arms))
+    print_table(header, (row(name, arms[name]) for name in (*SEARCHES, *PEERS) if name in arms))
 
 
 def main() -> None:
@@ -96,19 +91,19 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--budget", type=int, default=60_000)
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM3-3B")
-    parser.add_argument("--only", action="append", choices=[OURS, *PEERS])
+    parser.add_argument("--only", action="append", choices=[*SEARCHES, *PEERS])
     parser.add_argument("--store", help="keeps our search, so that it can go on after a stop")
     parser.add_argument("--results", type=Path, default=Path("optimize_quality.json"))
     given = parser.parse_args()
     (train, val), (test,) = sample(given.data / "train.csv", TRAIN, VAL), sample(given.data / "test.csv", TEST)
     client.litellm()  # before a peer imports it, which would fetch a price list
     arms: dict[str, Arm] = json.loads(given.results.read_text()) if given.results.exists() else {}
-    for name in (name for name in given.only or (OURS, *PEERS) if name not in arms):
+    for name in (name for name in given.only or (*SEARCHES, *PEERS) if name not in arms):
         with counted(given.model) as proxy, TemporaryDirectory() as folder:
             problem = Problem(BRIEF, train, val, given.budget, proxy)
-            if name == OURS:
+            if name in SEARCHES:
                 with Store(given.store or Path(folder, "search.duckdb"), create=True) as store:
-                    arms |= ours(problem, test, given.model, store)
+                    arms[name] = ours(name, problem, test, given.model, store)
             else:
                 classify = PEERS[name](problem)
                 arms[name] = tested(problem, classify, test, proxy.tokens)

@@ -48,6 +48,17 @@ def vote(problem: Problem) -> Classify:
     return classify
 
 
+def plain_classifier(problem: Problem) -> Classify:
+    """No language model: scikit-learn's logistic regression on the vectors of `--embeddings local`."""
+    from sklearn.linear_model import LogisticRegression
+
+    from inherit_mas.models.encoder import shared_encoder
+
+    encode, (texts, labels) = shared_encoder(), zip(*problem.train, *problem.val, strict=True)
+    model = LogisticRegression(C=30, max_iter=1000).fit(list(map(encode, texts)), labels)
+    return lambda text: str(model.predict([encode(text)])[0])
+
+
 def plain_instruction(problem: Problem) -> Classify:
     """GEPA's starting point."""
     return _prompted(problem, _instruction(problem))

@@ -9,6 +9,7 @@ from inherit_mas.api.result import Result, results_of
 from inherit_mas.api.waiting import carry_out, wait_for
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
+from inherit_mas.app.shard_run import evolution_run
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools, own_tasks
 from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable
 from inherit_mas.core.errors import InheritError, InputError
@@ -115,7 +116,7 @@ async def evolve_async(
         # On a thread, since it may fetch weights.
         job = await asyncio.to_thread(Job.of, environment, [only], chosen, judge=judge, method=settings.get("method"))
         with opened(store) as held:
-            await carry_out(run := EvolutionRun(held, job, keep_winners=True))
+            await carry_out(run := evolution_run(held, job, keep_winners=True))
             return _only_result(run)
 # fmt: on
 

@@ -49,6 +49,10 @@ if TYPE_CHECKING:
 
 _FORMAT_1_LOCAL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 """What `local` meant in a run whose settings do not number its prompts."""
+_NOT_WITH_RECALL = {
+    "workflow": "would replace the workflow that you gave",
+    "shard": "needs the winners of all earlier tasks, which no shard has",
+}
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,8 @@ class Job:
         method = own_method(method, settings.method) if callable(method) else find_method(settings.method)
         # After the method, which may declare some prompts.
         settings = settings.model_copy(update={"prompts": overrides(settings.prompts) or None})
+        if settings.recall and (other := next((n for n in _NOT_WITH_RECALL if getattr(settings, n)), None)):
+            raise InputError(f"--recall {_NOT_WITH_RECALL[other]}: leave out --{other} or --recall")
         if settings.trace:
             require_tracing()
         grammar = TaskSpec(environment, tasks[0]).grammar

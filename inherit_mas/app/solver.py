@@ -13,8 +13,10 @@ from inherit_mas.evolution.context import Method, PreparingEnvironment, TaskCont
 from inherit_mas.evolution.lineage import Lineage
 from inherit_mas.evolution.synthesize import synthesize
 from inherit_mas.extensions.procedures.personal import personalised
+from inherit_mas.extensions.recall import recalled
 from inherit_mas.extensions.review.workflows import reviewed
 from inherit_mas.extensions.similar_lineages import SimilarLineages
+from inherit_mas.extensions.winners import Winners
 from inherit_mas.report.lookup import find_run
 from inherit_mas.runtime.ask import Caller
 from inherit_mas.runtime.documents import embed_documents
@@ -32,6 +34,8 @@ class Solver:
 
     def __init__(self, job: Job, gateway: Gateway, store: Store | None) -> None:
         self._job, self._gateway = job, gateway
+        self.recallable: Winners | None = None
+        """Under `--recall`, the winners that the tasks of the current wave may start from."""
         self._lineages: SimilarLineages | None = None
         if store and (run := job.settings.examples):
             self._lineages = SimilarLineages(store, find_run(store, run), job.environment.name)
@@ -52,8 +56,10 @@ class Solver:
         return context, await method(context)
 
     async def first(self, context: TaskContext) -> Proposal:
-        """The user's workflow, a designer's or a synthesis, and then perhaps a review of it."""
+        """A recalled workflow. Or else the user's, a designer's or a synthesis, and then perhaps a review of it."""
         settings, grammar, designer = context.settings, context.spec.grammar, self._job.designer
+        if self.recallable and (known := recalled(self.recallable, context.spec)):
+            return known
         if settings.workflow:
             first = Proposal("given", grammar.fitted(settings.workflow))
         elif designer:

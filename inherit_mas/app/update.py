@@ -63,6 +63,6 @@ def update_notes(saved: TeamSpec, team: TeamSpec, split: Split) -> Iterator[str]
     yield f"The team had {counted(len(saved.examples), 'example')}. New rows replace {replaced:,} and add {added:,}."
     if split.is_held_out:
         yield (
-            f"It does not learn the {len(split.val) + len(split.test):,} rows that compare it with the old team. "
+            f"The {len(split.val) + len(split.test):,} rows that compare it with the old team do not become examples. "
             "To teach it every new row, give --val and --test files of other rows."
         )

@@ -43,10 +43,20 @@ def audit(
         print_json(report)
         return
     _print_audit(report)
+    if report["recall"]:
+        _print_recall(report["recall"])
     if report["judge"]:
         _print_judge(report["judge"])
     if verified:
         _print_verified(report["verified"])
+
+
+def _print_recall(recall: dict[str, Any]) -> None:
+    say(f"\nRecall spared syntheses that had cost {recall['synthesis_tokens_saved']:,} tokens.")
+    kinds = ((kind, recall[kind], recall[f"tokens_per_{kind}_task"]) for kind in ("recalled", "synthesized"))
+    print_table(
+        ["first workflow", "tasks", "tokens a task"], ([kind, n, each and round(each)] for kind, n, each in kinds)
+    )
 
 
 def _verify(store: "Store", run_id: str, count: int, seed: int) -> dict[str, Any]:

@@ -131,6 +131,7 @@ class Settings(Declared, frozen=True):
     checks: bool = _evolution(True, "Check each output by code before it is judged.", scope=_NOT_SERVING)
     restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
+    recall: bool = _evolution(False, "Start a task from the confident winner of the most similar finished task.")
 
     designer: _WholePath | None = _related(None, "Have this trained designer write the first workflow.")
     examples: _Name | None = _related(None, "Show the meta-model that run's good lineages on similar tasks.", "RUN")

@@ -26,6 +26,8 @@ class WorkedExample(BaseModel, frozen=True, extra="forbid"):
     answer: str
     corrected: bool = Field(False, exclude_if=lambda corrected: not corrected)
     """Whether an update of the team gave it. A task with the same input is then shown it."""
+    shown: bool = Field(True, exclude_if=bool)
+    """False for a validation row, which only the classifier has learned."""
     vector: _Vector | None = Field(None, exclude_if=lambda vector: vector is None)
 
 
@@ -38,15 +40,12 @@ class ClassifierWeights(BaseModel, frozen=True, extra="forbid"):
 
 
 class WorkedExamples(RootModel[tuple[WorkedExample, ...]], frozen=True):
-    """A team's worked examples. Their hash is worked out once, since their index is looked up by it."""
+    """A team's worked examples."""
 
     root: tuple[WorkedExample, ...] = ()
 
     def __len__(self) -> int:
         return len(self.root)
-
-    def __hash__(self) -> int:
-        return self._hash
 
     @property
     def have_vectors(self) -> bool:
@@ -59,10 +58,6 @@ class WorkedExamples(RootModel[tuple[WorkedExample, ...]], frozen=True):
     def corrections(self) -> dict[str, WorkedExample]:
         """By their inputs."""
         return {same_input(example.task): example for example in self.root if example.corrected}
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(self.root)
 
 
 class ToolSignature(BaseModel, frozen=True, extra="forbid"):

@@ -24,8 +24,10 @@ async def optimize(search: Search) -> str:
     search.require_an_output()
     try:
         if search.trials and search.leader.status == "validated":
-            for trial in (search.trials[0], search.leader):
-                await search.evaluate(trial, search.split.test)
+            if search.trials[0] is not search.leader:
+                await search.evaluate(search.trials[0], search.split.test)
+            await search.refit()
+            await search.evaluate(search.leader, search.split.test)
     except OverBudget:  # the test's share was reserved, but it is an estimate
         return "budget"
     return ending
@@ -36,6 +38,8 @@ async def _search(search: Search) -> str:
     await _validate_first(search)
     if search.old:
         await _try(search, Trial(Proposal(UPDATE, search.team.workflow, search.trials[0])))
+    if not (search.rounds or search.settings.min_precision):
+        return "rounds"
     while search.split.is_held_out:
         if fitted := next(fitted_teams(search), None):
             await _try(search, Trial(fitted))

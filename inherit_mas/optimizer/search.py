@@ -14,7 +14,7 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.schemas import Schema
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import identity
-from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.team import TeamSpec, WorkedExample, WorkedExamples
 from inherit_mas.core.text import cut
 from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Proposal
@@ -29,7 +29,7 @@ from inherit_mas.optimizer.evaluate import Evaluator
 from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.split import Row, Split
 from inherit_mas.optimizer.thresholds import Outcome
-from inherit_mas.optimizer.trial import OLD, TAKE_NO_ROUND, OldTeam, Trial
+from inherit_mas.optimizer.trial import FITTED, OLD, TAKE_NO_ROUND, OldTeam, Trial
 from inherit_mas.runtime.ask import Caller
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import FREE, Cost
@@ -106,7 +106,9 @@ class Search:
     @property
     def validated_agents(self) -> list[Trial]:
         """The teams of agents alone that answer every task. Only these are edited."""
-        return [trial for trial in self._validated if not trial.workflow.is_fitted]
+        agents = (trial for trial in self._validated if not trial.workflow.is_fitted)
+        # A stage pays to measure its confidence, which is wasted unless every team has to.
+        return [trial for trial in agents if trial.proposal.origin != FITTED or self.settings.min_precision]
 
     @property
     def best_agents(self) -> Trial | None:
@@ -148,6 +150,24 @@ class Search:
                 old = await learned(self.old.team, with_classifier=self.old.team.workflow.has_classifier)
                 self.old = replace(self.old, team=old)
             self.budget.count(self._caller.costs)
+
+    async def refit(self) -> None:
+        """Once the winner is chosen, let its classifier learn the validation rows too.
+
+        Not if it can abstain, since its precision was shown for the weights that it has.
+        """
+        workflow = self.leader.workflow
+        if workflow.has_classifier and not workflow.output.threshold and self.split.is_held_out:
+            known = {example.answer for example in self.team.examples.root}
+            more = (
+                WorkedExample(task=r.task.text, answer=r.answer, shown=False)
+                for r in self.split.val
+                if r.answer in known
+            )
+            team = self.team.but(examples=WorkedExamples((*self.team.examples.root, *more)))
+            self.team = await learning.learned(
+                team, self._gateway, self._caller.site("embedding"), with_classifier=True
+            )
 
     @property
     def can_classify(self) -> bool:

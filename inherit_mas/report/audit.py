@@ -7,6 +7,7 @@ from inherit_mas.report.judge_audit import audit_judge
 from inherit_mas.report.optimization import is_optimization
 from inherit_store import Store
 from inherit_store.garbage import VERIFICATION
+from inherit_store.schema import TOKENS
 
 _SUMS = f"""
 count(*) FILTER (NOT inherited) AS paid_calls, count(*) FILTER (inherited) AS inherited_calls,
@@ -43,6 +44,28 @@ SELECT count(*) FILTER (estimated) AS estimated_calls, {costs.tokens("estimated"
 FROM calls WHERE run_id = ?
 """
 
+# A task is counted as on an empty store. A recalled one is spared the synthesis that its lineage began with.
+_RECALL = f"""
+WITH RECURSIVE firsts AS (
+    SELECT task_id, parent_id, origin = 'recall' AS recalled FROM candidates WHERE run_id = $1 AND round = 0
+    AND task_id IN (SELECT task_id FROM results WHERE run_id = $1 AND status = 'completed')
+), ancestors(candidate_id) AS (
+    SELECT parent_id FROM firsts WHERE recalled
+    UNION ALL SELECT parent_id FROM ancestors JOIN candidates USING (candidate_id) WHERE parent_id IS NOT NULL
+), by_task AS (
+    SELECT task_id, sum(tokens) AS tokens FROM (
+        SELECT task_id, max({TOKENS}) AS tokens FROM calls WHERE run_id = $1 GROUP BY task_id, request_hash
+    ) GROUP BY task_id
+)
+SELECT count_if(recalled)::INT AS recalled, count_if(NOT recalled)::INT AS synthesized,
+       avg(tokens) FILTER (recalled) AS tokens_per_recalled_task,
+       avg(tokens) FILTER (NOT recalled) AS tokens_per_synthesized_task,
+       (SELECT {costs.tokens("role = 'meta'")} FROM ancestors JOIN calls USING (candidate_id)
+        WHERE candidate_id IN (SELECT candidate_id FROM candidates WHERE origin = 'synthesis')
+       ) AS synthesis_tokens_saved
+FROM firsts JOIN by_task USING (task_id)
+"""
+
 _VERIFIED = (
     f"SELECT count(*) AS calls, {costs.tokens()} AS tokens, {costs.dollars()} AS usd FROM calls WHERE run_id = ?"
 )
@@ -65,6 +88,13 @@ def audit(store: Store, run_id: str) -> dict[str, Any]:
     return audit_costs(store, run_id) | {"judge": audit_judge(store, run_id)}
 
 
+def _recall(store: Store, run_id: str) -> dict[str, Any] | None:
+    """For a run under `--recall`: the tasks that were `recalled` and the others, and the syntheses that were spared."""
+    if not store.sql("FROM runs WHERE run_id = ? AND (settings ->> 'recall') = 'true'", [run_id]).rows:
+        return None
+    return next(iter(store.sql(_RECALL, [run_id])))
+
+
 def audit_costs(store: Store, run_id: str) -> dict[str, Any]:
     # A read-only store of format 1 has no such view.
     rows = list(store.sql(_BREAKDOWN.format(teams=_TEAMS * is_optimization(store, run_id)), [run_id]))
@@ -84,6 +114,7 @@ def audit_costs(store: Store, run_id: str) -> dict[str, Any]:
         "total": grouped_by(None)[0],
         **{f"by_{key}": grouped_by(key) for key in keys},
         "sources": list(store.sql(_SOURCES, [run_id])),
+        "recall": _recall(store, run_id),
         "spent_on_verifying": verifying,
         "notes": [note.format(**facts) for fact, note in _NOTES.items() if facts[fact]],
     }

@@ -28,6 +28,7 @@ WHERE run_id = $1 AND task_id BETWEEN $2 AND $3 ORDER BY round
 _PARENT_ROUNDS = "SELECT t.round, p.round FROM teams t JOIN teams p ON p.team_id = t.parent_id WHERE t.run_id = ?"
 
 _ORIGINS = {
+    "recall": "This workflow was recalled from a similar task, so nothing was synthesized.",
     "synthesis": "The meta-model wrote this workflow from the task.",
     "fallback": "The meta-model gave no valid workflow, so one agent with every tool ran in its place.",
     "given": "This is what the run was given to start from.",

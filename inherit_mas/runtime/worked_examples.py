@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
-from inherit_mas.core.team import WorkedExample, WorkedExamples
+from inherit_mas.core.team import WorkedExample
 from inherit_mas.core.text import same_input
 from inherit_mas.retrieval import Corpus
 from inherit_mas.retrieval.paragraph import Paragraph
@@ -48,12 +48,13 @@ class Nearest:
         return unpacked([example.vector or "" for example in self._examples])
 
 
-_INDEXES: WeakKeyDictionary[WorkedExamples, Nearest] = WeakKeyDictionary()
+_INDEXES: dict[int, Nearest] = {}
+"""By the `id` of a team's examples, for as long as those last. A look-up by value would compare them all."""
 
 
 def fits(example: WorkedExample) -> bool:
     """Whether an example can be shown whole. A part of one might not hold what its answer rests on."""
-    return max(len(example.task), len(example.answer)) <= MAX_CHARS
+    return example.shown and max(len(example.task), len(example.answer)) <= MAX_CHARS
 
 
 def correction_for(step: Step) -> WorkedExample | None:
@@ -69,8 +70,9 @@ async def shown_examples(step: Step) -> list[WorkedExample]:
     if wanted and wanted.pick == "fixed":
         shown = [row for row in examples.root[: wanted.count] if fits(row) and same_input(row.task) != same_input(task)]
     elif wanted:
-        if not (index := _INDEXES.get(examples)):
-            index = _INDEXES[examples] = Nearest(list(filter(fits, examples.root)))
+        if not (index := _INDEXES.get(id(examples))):
+            index = _INDEXES[id(examples)] = Nearest(list(filter(fits, examples.root)))
+            finalize(examples, _INDEXES.pop, id(examples), None)
         [vector] = await step.gateway.vectors(step.site, [task]) if examples.have_vectors else [""]
         found = index.to(task, vector, wanted.count + 1)
         shown = [row for row in found if same_input(row.task) != same_input(task)][: wanted.count][::-1]

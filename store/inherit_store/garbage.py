@@ -56,6 +56,7 @@ CREATE TEMP TABLE suspect AS SELECT DISTINCT id FROM use WHERE dead AND id IS NO
 CREATE TEMP TABLE dead_value AS FROM suspect EXCEPT SELECT id FROM use SEMI JOIN suspect USING (id) WHERE NOT dead;
 """
 _KEEP = """
+UPDATE _private.candidate SET parent_id = NULL WHERE parent_id IN (FROM dead_candidate); -- it was recalled from there
 DELETE FROM _private.preference WHERE run_id IN (FROM leaving);
 UPDATE _private.memo SET call_id = heir.call_id FROM heir WHERE memo.id = heir.id;
 UPDATE _private.run SET status = 'removed', message = 'only the calls that other runs inherited remain'

@@ -51,7 +51,10 @@ def test_where_escalating_hurts_it_is_not_chosen(model):
 
 def test_a_tolerance_buys_the_cheaper_team(model):
     with cheap_and_dear() as (_, _, settings):
-        exact, loose = (optimize(tickets(40), rounds=3, tolerance=allowed, **settings) for allowed in (0, 0.4))
+        exact, loose = (
+            optimize(tickets(12), val=tickets(24, 1), test=0, rounds=3, tolerance=allowed, **settings)
+            for allowed in (0, 0.4)
+        )
     assert exact.best["val"] - 0.4 <= loose.best["val"] < exact.best["val"]
     assert loose.best["usd_per_task"] < exact.best["usd_per_task"] / 2
 
@@ -60,7 +63,7 @@ def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
     model.script = guessing
     found = optimize(tickets(40, hard=0), model=model.name, embeddings=model.name)
     assert [node.kind for node in found.team.workflow.nodes] == ["classifier"]
-    assert (found.best["test"], len(found.teams)) == (1, 2)  # nothing can beat it, so nothing more is tried
+    assert (found.best["val"], len(found.teams)) == (1, 2)  # nothing can beat it, so nothing more is tried
     assert found.ledger["spent_tokens"] == model.tokens
     assert len(model.embedded) == len(set(model.embedded)) == 40
 
@@ -69,7 +72,8 @@ def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
     reply = Team.load("team.json").respond("courier parcel")
     assert (reply.output, reply.nodes, len(model.requests)) == ("delivery", ["classifier"], asked)
     assert 0.5 < reply.confidence <= 1
-    assert "vector" not in Path("team.json").read_text()
+    assert "vector" not in (text := Path("team.json").read_text())
+    assert len(json.loads(text)["examples"]) == 32  # in the end it learns the validation rows too, but no test row
     with pytest.raises(InputError, match="vectors are those of"):
         Team.load("team.json", embeddings="openai/other")
     with pytest.raises(InputError, match="run as it is"):

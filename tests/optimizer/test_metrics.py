@@ -82,11 +82,17 @@ def test_the_editor_sees_the_commonest_confusion_its_rows_and_the_examples_that_
     def confused(asked):
         if asked.kind != "worker" or not asked.schema:
             return None
-        label = truth(asked.task) if asked.section("Examples") else "faults"
+        label = truth(asked.task) if asked.section("Examples") else "billing"
         return {"answer": "account" if label == "billing" else label}
 
     model.script = confused
-    optimize(tickets(20, hard=0), val=tickets(4, 1, hard=0), test=0, model=model.name, rounds=4)
+    optimize(
+        tickets(20, hard=0),
+        val=[*tickets(6, 1, hard=0), {"task": "invoice 1", "answer": "billing"}],
+        test=0,
+        model=model.name,
+        rounds=4,
+    )
     edit = next(asked for asked in model.requests if asked.kind == "edit")
     assert "tasks: the answer was account, and should be billing" in edit.section("Commonest failures")
     assert edit.section("Cases").count("Right answer: billing") == 3

@@ -47,7 +47,7 @@ def test_an_update_keeps_all_that_the_team_knew_and_a_served_request_sees_its_co
     assert [e["task"].lower() for e in new["examples"][: len(old["examples"])]] == [e["task"] for e in old["examples"]]
     assert len(new["examples"]) > len(old["examples"])
     with Store("another.duckdb") as store:
-        held_out = {task.lower() for (task,) in store.sql("SELECT task FROM evaluations WHERE split <> 'train'").rows}
+        held_out = {task.lower() for (task,) in store.sql("SELECT task FROM evaluations WHERE split = 'test'").rows}
     assert held_out
     assert held_out.isdisjoint(example["task"].lower() for example in new["examples"])
     assert Team.load("new.json").run(first["task"]) == corrected["answer"]

@@ -1,5 +1,6 @@
 """A search claims no more than it has shown, and says what its mean scores hide."""
 
+import json
 import random
 import unicodedata
 from functools import cache
@@ -8,11 +9,8 @@ from pathlib import Path
 import pytest
 
 from experiments import planted_model
-from inherit_mas import Node, ProviderError, Store, Workflow, optimize
-from inherit_mas.core.team import WorkedExample, WorkedExamples
-from inherit_mas.core.workflow.graph import Examples
+from inherit_mas import Node, ProviderError, Store, Team, Workflow, optimize
 from inherit_mas.report.scores import paired_interval
-from inherit_mas.runtime.worked_examples import shown_examples
 from inherit_mas.testing import Fail, Say
 from tests.optimizer.conftest import ROWS
 
@@ -140,11 +138,15 @@ def test_the_meta_model_sees_every_column_of_a_long_row_and_no_worker_a_part_of_
 
 
 @pytest.mark.parametrize("pick", ["fixed", "nearest"])
-def test_an_example_is_whole_and_is_not_the_task_in_another_unicode_form(pick):
+def test_an_example_is_whole_and_is_not_the_task_in_another_unicode_form(model, pick):
     task = "Où est le café 42?"
     texts = [unicodedata.normalize("NFD", task), "Où est le café \uff14\uff12?", "le café " * 300, "Le café est là."]
-    examples = WorkedExamples(tuple(WorkedExample(task=text, answer="x") for text in texts))
-    assert shown_examples(examples, task, Examples(pick=pick, count=4)) == "Task: Le café est là.\nAnswer: x"
+    node = {"id": "a", "role": "planner", "instruction": "Go.", "examples": {"pick": pick, "count": 4}}
+    optimize(ROWS[:12], model=model.name, workflow={"nodes": [node]}, rounds=0).team.save("team.json")
+    team = json.loads(Path("team.json").read_text()) | {"examples": [{"task": text, "answer": "x"} for text in texts]}
+    Path("team.json").write_text(json.dumps(team))
+    Team.load("team.json").run(task)
+    assert model.requests[-1].section("Examples") == "Task: Le café est là.\nAnswer: x"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,99 @@
+"""Recall: a task starts from the workflow that won on a similar task, less what was particular to that task."""
+
+import math
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+import regex
+
+from inherit_mas.core.task import own_words
+from inherit_mas.core.workflow.edits import drop
+from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.evolution import describe
+from inherit_mas.evolution.candidate import Candidate, Proposal
+from inherit_mas.extensions.winners import Winners, WinningLineage
+from inherit_mas.retrieval.words import UNSPACED
+from inherit_mas.runtime.spec import TaskSpec
+
+ALIKE = 0.6
+"""The likeness from which two tasks are of one kind, and differ only in their names, numbers and the like."""
+RELATED = 0.2
+"""From this one, a workflow is recalled if it is of one agent. That agent is then given every tool and write."""
+MAX_WORDS = 400
+
+_WORD = regex.compile(rf"{UNSPACED}|\w+(?:[-.@:/']\w+)*")
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。\n])")
+_NAME = regex.compile(r"(?<=\w\W+)\b\p{Lu}\w*|\b\S*\d\S*|\S+@\S+")
+"""A capital inside a sentence, a number or an address. The editor may have copied one from the old task's evidence."""
+
+
+def recalled(winners: Winners, spec: TaskSpec) -> Proposal | None:
+    """The first proposal for a task, if a winner's task is close enough to it."""
+    text = spec.given.text
+    found = ((likeness(own_words(one[0]["task"]), text), one) for one in winners.like(spec, spec.given))
+    for alike, lineage in sorted(found, key=lambda pair: -pair[0]):
+        winner, workflow = lineage[-1], _method_of(lineage, spec)
+        if alike >= (RELATED if len(workflow.agents) == 1 else ALIKE) and not _needs_its_team(workflow):
+            why = f"It won on task {winner['task_id']} of run {winner['run_id']}, whose likeness is {alike:.2f}."
+            parent = Candidate(winner["candidate_id"], 0, Proposal("", workflow))
+            return Proposal("recall", _adapted(workflow, own_words(winner["task"]), spec, alike), parent, rationale=why)
+    return None
+
+
+def likeness(one: str, other: str) -> float:
+    """From 0 to 1: the cosine of two texts' sets of words."""
+    ours, theirs = (_folded(_WORD.findall(text)) for text in (one, other))
+    return len(ours & theirs) / math.sqrt(max(1, len(ours) * len(theirs)))
+
+
+def _method_of(lineage: WinningLineage, spec: TaskSpec) -> Workflow:
+    """The winner's workflow without its second opinion and its earlier answers, which served only that task."""
+    row = next(row for row in reversed(lineage) if (row["edit"] or {}).get("op") != "second_opinion")
+    workflow = Workflow(**row["workflow"])
+    return drop(workflow, [node.id for node in workflow.nodes if node.answers], spec.grammar)[0]
+
+
+def _needs_its_team(workflow: Workflow) -> bool:
+    return workflow.is_fitted or any(node.examples or node.model for node in workflow.nodes)
+
+
+def _adapted(workflow: Workflow, old: str, spec: TaskSpec, alike: float) -> Workflow:
+    """The old task's names become the new one's where they stand in the same place. A sentence with any other goes."""
+    new, setting = spec.given.text, _folded(_WORD.findall(describe.setting(spec).replace("_", " ").replace(".", " ")))
+    ours, theirs = (_WORD.findall(text) for text in (new, old))
+    swaps = _swaps(theirs[:MAX_WORDS], ours[:MAX_WORDS]) if alike >= ALIKE else {}
+    allowed = _folded(ours) | setting
+    particular = _folded(word for word in theirs if len(word) > 3 or not word.isascii() or not word.islower()) - allowed
+
+    def suits(sentence: str) -> bool:
+        names = _folded(word for name in _NAME.findall(sentence) for word in _WORD.findall(name))
+        return names <= allowed and particular.isdisjoint(_folded(_WORD.findall(sentence)))
+
+    def instruction(text: str) -> str:
+        if swaps:
+            spans = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
+            text = re.sub(rf"(?i)(?<!\w)(?:{spans})(?!\w)", lambda found: swaps.get(found[0].lower(), found[0]), text)
+        return " ".join(part.strip() for part in _SENTENCE.split(text) if suits(part)).strip() or usual.instruction
+
+    usual = spec.grammar.minimal().output
+    nodes = [node.but(instruction=instruction(node.instruction)) if old != new else node for node in workflow.agents]
+    # Where the tasks differ in a word of the tools, such as "delete" or "calendar", other tools may be needed.
+    tool_words = _folded(_WORD.findall(" ".join(tool.name for tool in spec.tools).replace("_", " ").replace(".", " ")))
+    if alike < ALIKE or tool_words & (_folded(ours) ^ _folded(theirs)):
+        nodes = [node.but(tools=usual.tools) if node.tools else node for node in nodes]
+        workflow = Workflow(nodes=workflow.nodes)
+    for node in nodes:
+        workflow = workflow.replacing(node.id, node)
+    return workflow
+
+
+def _swaps(old: list[str], new: list[str]) -> dict[str, str]:
+    """For each run of words that another has replaced, that other."""
+    changes = SequenceMatcher(None, [w.lower() for w in old], [w.lower() for w in new], autojunk=False).get_opcodes()
+    return {" ".join(old[a:b]).lower(): " ".join(new[c:d]) for kind, a, b, c, d in changes if kind == "replace"}
+
+
+def _folded(words: Iterable[str]) -> set[str]:
+    """Without letter case, and without the endings of a plural or a possessive."""
+    return {word.casefold().removesuffix("'s").removesuffix("s") for word in words}
