@@ -1,4 +1,4 @@
-"""What a task costs over five full candidates.
+"""What a task costs over five full candidates, and with early stops, free edits and recall.
 
     python -m experiments.controller_tokens [--data FOLDER] [--limit N]
 
@@ -29,7 +29,9 @@ from tests.scripted import MODEL, Scripted
 
 TARGETS = {"workbench": 40_000, "hotpotqa": 53_136}
 """Tokens a task in all."""
+TARGET_WITH_RECALL = 30_000
 CANDIDATES = 5
+PAPER: dict[str, Any] = {"stop_at": None, "free_edits": False, "confidence": False}
 
 Count = Callable[[str], int]
 
@@ -44,6 +46,8 @@ class Measured:
     dearest: int
     """The most that one task cost."""
     requests: Sequence[Any]
+    candidates: float
+    recalled: int
 
     def total(self, *roles: str) -> float:
         return sum(self.spent[role] + self.inherited[role] for role in roles)
@@ -59,7 +63,7 @@ def tokenizer(name: str = "o200k_base") -> Count:
     return lambda text: len(encoding.encode_ordinary(text))
 
 
-def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
+def measure(team: Replayed, count: Count, limit: int | None = None, *, in_full: bool = True) -> Measured:
     """With a `limit`, the tasks are spread evenly, so that each domain has its share."""
     ids = team.task_ids[:: max(1, len(team.task_ids) // limit) if limit else 1]
     tasks = select_tasks(team.environment, ids, limit)
@@ -68,16 +72,23 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         TemporaryDirectory() as folder,
         Store(Path(folder) / "tokens.duckdb", create=True) as store,
     ):
-        paper: dict[str, Any] = {"stop_at": None, "free_edits": False, "confidence": False}
-        settings = Settings(model=MODEL, api_base=server.url, candidates=CANDIDATES, retries=0, **paper)
+        settings = Settings(
+            model=MODEL,
+            api_base=server.url,
+            candidates=CANDIDATES,
+            retries=0,
+            **(PAPER if in_full else {"recall": True}),
+        )
         runner = EvolutionRun(store, Job.of(team.environment, tasks, settings))
         asyncio.run(runner.run())
         if runner.problem or server.violations:
             raise RuntimeError(server.violations or runner.problem)
         faults = [asked.messages[-1]["content"] for asked in server.requests if asked.is_repair]
         [(full,)] = store.sql("SELECT count(*) FROM candidates WHERE score IS NOT NULL").rows
-        if faults or full != CANDIDATES * len(tasks):
+        if faults or (in_full and full != CANDIDATES * len(tasks)):
             raise RuntimeError(f"the script does not fit the prompts: {full} full candidates, repairs {faults[:1]}")
+        sql = "SELECT count_if(status = 'completed')::INT, count_if(origin = 'recall')::INT FROM candidates"
+        [(candidates, recalled)] = store.sql(sql).rows
         calls = store.sql(
             "SELECT role, inherited, task_id, sum(prompt_tokens + completion_tokens) FROM calls GROUP BY ALL"
         ).rows
@@ -92,6 +103,8 @@ def measure(team: Replayed, count: Count, limit: int | None = None) -> Measured:
         {role: mean(role, True) for role in MODEL_ROLES},
         max(sum(row[3] for row in calls if row[2] == task.id) for task in tasks),
         server.requests,
+        candidates / len(tasks),
+        recalled,
     )
 
 
@@ -121,12 +134,21 @@ def print_requests(runs: Sequence[Measured], count: Count) -> None:
     print_table(["Benchmark", "Request", "Sent a task", "System", "Schema", "Case", "Completion", "In all"], rows)
 
 
+def print_recall(run: Measured) -> None:
+    tokens = [*map(run.total, MODEL_ROLES), run.total(*MODEL_ROLES), TARGET_WITH_RECALL]
+    row = [str(run.tasks), str(run.recalled), f"{run.candidates:.1f}", *(f"{number:,.0f}" for number in tokens)]
+    print_table(["Tasks", "Recalled", "Candidates a task", "Workers", "Meta", "Judge", "In all", "Target"], [row])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, help="the data folder, with the recorded runs in workbench/checks/")
     parser.add_argument("--limit", type=int, help="the number of tasks of each benchmark")
+    parser.add_argument("--recall", action="store_true", help="WorkBench alone, with the default loop and --recall")
     arguments, count = parser.parse_args(), tokenizer()
     try:
+        if arguments.recall:
+            return print_recall(measure(workbench(arguments.data), count, arguments.limit, in_full=False))
         runs = [measure(team(arguments.data), count, arguments.limit) for team in (workbench, hotpotqa)]
     except InputError as error:
         parser.error(str(error))

@@ -151,6 +151,7 @@ def _classifier(program: Any) -> Classify:
 
 PEERS: dict[str, Callable[[Problem], Classify]] = {
     "vote of the nearest rows": vote,
+    "a plain classifier": plain_classifier,
     "a plain instruction": plain_instruction,
     "GEPA": gepa,
     "DSPy BootstrapFewShot": bootstrap_few_shot,

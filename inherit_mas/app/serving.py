@@ -22,7 +22,6 @@ from inherit_mas.core.task import Task, identity
 from inherit_mas.core.text import as_text
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.lineage import Lineage
-from inherit_mas.models.connections import CONNECTIONS
 from inherit_mas.models.types import Message, Request
 from inherit_mas.runtime.capabilities import Capabilities
 from inherit_mas.runtime.gateway import Gateway
@@ -99,9 +98,8 @@ class Server:
     async def _solve(self, task: Task, task_id: str, ledger: Ledger, gateway: type[Gateway]) -> Candidate:
         job = self._job
         solver = Solver(job, gateway(job.settings, job.models, ledger, self._capabilities), self._store)
-        async with CONNECTIONS.kept(then_close=False):
-            with overriding(job.team.prompts):
-                _, candidate = await solver.solve(job.environment, task, Lineage(ledger, task_id), job.method)
+        with overriding(job.team.prompts):
+            _, candidate = await solver.solve(job.environment, task, Lineage(ledger, task_id), job.method)
         return candidate
 
     def close(self) -> None:

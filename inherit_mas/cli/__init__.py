@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that the quick ones stay quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -62,6 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows would use a code page
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
+    # At Python's own threshold, walking through all of litellm's objects takes a twentieth of a run's CPU.
+    gc.set_threshold(20_000)
     try:
         app(arguments, prog_name="inherit-mas")
     except Exception as error:

@@ -32,12 +32,12 @@ def digest(value: Any) -> str:
 def _normal(value: Any, *, keep_order: bool = False) -> Any:
     if value is None or isinstance(value, (str, int, Verbatim)):
         return value
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) is str else _normal(item) for item in value]
     if isinstance(value, (dict, Mapping)):  # the first is far quicker to test for
         # The order of a schema's properties decides what a model writes first, so it is content.
         keys = value if keep_order else sorted(value)
         return {key: _normal(value[key], keep_order=key == "properties" and not keep_order) for key in keys}
-    if isinstance(value, (list, tuple)):
-        return [_normal(item) for item in value]
     if isinstance(value, float) and math.isfinite(value) and value.is_integer():
         return int(value)
     return value

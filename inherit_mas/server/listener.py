@@ -11,6 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from inherit_mas.core.errors import InputError
+from inherit_mas.models.connections import CONNECTIONS
 
 TOKEN_VARIABLE = "INHERIT_MAS_TOKEN"
 
@@ -54,6 +55,10 @@ class HttpServer(uvicorn.Server):
         )
         super().__init__(config)
         self._on_start = on_start
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        async with CONNECTIONS.kept():
+            await super().serve(sockets)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -30,7 +30,7 @@ def batches(rows: Iterable[tuple[str, Record]]) -> Iterator[Batch]:
     batch: Batch = []
     total = 0
     for table, row in rows:
-        size = sum(20 + len(value) if isinstance(value, str) else 20 for value in row.values())
+        size = 20 * len(row) + sum([len(value) for value in row.values() if type(value) is str])
         if batch and total + size > BATCH_BYTES:
             yield batch
             batch, total = [], 0
