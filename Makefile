@@ -60,5 +60,5 @@ $(BASE): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(BASE)
-	$(INSTALL) ".[local,mcp,dask,designer,documents,serve,trace,dev]"
+	$(INSTALL) ".[local,mcp,dask,designer,documents,embeddings,serve,trace,dev]"
 	touch $@

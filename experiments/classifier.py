@@ -72,8 +72,8 @@ def print_precision(pool: Sequence[WorkedExample], test: Sequence[WorkedExample]
     precisions, shares = zip(*shown, strict=True)
     print(
         f"A precision of {PRECISION} was shown in {len(shown)} of {seeds} seeds, and held in "
-        f"{sum(found >= PRECISION for found in precisions)}. It was from {min(precisions):.3f} to {max(precisions):.3f}, "
-        f"on {min(shares):.0%} to {max(shares):.0%} of the rows."
+        f"{sum(found >= PRECISION for found in precisions)}. It was from {min(precisions):.3f} to "
+        f"{max(precisions):.3f}, on {min(shares):.0%} to {max(shares):.0%} of the rows."
     )
 
 
