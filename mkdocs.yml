@@ -13,6 +13,7 @@ nav:
       - own-tasks.md
       - python.md
       - optimize.md
+      - cascades.md
       - serving.md
       - documents.md
       - mcp.md
