@@ -20,6 +20,7 @@ from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.declared import Use
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.grades import GRADED
 from inherit_mas.core.logs import log
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task, identity, is_personal
@@ -159,7 +160,9 @@ class Job:
         designer = load_designer(settings.designer) if settings.designer else None
         if designer and (seen := sum(designer.learned_from(identity(task)) for task in tasks)):
             log().warning("the designer learned from some of these tasks, so their scores are too kind", tasks=seen)
-        models = models_for(settings)
+        only_classifies = use != "optimize" and all(node.kind == "classifier" for node in team.workflow.nodes)
+        chats = not only_classifies or team.takes_procedures or settings.review or environment.headline_metric == GRADED
+        models = models_for(settings, chats=chats)
         for model in models.values():
             if settings.budget_usd is not None and client.price(model, Usage()) is None:
                 raise InputError(

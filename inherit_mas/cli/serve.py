@@ -65,8 +65,9 @@ def serve(
         _require_new_tasks(environment, env)
         job = Job.of(environment, environment.tasks()[:1], settings, use="serve")
         with Team(spec, job, is_typed=False, store=store) as loaded:
+            has_agents = any(node.kind == "agent" for node in spec.workflow.nodes)
             for model in job.models.values():
-                if model.role in ("worker", "embedding"):
+                if model.role == "embedding" or (model.role == "worker" and has_agents):
                     client.warm_up(model)
             gc.freeze()  # or each full collection would walk through all of litellm
 

@@ -235,12 +235,19 @@ class Model:
         return system(f"{first['content']}\n\nReply with one JSON object that fits this schema:\n{spelled}")
 
 
-def models_for(settings: Settings) -> dict[str, Model]:
+def models_for(settings: Settings, *, chats: bool = True) -> dict[str, Model]:
     """The model of each role, and under `worker:NAME` each that a node may name.
+
+    For a job that never `chats`, the chat models are only names, and no weights are fetched for them.
 
     Raises InputError for a bad option, or a price of a model that none of them is.
     """
-    models: dict[str, Model] = {role: Model.for_role(role, settings) for role in MODEL_ROLES}
+    models: dict[str, Model] = {
+        role: Model.for_role(role, settings)
+        if chats
+        else Model(role, settings.model_for(role), "", {}, None, (0, 0), None)
+        for role in MODEL_ROLES
+    }
     models |= {f"worker:{name}": Model.for_role("worker", settings, name) for name in settings.node_models}
     if settings.embeddings:
         models["embedding"] = Model.for_role("embedding", settings)

@@ -74,6 +74,7 @@ def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
     assert 0.5 < reply.confidence <= 1
     assert "vector" not in (text := Path("team.json").read_text())
     assert len(json.loads(text)["examples"]) == 32  # in the end it learns the validation rows too, but no test row
+    assert Team.load("team.json", model="local/never/fetched").run("courier parcel") == "delivery"
     with pytest.raises(InputError, match="vectors are those of"):
         Team.load("team.json", embeddings="openai/other")
     with pytest.raises(InputError, match="run as it is"):
