@@ -19,9 +19,9 @@ from unittest.mock import patch
 
 from experiments.plan_checks import print_table
 from experiments.replayed_team import Replayed, hotpotqa, workbench
-from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
+from inherit_mas.app.shard_run import evolution_run
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_store import Store
@@ -79,7 +79,7 @@ def measure(team: Replayed, count: Count, limit: int | None = None, *, in_full: 
             retries=0,
             **(PAPER if in_full else {"recall": True}),
         )
-        runner = EvolutionRun(store, Job.of(team.environment, tasks, settings))
+        runner = evolution_run(store, Job.of(team.environment, tasks, settings))
         asyncio.run(runner.run())
         if runner.problem or server.violations:
             raise RuntimeError(server.violations or runner.problem)

@@ -126,7 +126,7 @@ def test_no_output_scores_zero_without_the_metric_and_a_row_without_an_answer_is
 )
 def test_any_type_of_output_is_compared_with_the_answer(output, reply, gold, em):
     environment = environment_of([{"task": "t", "queue": gold}], answer="queue", output=output)
-    assert environment.score(environment.tasks()[0], environment.output(**reply))["em"] == em
+    assert asyncio.run(graded(environment, environment.tasks()[0], environment.output(**reply))).metrics["em"] == em
 
 
 @pytest.mark.parametrize(

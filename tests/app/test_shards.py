@@ -45,6 +45,7 @@ def statuses(cli, store="inherit.duckdb"):
 
 
 @pytest.mark.store_file
+@pytest.mark.slow
 def test_three_shards_merged_are_the_unsharded_run_and_their_ledger_is_the_bill(cli, server, run):
     whole = run("--temperature", 1, "--store", "whole")
     server.reset()

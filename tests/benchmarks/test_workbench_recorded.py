@@ -69,6 +69,7 @@ def test_every_recorded_read_agrees(bench, checks):
     asyncio.run(check_all())
 
 
+@pytest.mark.slow
 def test_gold_plans_complete_and_pass_the_checks(bench, data):
     cases = read_tasks(data / "workbench", DOMAINS).values()
     assert len(cases) == 690

@@ -68,6 +68,7 @@ def test_neither_the_concurrency_nor_a_rerun_nor_more_tasks_change_the_path(mode
     assert [result.ledger["spent_tokens"] > 0 for result in longer] == [False] * 9 + [True]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_on_the_same_path_and_its_audit_shows_what_recall_saved(cli, server):
     Path("rows.csv").write_text("\n".join(["task", *TASKS[:6]]))
     command = "run", "tasks", "--data", "rows.csv", "--model", MODEL, "--api-base", server.url, "--recall", "--json"

@@ -49,6 +49,7 @@ def test_where_escalating_hurts_it_is_not_chosen(model):
     assert [(node.model, node.threshold) for node in found.team.workflow.nodes] == [(None, None)]
 
 
+@pytest.mark.slow
 def test_a_tolerance_buys_the_cheaper_team(model):
     with cheap_and_dear() as (_, _, settings):
         exact, loose = (

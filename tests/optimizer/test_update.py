@@ -79,6 +79,7 @@ def test_another_embedding_model_makes_the_vectors_anew(model):
         assert Team.load("new.json").run("courier parcel") == "delivery"
 
 
+@pytest.mark.slow
 def test_a_retired_model_is_replaced_as_the_error_says_and_the_thresholds_stay(model):
     with cheap_and_dear() as (_, dear, settings), ScriptedModel(dear.script) as successor:
         optimize(tickets(12), val=tickets(16, 1), test=0, rounds=3, **settings).team.save("team.json")

@@ -76,11 +76,17 @@ def test_a_run_inherits_all_of_it_and_takes_the_same_path(released, cli, model, 
 
 
 @SINCE_TEAMS
-def test_a_search_inherits_all_of_it_and_finds_the_same_team(released, cli, model, model_flags):
+def test_a_search_inherits_it_up_to_the_editor_who_is_now_told_more(released, cli, model, model_flags):
+    query = """SELECT round, status, workflow, val_metric FROM teams WHERE run_id = $1
+               AND round < (SELECT coalesce(min(round), 99) FROM teams WHERE run_id = $1 AND origin = 'refinement')"""
+    before = cli.sql(f"{query} ORDER BY round", released["runs"]["search"])
     again = cli(*program.SEARCH, *model_flags, "--out", "again.json", "--json").json
-    assert (again["status"], again["tokens"]["spent"], model.requests) == ("completed", 0, [])
-    query = "SELECT round, status, workflow, val_metric, selected FROM teams WHERE run_id = ? ORDER BY round"
-    assert cli.sql(query, again["run_id"]) == cli.sql(query, released["runs"]["search"]) != []
+    assert (again["status"], len(before)) == ("completed", 4)
+    assert cli.sql(f"{query} ORDER BY round", again["run_id"]) == before
+    paid = """SELECT min(round) AS round FROM calls JOIN evaluations USING (run_id, candidate_id) JOIN teams USING (team_id)
+              WHERE calls.run_id = ? AND split = 'val' AND NOT inherited"""
+    assert (cli.sql(paid, again["run_id"])[0]["round"] or 99) >= len(before)
+    assert not [asked for asked in model.requests if asked.kind == "synthesis"]
 
 
 def test_a_read_only_one_is_shown_and_audited_in_the_format_that_it_has(released, cli, monkeypatch):

@@ -136,5 +136,6 @@ def test_a_sure_winner_is_learnt_from_and_exported_though_it_has_no_score(cli):
         (success,) = read_successes(opened, solved_at=90)
         assert success.team == (("researcher", "researcher"), {(0, 1)})
         add_run(opened, "plain", [team(node("judged"), score=65), team(node("sure"), confidence=0.9)])
-        assert list(SimilarLineages(opened, "plain", "python")._lineages) == ["1"]
+        shown = SimilarLineages(opened, "plain", "python")._winners._by_title.values()
+        assert [lineage[-1]["task_id"] for lineage in shown] == ["1"]
     assert cli("export", "workflow", "plain").json["nodes"][0]["id"] == "sure"

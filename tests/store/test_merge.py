@@ -34,6 +34,7 @@ def in_another_mood(asked):
     return usual(asked)
 
 
+@pytest.mark.slow
 def test_each_run_keeps_its_own_replies_and_a_rerun_of_either_is_free(cli, server):
     ours = cli.run("--candidates", 2)
     server.script = in_another_mood
@@ -118,6 +119,7 @@ def test_a_released_store_is_merged_whole_and_keeps_its_format(cli, release):
     cli("check")
 
 
+@pytest.mark.slow
 def test_a_run_that_both_have_takes_the_later_state_and_is_refused_if_it_forked(cli, server):
     run = cli.run("--budget-tokens", 3000, "--option", "max_tokens=200", status=3)
     for name in ("earlier", "later", "forked"):

@@ -43,7 +43,7 @@ def test_a_store_of_format_1_opens_whole_even_with_absurd_counts(tmp_path):
         assert store.sql("SELECT spent_tokens FROM savings").rows == [[3 * 10**9 + 9]]
         assert store.sql("SELECT task, gold FROM results").rows == [["Why?", None]]
         Records(store).put(tables.Task(**format_1.task("r", "Why?")[1], gold='["So."]'))
-        assert list(store.sql("FROM results").rows[0][-3:]) == [None, ["So."], None]
+        assert store.sql("SELECT gold, confidence, abstained FROM results").rows == [[["So."], None, False]]
 
 
 def test_a_read_only_store_of_format_1_is_read_as_it_is(tmp_path, monkeypatch):
