@@ -135,6 +135,8 @@ class Job:
         method = own_method(method, settings.method) if callable(method) else find_method(settings.method)
         # After the method, which may declare some prompts.
         settings = settings.model_copy(update={"prompts": overrides(settings.prompts) or None})
+        if settings.replace_model:  # a team would have taken it
+            raise InputError("--replace-model is for a saved team: give one, or name the model with --model")
         if settings.recall and (other := next((n for n in _NOT_WITH_RECALL if getattr(settings, n)), None)):
             raise InputError(f"--recall {_NOT_WITH_RECALL[other]}: leave out --{other} or --recall")
         if settings.trace:

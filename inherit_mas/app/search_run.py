@@ -47,10 +47,9 @@ class SearchRun(Run):
     @property
     def team(self) -> TeamSpec | None:
         """The best so far, once there is one."""
-        if not (self._search and self._search.trials):
+        if not (self._search and self._search.trials) or self._search.leader.proposal.origin == OLD:
             return None
-        search, leader = self._search, self._search.leader
-        return (search.old if search.old and leader.proposal.origin == OLD else search).team.saved_with(leader.workflow)
+        return self._search.team.saved_with(self._search.leader.workflow)
 
     @cached_property
     def _digest(self) -> str:
@@ -111,7 +110,7 @@ class SearchRun(Run):
             self.problem = InheritError(f"{type(error).__name__}: {explain(error)}")
         if search.is_replaying:
             return
-        if search.trials and search.leader.status == "validated" and search.leader.proposal.origin != OLD:
+        if self.team and search.leader.status == "validated":
             search.save_file()
         elif self._ending:
             self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before a team was validated")

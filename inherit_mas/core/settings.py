@@ -179,8 +179,6 @@ class Settings(Declared, frozen=True):
             if unknown := sorted(team.settings.keys() - cls.fields_where(lambda flag: flag.saved)):
                 raise ValueError(f"the team's settings hold {unknown[0]}, which is not a setting that a team keeps")
             return team.settings_under(given)
-        if given.get("replace_model"):
-            raise ValueError("replace_model: it is for a saved team, and none was given")
         models = given.get("models")
         return {"model": models[0]} | given if models and isinstance(models, list | tuple) else given
 

@@ -38,7 +38,7 @@ def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolera
 def precision_threshold(outcomes: Sequence[Outcome], precision: float) -> float | None:
     """The lowest confidence from which a lower bound on the mean metric reaches `precision`, if there is one."""
     held = [sure for sure, right, answered in _answering_more(outcomes) if _lower_bound(right, answered) >= precision]
-    return min(held[-1], 1) if held and held[-1] else None
+    return min((sure for sure in held if 0 < sure <= 1), default=None)
 
 
 def rows_to_show(precision: float) -> int:

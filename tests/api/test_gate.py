@@ -34,6 +34,12 @@ def test_the_command_fails_under_a_figure_or_on_a_loss_and_offline_pays_nothing(
     assert len(server.requests) == asked
 
 
+def test_a_model_is_replaced_only_in_the_team_that_names_it(teams):
+    found = teams("poor.json", "--against", "good.json", "--replace-model", f"openai/other={MODEL}", "--json").json
+    assert (found["score"], found["against"]["score"]) == (1, 1)
+    assert "and not nothing" in teams("poor.json", "--replace-model", f"nothing={MODEL}", status=2).err
+
+
 def test_python_gives_the_commands_figures(teams, server):
     good, poor = (Team.load(f"{name}.json", api_base=server.url) for name in ("good", "poor"))
     with pytest.raises(Stopped):

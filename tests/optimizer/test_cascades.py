@@ -139,6 +139,11 @@ def test_a_precision_that_was_shown_holds_on_new_rows(precision, rows):
     assert shown - held <= 2
 
 
+def test_rows_of_an_earlier_stage_or_without_an_output_set_no_threshold():
+    assert precision_threshold([(math.inf, 1)] * 100 + [(1, 0)] * 20, 0.9) is None
+    assert precision_threshold([(0.8, 1)] * 100 + [(0, 0)], 0.9) == 0.8
+
+
 def test_chance_seldom_makes_a_cascade_of_a_stage_that_leads():
     def is_made(rng):
         cheap = [(rng.random(), float(rng.random() < 0.85)) for _ in range(60)]

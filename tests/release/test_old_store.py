@@ -83,8 +83,8 @@ def test_a_search_inherits_it_up_to_the_editor_who_is_now_told_more(released, cl
     again = cli(*program.SEARCH, *model_flags, "--out", "again.json", "--json").json
     assert (again["status"], len(before)) == ("completed", 4)
     assert cli.sql(f"{query} ORDER BY round", again["run_id"]) == before
-    paid = """SELECT min(round) AS round FROM calls JOIN evaluations USING (run_id, candidate_id) JOIN teams USING (team_id)
-              WHERE calls.run_id = ? AND split = 'val' AND NOT inherited"""
+    paid = """SELECT min(round) AS round FROM calls JOIN evaluations USING (run_id, candidate_id)
+              JOIN teams USING (team_id) WHERE calls.run_id = ? AND split = 'val' AND NOT inherited"""
     assert (cli.sql(paid, again["run_id"])[0]["round"] or 99) >= len(before)
     assert not [asked for asked in model.requests if asked.kind == "synthesis"]
 
