@@ -21,7 +21,7 @@ from experiments.plan_checks import print_table
 from experiments.replayed_team import Replayed, hotpotqa, workbench
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
-from inherit_mas.app.shard_run import evolution_run
+from inherit_mas.app.runs import evolution_run
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import MODEL_ROLES, Settings
 from inherit_store import Store

@@ -57,7 +57,9 @@ def sample(path: Path, *sizes: int) -> list[list[Labelled]]:
 def ours(name: str, problem: Problem, test: Sequence[Labelled], model: str, store: Store) -> Arm:
     """The search gets no test rows, so its whole budget is for searching, as the peers' is."""
     train, val = ([{"task": text, "answer": label} for text, label in rows] for rows in (problem.train, problem.val))
-    settings = {"brief": problem.brief, "model": model, "budget_tokens": problem.budget} | SEARCHES[name]
+    settings: dict[str, Any] = {"brief": problem.brief, "model": model, "budget_tokens": problem.budget} | SEARCHES[
+        name
+    ]
     found = optimize(train, val=val, test=0, store=store, **settings)
     if problem.proxy.tokens != found.ledger["spent_tokens"]:
         raise RuntimeError("the server and the books disagree")

@@ -9,7 +9,7 @@ from inherit_mas.api.result import Result, results_of
 from inherit_mas.api.waiting import carry_out, wait_for
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
-from inherit_mas.app.shard_run import evolution_run
+from inherit_mas.app.runs import evolution_run
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tools, own_tasks
 from inherit_mas.app.tasks.reader import ONLY_TASK, TaskTable
 from inherit_mas.core.errors import InheritError, InputError

@@ -11,7 +11,7 @@ from inherit_mas.api.waiting import carry_out, wait_for
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import select_tasks
-from inherit_mas.app.shard_run import evolution_run
+from inherit_mas.app.runs import evolution_run
 from inherit_mas.app.tasks.environment import Docs, Roles, Sandbox, Tasks, Tools
 from inherit_mas.core.errors import Stopped
 from inherit_mas.core.settings import naming_keywords

@@ -87,22 +87,27 @@ async def prepare(
     answered = [WorkedExample(task=row.task.text, answer=row.answer) for row in split.train if row.answer]
     # Those that are too long to be shown go last. Only a classifier can learn from them.
     examples = [*filter(fits, answered), *(e for e in answered if settings.embeddings and not fits(e))]
-    first, old = (
-        updated(job, examples, before) if team else (job.team.but(examples=WorkedExamples(tuple(examples))), None)
-    )
-    labels = labels_of(split.train) or (_labels_among(first) if team else [])
+    first, old = job.team.but(examples=WorkedExamples(tuple(examples))), None
+    if team:
+        first, old = updated(job, examples, before)
     if settings.min_precision and first.workflow.output.threshold is None:
         first = first.but(workflow=with_threshold(first.workflow, 0))  # so that every team says how sure it is
+    labels = labels_of(split.train) or (_labels_among(first) if team else [])
     _require_fitting(first, settings, metric, labels, bool(answered))
+    notes = [*_split_notes(split, metric, answered), *label_notes, *(update_notes(team, first, split) if team else ())]
+    return replace(job, team=first), DataSet(
+        split, metric, [*notes, *_cautions(job, split, metric, labels)], labels, old
+    )
+
+
+def _split_notes(split: Split, metric: str | None, answered: Sequence[WorkedExample]) -> Iterator[str]:
     sizes = f"{len(split.train):,} to train on, {len(split.val):,} to validate, {len(split.test):,} to test"
     sizes = sizes if split.is_held_out else f"{len(split.train):,} to learn, which are too few to hold any out"
-    notes = [f"Rows: {sizes}. {f'The metric is {metric}.' if metric else 'With no answers, the judge scores.'}"]
+    yield f"Rows: {sizes}. {f'The metric is {metric}.' if metric else 'With no answers, the judge scores.'}"
     if split.left_out:
-        notes.append(f"{split.left_out:,} rows were left out, because their input is also held out.")
+        yield f"{split.left_out:,} rows were left out, because their input is also held out."
     if too_long := len(answered) - sum(map(fits, answered)):
-        notes.append(f"{too_long:,} training rows are over {MAX_CHARS:,} characters long, so they are no examples.")
-    notes += [*label_notes, *(update_notes(team, first, split) if team else ()), *_cautions(job, split, metric, labels)]
-    return replace(job, team=first), DataSet(split, metric, notes, labels, old)
+        yield f"{too_long:,} training rows are over {MAX_CHARS:,} characters long, so they are no examples."
 
 
 def _split(

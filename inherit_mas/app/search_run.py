@@ -47,9 +47,9 @@ class SearchRun(Run):
     @property
     def team(self) -> TeamSpec | None:
         """The best so far, once there is one."""
-        if not (self._search and self._search.trials) or self._search.leader.proposal.origin == OLD:
+        if not (self._search and self._search.trials) or self._search.ranking.leader.proposal.origin == OLD:
             return None
-        return self._search.team.saved_with(self._search.leader.workflow)
+        return self._search.team.saved_with(self._search.ranking.leader.workflow)
 
     @cached_property
     def _digest(self) -> str:
@@ -110,7 +110,7 @@ class SearchRun(Run):
             self.problem = InheritError(f"{type(error).__name__}: {explain(error)}")
         if search.is_replaying:
             return
-        if self.team and search.leader.status == "validated":
+        if self.team and search.ranking.leader.status == "validated":
             search.save_file()
         elif self._ending:
             self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before a team was validated")
@@ -131,6 +131,6 @@ class SearchRun(Run):
 
     def _row(self, position: int, row: Row, search: Search | None = None) -> tables.Task:
         outcome: dict[str, Any] = {"status": "pending" if self._is_result(row) else row.split}
-        if search and search.trials and (found := search.leader.evaluations.get(row)):
+        if search and search.trials and (found := search.ranking.leader.evaluations.get(row)):
             outcome = {"status": "completed", "candidate_id": found.candidate_id, "metrics": found.metrics}
         return self._task_row(position, row.task, row.environment, row.id, **outcome)

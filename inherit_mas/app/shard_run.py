@@ -6,7 +6,6 @@ from typing import Any
 
 from inherit_mas.app.evolution_run import EvolutionRun, count_copies
 from inherit_mas.app.job import Job
-from inherit_mas.app.recall_run import RecallRun
 from inherit_mas.app.tasks.environment import Tasks
 from inherit_mas.core.grades import gold_of
 from inherit_mas.core.hashing import digest
@@ -17,12 +16,6 @@ from inherit_mas.core.text import as_text
 from inherit_store import Store, shards, tables
 from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
-
-
-def evolution_run(store: Store, job: Job, run_id: str | None = None, *, keep_winners: bool = False) -> EvolutionRun:
-    """The run of a job's tasks or, if its settings name a shard, of that share of them."""
-    kind = ShardRun if job.settings.shard else RecallRun if job.settings.recall else EvolutionRun
-    return kind(store, job, run_id, keep_winners=keep_winners)
 
 
 class ShardRun(EvolutionRun):

@@ -13,7 +13,8 @@ from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
 from inherit_mas.app.run import Run
-from inherit_mas.app.shard_run import ShardRun, evolution_run
+from inherit_mas.app.runs import evolution_run
+from inherit_mas.app.shard_run import ShardRun
 from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, print_metrics, say

@@ -59,33 +59,38 @@ def _needs_its_team(workflow: Workflow) -> bool:
 
 
 def _adapted(workflow: Workflow, old: str, spec: TaskSpec, alike: float) -> Workflow:
-    """The old task's names become the new one's where they stand in the same place. A sentence with any other goes."""
-    new, setting = spec.given.text, _folded(_WORD.findall(describe.setting(spec).replace("_", " ").replace(".", " ")))
+    """The workflow with instructions that suit the new task, and with every tool if that may need others."""
+    new, usual = spec.given.text, spec.grammar.minimal().output
+    if new == old:
+        return workflow
     ours, theirs = (_WORD.findall(text) for text in (new, old))
     swaps = _swaps(theirs[:MAX_WORDS], ours[:MAX_WORDS]) if alike >= ALIKE else {}
-    allowed = _folded(ours) | setting
-    particular = _folded(word for word in theirs if len(word) > 3 or not word.isascii() or not word.islower()) - allowed
+    allowed = _folded(ours) | _words_and_parts(describe.setting(spec))
+    # A short word in lower case, such as "the", belongs to no task in particular.
+    particular = _folded(word for word in theirs if len(word) > 3 or not (word.isascii() and word.islower())) - allowed
+    differs = _folded(ours) ^ _folded(theirs)
+    needs_other_tools = alike < ALIKE or differs & _words_and_parts(" ".join(tool.name for tool in spec.tools))
 
     def suits(sentence: str) -> bool:
         names = _folded(word for name in _NAME.findall(sentence) for word in _WORD.findall(name))
         return names <= allowed and particular.isdisjoint(_folded(_WORD.findall(sentence)))
 
-    def instruction(text: str) -> str:
-        if swaps:
-            spans = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
-            text = re.sub(rf"(?i)(?<!\w)(?:{spans})(?!\w)", lambda found: swaps.get(found[0].lower(), found[0]), text)
-        return " ".join(part.strip() for part in _SENTENCE.split(text) if suits(part)).strip() or usual.instruction
+    for node in workflow.agents:
+        sentences = filter(suits, map(str.strip, _SENTENCE.split(_swapped(node.instruction, swaps))))
+        instruction = " ".join(sentences).strip() or usual.instruction
+        tools = usual.tools if needs_other_tools and node.tools else node.tools
+        workflow = workflow.replacing(node.id, node.but(instruction=instruction, tools=tools))
+    return Workflow(nodes=workflow.nodes) if needs_other_tools else workflow
 
-    usual = spec.grammar.minimal().output
-    nodes = [node.but(instruction=instruction(node.instruction)) if old != new else node for node in workflow.agents]
-    # Where the tasks differ in a word of the tools, such as "delete" or "calendar", other tools may be needed.
-    tool_words = _folded(_WORD.findall(" ".join(tool.name for tool in spec.tools).replace("_", " ").replace(".", " ")))
-    if alike < ALIKE or tool_words & (_folded(ours) ^ _folded(theirs)):
-        nodes = [node.but(tools=usual.tools) if node.tools else node for node in nodes]
-        workflow = Workflow(nodes=workflow.nodes)
-    for node in nodes:
-        workflow = workflow.replacing(node.id, node)
-    return workflow
+
+def _swapped(text: str, swaps: dict[str, str]) -> str:
+    spans = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
+    return re.sub(rf"(?i)(?<!\w)(?:{spans})(?!\w)", lambda found: swaps.get(found[0].lower(), found[0]), text)
+
+
+def _words_and_parts(text: str) -> set[str]:
+    """A name such as `calendar.delete_event` counts as its three words."""
+    return _folded(_WORD.findall(re.sub("[_.]", " ", text)))
 
 
 def _swaps(old: list[str], new: list[str]) -> dict[str, str]:

@@ -22,8 +22,8 @@ Steps = Generator[Proposal[Trial], None, Trial]
 
 def fitted_teams(search: Search) -> Iterator[Proposal[Trial]]:
     """The teams to try for the best agents of the day. Only the first may be taken: the rest depend on its rows."""
-    classifier = search.trial_of(Workflow(nodes=(CLASSIFIER,)))
-    agents = cascade = search.best_agents
+    classifier = search.ranking.trial_of(Workflow(nodes=(CLASSIFIER,)))
+    agents = cascade = search.ranking.best_agents
     if agents and cascade:
         for model in _cheaper_models(search, agents.workflow):
             stage = yield from _edited(search, agents, Edit(op="move_team", node="", model=model, threshold=0))
@@ -55,7 +55,7 @@ def _edited(search: Search, parent: Trial, edit: Edit) -> Steps:
     workflow = edit.apply(parent.workflow, search.spec.grammar)
     if search.spec.grammar.problem(workflow):  # it has too many nodes
         return parent
-    if not (trial := search.trial_of(workflow)):
+    if not (trial := search.ranking.trial_of(workflow)):
         yield Proposal(FITTED, workflow, parent, edit)
     assert trial
     return trial
@@ -69,7 +69,7 @@ def _outcomes(search: Search, trial: Trial) -> list[Outcome]:
 
 def _cheaper_models(search: Search, workflow: Workflow) -> list[str]:
     """The dearest first. The run's own model has no name here."""
-    now = search.rate(workflow.output.model)
-    rates = {name: search.rate(name) for name in ("", *search.settings.node_models)}
+    now = search.ranking.rate(workflow.output.model)
+    rates = {name: search.ranking.rate(name) for name in ("", *search.settings.node_models)}
     cheaper = {name: rate for name, rate in rates.items() if now and rate is not None and rate <= MUCH_CHEAPER * now}
     return sorted(cheaper, key=lambda name: -cheaper[name])

@@ -130,7 +130,7 @@ def _result(search: Search) -> str:
 
 def _prices(search: Search, models: Sequence[str]) -> str:
     """As multiples, which a model reads more surely than dollars."""
-    rates = {name: search.rate(name) for name in models}
+    rates = {name: search.ranking.rate(name) for name in models}
     lowest = min(filter(None, rates.values()), default=0)
 
     def price(rate: float | None) -> str:

@@ -23,11 +23,11 @@ async def optimize(search: Search) -> str:
     search.require_same_path()
     search.require_an_output()
     try:
-        if search.trials and search.leader.status == "validated":
-            if search.trials[0] is not search.leader:
+        if search.trials and search.ranking.leader.status == "validated":
+            if search.trials[0] is not search.ranking.leader:
                 await search.evaluate(search.trials[0], search.split.test)
             await search.refit()
-            await search.evaluate(search.leader, search.split.test)
+            await search.evaluate(search.ranking.leader, search.split.test)
     except OverBudget:  # the test's share was reserved, but it is an estimate
         return "budget"
     return ending
@@ -80,14 +80,14 @@ async def _race(search: Search, child: Trial) -> Status:
         if child.metric(rows) < parent.metric(rows):
             return "rejected"
     # Agents race only other agents: even a team that loses to a classifier may be a good stage after it.
-    rival, inputs = search.best_agents, by_input(search.split.val)
+    rival, inputs = search.ranking.best_agents, by_input(search.split.val)
     if not rival or child.workflow.is_fitted or child.proposal.origin == FITTED:
         await search.evaluate(child, search.split.val)
         return "validated"
     to_beat = list(map(rival.metric, inputs))  # rows with equal inputs get the same output, so they count as one
     for done in race.checkpoints(len(inputs)):
         await search.evaluate(child, rows := list(chain(*inputs[:done])))
-        cheaper = search.price(child, rows) < CLEARLY_CHEAPER * search.price(rival, rows)
+        cheaper = search.ranking.price(child, rows) < CLEARLY_CHEAPER * search.ranking.price(rival, rows)
         so_far, tolerance = list(map(child.metric, inputs[:done])), search.settings.tolerance
         if done < len(inputs) and not race.can_win(so_far, to_beat, cheaper=cheaper, tolerance=tolerance):
             return "raced_out"

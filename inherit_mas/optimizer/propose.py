@@ -24,18 +24,16 @@ MOST_FAILED_EDITS = 3
 
 async def propose(search: Search) -> Trial | None:
     """None once nothing is left to try."""
-    leader, trials, val = search.leader, search.trials, search.split.val
-    if search.team.classifier and not search.trial_of(alone := Workflow(nodes=(CLASSIFIER,))):
+    leader, trials, val = search.ranking.leader, search.trials, search.split.val
+    if search.team.classifier and not search.ranking.trial_of(alone := Workflow(nodes=(CLASSIFIER,))):
         return Trial(Proposal("free_edit", alone, trials[0], Edit(op="classify", node="")))
     is_perfect = leader.metric(val) == 1
     if is_perfect and len(leader.workflow.nodes) == 1 and leader.workflow.has_classifier:
         return None
-    if not (agents := search.best_agents):
+    if not (agents := search.ranking.best_agents):
         return Trial(Proposal("agents", _agents_alone(search), trials[0]))
-    for parent, only_savings in [
-        (agents, is_perfect),
-        *[(search.cheapest_agents, True)] * bool(search.settings.tolerance),
-    ]:
+    tolerant = [(search.ranking.cheapest_agents, True)] if search.settings.tolerance else []
+    for parent, only_savings in [(agents, is_perfect), *tolerant]:
         if free := next(_free_edits(search, parent.workflow, only_savings=only_savings), None):
             return Trial(Proposal("free_edit", free.apply(parent.workflow, search.spec.grammar), parent, free))
     if is_perfect or all(trial.status == "failed" for trial in trials[-MOST_FAILED_EDITS:]):
@@ -78,7 +76,7 @@ def _free_edits(search: Search, workflow: Workflow, *, only_savings: bool) -> It
     tried = {(edit.op, edit.node, edit.model) for trial in search.trials[epoch:] if (edit := trial.proposal.edit)}
 
     def is_saving(edit: Edit) -> bool:
-        now, then = search.rate(workflow.node(edit.node).model), search.rate(edit.model)
+        now, then = search.ranking.rate(workflow.node(edit.node).model), search.ranking.rate(edit.model)
         return then < now if now and then is not None else bool(edit.model)
 
     usual = [menu.entries.get(label.format(last=workflow.output.id)) for label in FREE_EDITS]
@@ -107,7 +105,7 @@ def _fewer_examples(menu: Menu) -> Iterator[Edit]:
 
 def _pick_parent(search: Search, leader: Trial) -> Trial:
     """Mostly the leader. Else a validated team, weighted by the rows on which it is best and the leader is not."""
-    validated, rng = search.validated_agents, random.Random(f"{search.settings.seed} {len(search.trials)}")
+    validated, rng = search.ranking.validated_agents, random.Random(f"{search.settings.seed} {len(search.trials)}")
     wins: Counter[Trial] = Counter()
     for row in search.split.val:
         best = max(trial.evaluations[row].metric for trial in validated)

@@ -16,7 +16,6 @@ from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import identity
 from inherit_mas.core.team import TeamSpec, WorkedExample, WorkedExamples
 from inherit_mas.core.text import cut
-from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.evolution.lineage import PROMPT_VERSION, proposal_columns
 from inherit_mas.models import client
@@ -27,9 +26,10 @@ from inherit_mas.optimizer import learning
 from inherit_mas.optimizer.budget import Budget
 from inherit_mas.optimizer.evaluate import Evaluator
 from inherit_mas.optimizer.history import History
+from inherit_mas.optimizer.ranking import USUAL_CALL, Ranking
 from inherit_mas.optimizer.split import Row, Split
 from inherit_mas.optimizer.thresholds import Outcome
-from inherit_mas.optimizer.trial import FITTED, OLD, TAKE_NO_ROUND, OldTeam, Trial
+from inherit_mas.optimizer.trial import OLD, TAKE_NO_ROUND, OldTeam, Trial
 from inherit_mas.runtime.ask import Caller
 from inherit_mas.runtime.gateway import Gateway
 from inherit_mas.runtime.ledger import FREE, Cost
@@ -46,7 +46,6 @@ FEW_ROUNDS = 3
 _SAFETY = 1.15
 _UNTRIED = 2
 """A team that has not run yet is taken to cost so many times the best agents."""
-_USUAL_EDIT = Usage(2000, 200)
 _ANOTHER_PATH = (
     "this search no longer takes the path that it took: start a new run, which inherits all that still applies"
 )
@@ -79,6 +78,7 @@ class Search:
         self.spec = TaskSpec(split.train[0].environment, split.train[0].task)
         """Of one training row. It stands for the kind of task: its brief, roles and tools."""
         self.trials: list[Trial] = []
+        self.ranking = Ranking(self.trials, split.val, gateway, began_unpriced=history.began_unpriced)
         self.budget = Budget(gateway, history.cut_short_at)
         # Many rows at once, so that one node's calls go together and share a prefix cache.
         self._slots = asyncio.Semaphore(max(64, 2 * gateway.limits.concurrency))
@@ -93,48 +93,6 @@ class Search:
     @property
     def rounds_used(self) -> int:
         return sum(trial.proposal.origin not in TAKE_NO_ROUND for trial in self.trials)
-
-    @property
-    def leader(self) -> Trial:
-        """The team that the search would return now. Under `--min-precision`, one that can abstain comes first."""
-        eligible = self._validated
-        if self.settings.min_precision:
-            shown = [trial for trial in eligible if trial.proposal.edit and trial.proposal.edit.op == "abstain"]
-            eligible = shown or [trial for trial in eligible if trial.workflow.output.threshold] or eligible
-        return self._cheapest_within(self.settings.tolerance, eligible) if eligible else self.trials[0]
-
-    @property
-    def validated_agents(self) -> list[Trial]:
-        """The teams of agents alone that answer every task. Only these are edited."""
-        agents = (trial for trial in self._validated if not trial.workflow.is_fitted)
-        # A stage pays to measure its confidence, which is wasted unless every team has to.
-        return [trial for trial in agents if trial.proposal.origin != FITTED or self.settings.min_precision]
-
-    @property
-    def best_agents(self) -> Trial | None:
-        return self._cheapest_within(0, agents) if (agents := self.validated_agents) else None
-
-    @property
-    def cheapest_agents(self) -> Trial:
-        """Of those within the tolerance of the best."""
-        return self._cheapest_within(self.settings.tolerance, self.validated_agents)
-
-    @property
-    def _validated(self) -> list[Trial]:
-        """Without an old team: it is only for comparison, since returning it would lose the new rows."""
-        return [trial for trial in self.trials if trial.status == "validated" and trial.proposal.origin != OLD]
-
-    def _cheapest_within(self, tolerance: float, trials: Sequence[Trial]) -> Trial:
-        """The cheapest within the tolerance of the best on validation; on a tie the better, then the earlier."""
-        val = self.split.val
-        metrics = {trial: trial.metric(val) for trial in trials}
-        least = round(max(metrics.values()) - tolerance, 12)
-        good = (trial for trial in trials if metrics[trial] >= least)
-        return min(good, key=lambda trial: (self.price(trial, val), -metrics[trial], trial.cost(val).tokens))
-
-    def trial_of(self, workflow: Workflow) -> Trial | None:
-        """The validated trial of this workflow, if it has one."""
-        return next((trial for trial in self._validated if trial.workflow.shape() == workflow.shape()), None)
 
     @cached_property
     def cross_validated(self) -> list[Outcome]:
@@ -156,7 +114,7 @@ class Search:
 
         Not if it can abstain, since its precision was shown for the weights that it has.
         """
-        workflow = self.leader.workflow
+        workflow = self.ranking.leader.workflow
         if workflow.has_classifier and not workflow.output.threshold and self.split.is_held_out:
             known = {example.answer for example in self.team.examples.root}
             more = (
@@ -174,29 +132,17 @@ class Search:
         """Whether a label is all that the output holds."""
         return bool(self.labels) and len(self.spec.schemas.output_schema.get("properties", ())) == 1
 
-    def price(self, trial: Trial, rows: Sequence[Row]) -> float:
-        """What makes a team the cheaper: dollars, if every model has a price and not all are free, and else tokens."""
-        rates = [self.rate(name) for name in (self.settings.model, *self.settings.node_models)]
-        # Giving the only model its price afterwards must not change the path, which would be paid for.
-        is_late = self._history.began_unpriced and not self.settings.node_models
-        return trial.cost(rows).usd if None not in rates and any(rates) and not is_late else trial.cost(rows).tokens
-
-    def rate(self, name: str | None) -> float | None:
-        """The dollars for a typical call of a node's model."""
-        models = self._gateway.models
-        return client.price(models.get(f"worker:{name}", models["worker"]), _USUAL_EDIT)
-
     async def begin(self, trial: Trial) -> None:
         trial.round, trial.by_macro_f1 = len(self.trials), self.spec.environment.headline_metric == MACRO_F1
         if trial.round < len(stored := self._history.workflows) and stored[trial.round] != trial.proposal.workflow:
             raise InputError(_ANOTHER_PATH)
         self.trials.append(trial)
         if not self.is_replaying:
-            await self._ledger.journal.commit(self._row(trial, self.leader))
+            await self._ledger.journal.commit(self._row(trial, self.ranking.leader))
 
     async def finish(self, trial: Trial) -> None:
         if not self.is_replaying:
-            leader, has_just_caught_up = self.leader, len(self.trials) == self._history.finished
+            leader, has_just_caught_up = self.ranking.leader, len(self.trials) == self._history.finished
             changed = (t for t in self.trials if t is trial or t.status == "validated" or has_just_caught_up)
             await self._ledger.journal.commit(*(self._row(t, leader) for t in changed))
         metric = trial.metric(self.split.val) if trial.status == "validated" else None
@@ -207,10 +153,10 @@ class Search:
 
         If there is room it has all the examples and weights, so that any validated team's file can be made from it.
         """
-        workflow = self.leader.workflow
+        workflow = self.ranking.leader.workflow
         texts = (team.model_dump_json() for team in (self.team.but(workflow=workflow), self.team.saved_with(workflow)))
         if text := next((text for text in texts if len(text.encode()) < MAX_BYTES // 2), None):
-            row = self._row(self.leader, self.leader)
+            row = self._row(self.ranking.leader, self.ranking.leader)
             self._ledger.journal.add(tables.Team.model_validate(row, update={"file": text}))
 
     def require_same_path(self) -> None:
@@ -249,7 +195,7 @@ class Search:
         if self.budget.is_set and len(self.trials) >= len(self._history.workflows):
             sent = _cost(model, estimate(model.resolve(Request([system(brief), user(case)], schema), ())))
             self.budget.require(sent * 2 + _cost(model, Usage(0, model.output_cap)))
-            self.budget.require(sent + self._test_cost(self.leader))
+            self.budget.require(sent + self._test_cost(self.ranking.leader))
         try:
             return await self._caller.asking("meta", attempt=len(self.trials))(brief, case, schema, read)
         finally:
@@ -259,7 +205,9 @@ class Search:
         """Say how far the budget will reach, once the first team has run on a few rows."""
         first, val = self.trials[0], self.split.val
         each = self._per_row(first)
-        one_round = each * (15 + _distinct(val) / 2) + _cost(self._gateway.models["meta"], _USUAL_EDIT)
+        if not (each.tokens and self.split.is_held_out):  # a classifier tells nothing of what agents will cost
+            return
+        one_round = each * (15 + _distinct(val) / 2) + _cost(self._gateway.models["meta"], USUAL_CALL)
         fixed = each * (_distinct(val) - _distinct(first.evaluations)) + self._test_cost(Trial(Proposal("", None)))
         text = f"A task costs about {each.tokens:,.0f} tokens, and a round about {one_round.tokens:,.0f}."
         if (rounds := self.budget.times(one_round, after=fixed)) < self.rounds:
@@ -276,14 +224,14 @@ class Search:
         known = list(trial.evaluations)
         if not known:
             is_inherited = trial.proposal.edit and trial.proposal.edit.op in ("classify", "escalate", "abstain")
-            like = self.best_agents or self.trials[0]
+            like = self.ranking.best_agents or self.trials[0]
             return FREE if trial is like or is_inherited else self._per_row(like) * _UNTRIED
         return trial.cost(known) + self._evaluator.judge_cost
 
     def _test_cost(self, challenger: Trial) -> Cost:
         """Of scoring the first team and either of two others, with room for the output cap of the last call."""
         first, worker = self.trials[0], self._gateway.models["worker"]
-        others = [self._per_row(trial) for trial in (self.leader, challenger) if trial is not first]
+        others = [self._per_row(trial) for trial in (self.ranking.leader, challenger) if trial is not first]
         each = self._per_row(first) + max(others, key=lambda cost: (cost.usd, cost.tokens), default=FREE)
         return each * (_SAFETY * self._test_requests + 2) + _cost(worker, Usage(0, worker.output_cap))
 
@@ -309,8 +257,8 @@ class Search:
     def _is_priced(self, trial: Trial) -> bool:
         embedding, workflow = self._gateway.models.get("embedding"), trial.workflow
         embeds = embedding and (workflow.has_classifier or any(node.examples or node.tools for node in workflow.nodes))
-        rates = [self.rate(node.model) for node in workflow.nodes if node.kind == "agent"]
-        return None not in rates and not (embedding and embeds and client.price(embedding, _USUAL_EDIT) is None)
+        rates = [self.ranking.rate(node.model) for node in workflow.nodes if node.kind == "agent"]
+        return None not in rates and not (embedding and embeds and client.price(embedding, USUAL_CALL) is None)
 
 
 def _distinct(rows: Iterable[Row]) -> int:
