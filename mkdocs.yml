@@ -9,43 +9,33 @@ validation:
 nav:
   - index.md
   - tutorial.md
-  - How to:
+  - Solve tasks:
+      - benchmarks.md
       - own-tasks.md
       - python.md
-      - optimize.md
-      - cascades.md
-      - serving.md
+      - tools.md
       - documents.md
-      - mcp.md
+  - Build a team to keep:
+      - optimize.md
+      - serving.md
+  - Run and inspect:
       - models.md
       - running.md
       - viewer.md
       - audit.md
       - store.md
+  - Do research:
+      - method.md
+      - results.md
       - experiments.md
       - extending.md
-      - testing.md
-      - cluster.md
-  - Explanation:
-      - method.md
-      - key.md
-      - results.md
-      - alternatives.md
-      - baselines.md
-      - architecture.md
-  - Reference:
+      - related.md
+  - Look something up:
       - reference.md
       - commands.md
       - settings.md
       - sql.md
-      - glossary.md
-      - hotpotqa.md
-      - workbench.md
+      - formats.md
+      - rules.md
       - changelog.md
-      - contributing.md
-  - Related methods:
-      - designer.md
-      - procedures.md
-      - review.md
-      - appbench.md
-      - warpp.md
+      - architecture.md

@@ -16,7 +16,7 @@ from tests.scripted import MODEL
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ON_THE_WIRE = ("README.md", "models.md", "cluster.md")
+ON_THE_WIRE = ("README.md", "models.md", "running.md")
 """The commands of other pages answer their own requests, since each would take seconds to import litellm."""
 
 
@@ -34,7 +34,7 @@ def knowing_gsm8k(data):
     gold = {problem.question: str(problem.gold) for problem in read_problems(find_problems(data)).values()}
 
     def script(asked):
-        if asked.kind == "worker" and asked.schema:
+        if asked.kind == "worker" and asked.schema and asked.section("Task") in gold:
             return {"working": "", "answer": gold[asked.section("Task")]}
         return None
 
@@ -93,7 +93,7 @@ def test_a_generated_page_is_up_to_date(name):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == ["index.md"]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_documented_views_and_queries_are_the_real_ones(cli):

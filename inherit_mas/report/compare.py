@@ -1,4 +1,4 @@
-"""Runs side by side, paired by task. docs/experiments.md explains each figure."""
+"""Runs side by side, paired by task. "Comparisons" in docs/rules.md explains each figure."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence

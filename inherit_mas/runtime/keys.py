@@ -1,4 +1,4 @@
-"""The key: a hash of a request and its context. docs/key.md is the contract."""
+"""The key: a hash of a request and its context. "The key" in docs/rules.md is the contract."""
 
 import json
 from collections.abc import Sequence

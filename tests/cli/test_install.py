@@ -49,7 +49,7 @@ def test_the_base_install_runs_the_example_and_a_users_method_outside_the_checko
     flags = ["--model", MODEL, "--api-base", server.url, "--limit", 1, "--json"]
     assert json.loads(sh(program, "run", "example", *flags, cwd=tmp_path))["tokens"]["spent"] == server.tokens
     sh(program, "report", "--out", "report.html", cwd=tmp_path)
-    [_, (_, own_method)] = blocks(ROOT / "docs/extending.md")
+    [_, (_, own_method)] = blocks(ROOT / "docs/extending.md", "sh")
     user = {"PATH": f"{program.parent}{os.pathsep}{os.defpath}", "INHERIT_MAS_MODEL": MODEL}
     compared = sh("bash", "-ec", own_method, cwd=tmp_path, OPENAI_BASE_URL=server.url, **user).rpartition("Next:")[2]
     assert "two_opinions:solve" in compared

@@ -36,7 +36,7 @@ def voucher(order: str) -> None: ...
 def lost_parcel():
     """The manual's own example."""
     names = {}
-    exec(blocks(ROOT / "docs/procedures.md", "python")[0][1].partition("result =")[0], names)
+    exec(blocks(ROOT / "docs/related.md", "python")[0][1].partition("result =")[0], names)
     return names["LOST_PARCEL"]
 
 
@@ -62,7 +62,7 @@ def sent(server):
 
 def test_code_prunes_a_structured_procedure_as_the_manual_shows(server, evolve, lost_parcel):
     evolve(procedure=lost_parcel)
-    shown = blocks(ROOT / "docs/procedures.md", "text")[0][1].strip()
+    shown = blocks(ROOT / "docs/related.md", "text")[0][1].strip()
     assert all(shown in asked.prompt and not is_pruning(asked) for asked in server.requests)
     assert "voucher" not in sent(server) and "opening_hours" in sent(server)
 

@@ -258,7 +258,7 @@ def test_a_pdf_past_a_limit_is_refused(read, monkeypatch, limit):
 
 
 def test_the_manual_states_the_limits():
-    manual = (Path(__file__).parents[2] / "docs/documents.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
     stated = [f"{limit.most:,} {limit.unit}" for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
     assert stated and [limit for limit in stated if limit not in manual] == []
 

@@ -29,7 +29,7 @@ def evolve(tmp_path):
 
 @pytest.mark.slow
 def test_the_manuals_examples_run_without_importing_litellm(tmp_path):
-    code = "".join(code for _, code in blocks(ROOT / "docs/testing.md"))
+    code = "".join(code for _, code in blocks(ROOT / "docs/extending.md", "python"))
     code += "import sys; assert 'litellm' not in sys.modules"
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True)
