@@ -62,7 +62,7 @@ class Result(Generic[T]):
         return self._plan.actions
 
     def apply(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
-        """Make the plan's writes that have not been made.
+        """Carry out the planned writes in order, leaving out any that have been made already.
 
         An action that failed or whose outcome is unknown stops the plan, until `retry` or `skip` is given.
 
@@ -117,7 +117,7 @@ class Result(Generic[T]):
 
 
 def results_of(run: EvolutionRun) -> list[Result[Any]]:
-    """One for each task, in order, however far it got."""
+    """A `Result` for each task of a run, in order, including the unfinished ones."""
     tasks = run.job.tasks
     ledgers = run.store.sql(_LEDGERS, [run.run_id], max_rows=EVERY_ROW).pairs()
     lineages = task_lineages(run.store, run.run_id, [task.id for task in tasks])

@@ -38,7 +38,7 @@ Request = str | Mapping[str, Any] | Task
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    """All that a team made of one task."""
+    """A team's answer to one task, with its confidence, citations and cost."""
 
     output: Any
     """What `run` returns, or None if the team abstained."""
@@ -120,7 +120,7 @@ class Team:
         return self._spec.workflow
 
     def run(self, task: Request) -> Any:
-        """Do one task as the search did it. Nothing is judged.
+        """Run the team on one task, and return its output. No judge is called.
 
         Args:
             task: A text, a list of chat messages, or a row with the team's input columns.
@@ -231,7 +231,7 @@ class Team:
             print(plain(said), file=sys.stderr)
 
     def close(self) -> None:
-        """Let go of the store, if it has one."""
+        """Release the team's store, if it has one."""
         with self._closing:
             self._resources.close()
 

@@ -31,7 +31,7 @@ def audit(
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Tokens and dollars spent and inherited, by role, model and round, and how good the judge was."""
+    """Show what a run spent and what it saved by reusing calls, and how good its judge was."""
     from inherit_mas.report import audit as books
     from inherit_mas.report.lookup import find_run
 

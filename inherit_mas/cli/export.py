@@ -24,7 +24,7 @@ def predictions(
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """A run's outputs, with their gold answers and metrics or in the benchmark's own format."""
+    """Write a run's outputs, with their gold answers and metrics or in the benchmark's own format."""
     from inherit_mas.core.text import as_text
     from inherit_mas.report.export import as_csv, prediction_table
     from inherit_mas.report.lookup import find_run
@@ -66,7 +66,7 @@ def workflow(
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """The workflow that won a task."""
+    """Write the workflow that won a task."""
     from inherit_mas.core.workflow.graph import Workflow
     from inherit_mas.report.export import mermaid
     from inherit_mas.report.lookup import find_run, find_task
@@ -103,7 +103,7 @@ def prompts(
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """Every prompt, as a file to change and give to --prompts."""
+    """Write every prompt to a file that you can change and give to --prompts."""
     from inherit_mas.app.methods import find_method
     from inherit_mas.app.prompts import prompts_file
     from inherit_mas.report.lookup import find_run

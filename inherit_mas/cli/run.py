@@ -26,7 +26,7 @@ def run(
     json: Json = False,
     **given: Any,
 ) -> None:
-    """Evolve a workflow for each task of an environment."""
+    """Evolve a team of agents for each task of a benchmark, a file or your own environment."""
     _start(environment, given, store, json, data, tasks, limit)
 
 
@@ -38,7 +38,7 @@ def solve(
     json: Json = False,
     **given: Any,
 ) -> None:
-    """Evolve a workflow for one question, with your documents and tools."""
+    """Evolve a team of agents for one question, with your documents and tools."""
     from inherit_mas.core.text import well_formed
 
     if not question.strip():

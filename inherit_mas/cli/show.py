@@ -99,7 +99,7 @@ def why(
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Say why a node ran live, or who paid for it if it was inherited."""
+    """Say why an agent's calls had to be paid for or, if they were reused, which run paid."""
     from inherit_mas.report.lookup import find_candidate
     from inherit_mas.report.why import explain_node
 

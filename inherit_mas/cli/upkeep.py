@@ -121,7 +121,7 @@ def export_store(
     ] = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """A snapshot of the store, for notebooks and outside tools. It works during a run."""
+    """Write a copy of the store, for notebooks and outside tools. It works during a run."""
     from inherit_store.snapshot import export
 
     parquet = form is Snapshot.parquet if form else out.suffix.lower() == ".parquet"

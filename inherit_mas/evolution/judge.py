@@ -115,11 +115,12 @@ class _Reply(BaseModel):
 
 
 class ModelJudge:
-    """A model as the judge. It reads what the nodes said and not their instructions, so equal work is judged once."""
+    """A model as the judge. It scores a candidate and names its main defect."""
 
     is_free = False
 
     async def __call__(self, ask: Ask, spec: TaskSpec, candidate: Candidate) -> Judgement:
+        # It reads what the nodes said and not their instructions, so two candidates with equal work are judged once.
         environment, workflow = spec.environment, candidate.workflow
         reports = [f"{describe.heading(run.node, workflow)}: {_report(run, candidate)}" for run in candidate.helpers]
         ids = [node.id for node in workflow.agents]

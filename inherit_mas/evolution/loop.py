@@ -17,11 +17,11 @@ async def solve(context: TaskContext) -> Candidate:
     if settings.workflow and settings.candidates == 1:
         return await context.evaluate(proposal, judged=False)
 
-    # No edit depends on how many slots are left, so a shorter run is a prefix of a longer one.
+    # No edit depends on how many candidates are left, so a longer run can reuse all of a shorter one.
     while proposal.origin != STOP:
         candidate = await context.evaluate(proposal, judged=not standings.by_confidence)  # execute and check
 
-        # A model cannot know what it has not read, so no confidence is a reason to skip a free read.
+        # A model cannot know what it has not read, so fetch further evidence however sure it seems.
         read = await further_read(context, candidate) if candidate.completed else None
         await standings.take(candidate, ask_support=not read)
         if standings.is_sure and not read:
