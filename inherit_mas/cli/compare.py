@@ -101,7 +101,7 @@ def grids(comparison: dict[str, Any]) -> dict[str, Grid]:
     found = {
         "quality": scored and grid("Quality", quality),
         "cost": grid("Cost of a task, as on an empty store", cost),
-        "stages": scored and grid(f"Candidates' {metric}, taking more as better", stages),
+        "stages": scored and grid(f"Candidates' {comparison['task_metric']}, taking more as better", stages),
         "changed": len(arms) > 1 and grid("Tasks whose output differs from the first run's", changed),
         "metrics": len(means) > 1 and Grid("Every metric", ["metric", *map(_name, arms)], means),
     }
@@ -135,7 +135,7 @@ def _preface(comparison: dict[str, Any]) -> list[str]:
     arms = comparison["arms"]
     models = ", ".join(dict.fromkeys(model for arm in arms for model in arm["models"].values()))
     return [
-        f"{comparison['environment']} on {models}. Tasks: {comparison['tasks']:,}. "
+        f"{comparison['title']} on {models}. Tasks: {comparison['tasks']:,}. "
         f"In brackets: 95% bootstrap intervals. Differences are paired, against {_name(arms[0])}.",
         *(f"Warning: {warning}." for warning in comparison["warnings"]),
     ]

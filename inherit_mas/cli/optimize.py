@@ -114,4 +114,4 @@ def _carry_out(run: "SearchRun", store: Path, out: Path, *, json: bool) -> None:
             say(f"\nNext:\n  inherit-mas show {run_id}{flag}    every team that was tried")
             say(f"  inherit-mas audit {run_id}{flag}   where the tokens went")
 
-    follow(run, report, f"inherit-mas resume {run_id}{flag}")
+    follow(run, report, flag)

@@ -52,6 +52,6 @@ def require_writable(out: Path | None, store: Path, *, by_renaming: bool = False
 
 
 def store_flag(path: Path) -> str:
-    """What a suggested command needs in order to find this store."""
-    usual = Path(os.environ.get("INHERIT_MAS_STORE") or DEFAULT_STORE)
-    return "" if path == usual else f" --store {shlex.quote(str(path))}"
+    """What a suggested command needs in order to find this store, also in a shell without INHERIT_MAS_STORE."""
+    is_usual = path == DEFAULT_STORE and not os.environ.get("INHERIT_MAS_STORE")
+    return "" if is_usual else f" --store {shlex.quote(str(path))}"

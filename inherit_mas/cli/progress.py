@@ -19,6 +19,7 @@ from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.cli.options import store_flag
 from inherit_mas.cli.terminal import complain, dollars, one_line, print_json, print_metrics, say
 from inherit_mas.core.text import counted
+from inherit_mas.report.ending import ending
 from inherit_mas.report.summary import setbacks, summarize
 from inherit_store import Store, StoreFull
 from inherit_store.store import EVERY_ROW, in_memory
@@ -35,10 +36,10 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
         else:
             _print_summary(runner, summary, store_flag(path))
 
-    follow(runner, report, f"inherit-mas resume {runner.run_id}{store_flag(path)}")
+    follow(runner, report, store_flag(path))
 
 
-def follow(runner: Run, report: Callable[[dict[str, Any]], None], way_on: str) -> None:
+def follow(runner: Run, report: Callable[[dict[str, Any]], None], flag: str) -> None:
     """Run, and hand `report` the summary. If the run did not complete, say why and exit."""
     try:
         asyncio.run(_watch(runner))
@@ -49,7 +50,9 @@ def follow(runner: Run, report: Callable[[dict[str, Any]], None], way_on: str) -
         status = getattr(problem, "exit_status", 1)
         complain(f"{'stopped' if status == 3 else 'error'}: {problem}")
         if (status == 3 or runner.failed) and not in_memory(runner.store):
-            complain(f"What was done is saved. To go on: {way_on}")
+            found = None if isinstance(problem, StoreFull) else ending(runner.store, runner.run_id, flag)
+            found = found or {"advice": "To go on:", "command": f"inherit-mas resume {runner.run_id}{flag}"}
+            complain(f"What was done is saved. {found['advice']} {found['command'] or ''}".strip())
         raise typer.Exit(status)
 
 

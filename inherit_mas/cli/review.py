@@ -67,7 +67,7 @@ def review(
             say(f"Each version of the plan: inherit-mas show {summary['run_id']} plan{store_flag(store)}")
 
     with open_store(store, create=True) as opened:
-        follow(EvolutionRun(opened, job), report, "run the same command again, which inherits what was paid for")
+        follow(EvolutionRun(opened, job), report, store_flag(store))
     if why := next(iter(work.unscored.values()), None):
         raise InheritError(f"a plan has no scores, because {one_line(why, _LINE_CHARS)}. Try another --judge-model")
 

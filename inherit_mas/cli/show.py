@@ -24,7 +24,7 @@ def runs(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
         return print_json(found)
     rows = (
         [
-            *(run[name] for name in ("run_id", "environment", "method", "model", "status")),
+            *(run[name] for name in ("run_id", "title", "method", "model", "status")),
             f"{run['completed']}/{run['tasks']}",
             metrics_text(run["metrics"], 1),
             *run["tokens"].values(),
@@ -44,28 +44,39 @@ def show(
 ) -> None:
     """Show how each task's workflow evolved. With a task, also its instructions and critiques."""
     from inherit_mas.cli.tree import lineage_tree
+    from inherit_mas.report.ending import ending
     from inherit_mas.report.lineage import task_lineages
     from inherit_mas.report.lookup import find_run, find_task
     from inherit_mas.report.optimization import is_optimization, optimization
 
     with open_store(store) as opened:
         run_id = find_run(opened, run)
+        ended = ending(opened, run_id, store_flag(store))
         if not task and is_optimization(opened, run_id):
             report = optimization(opened, run_id)
-            return print_json(report) if json else print_search(report, detailed=True)
+            if json:
+                return print_json(report | {"ending": ended})
+            print_search(report, detailed=True)
+            return _print_ending(ended)
         results = _results(opened, run_id)
         ids = [find_task(opened, run_id, task)] if task else [result["task_id"] for result in results]
         lineages = task_lineages(opened, run_id, ids) if json or len(ids) <= _TREES_SHOWN else []
     if json:
-        return print_json({"run_id": run_id, "tasks": lineages})
+        return print_json({"run_id": run_id, "tasks": lineages, "ending": ended})
     for lineage in lineages:
-        console().print(lineage_tree(lineage, detailed=task is not None))
+        console().print(lineage_tree(lineage, detailed=task is not None, store_flag=store_flag(store)))
         say()
     if not lineages:
         _print_results(results)
     if not task:
         say(f"One task in full: inherit-mas show {run_id} TASK{store_flag(store)}")
+        _print_ending(ended)
     return None
+
+
+def _print_ending(ended: dict[str, Any] | None) -> None:
+    if ended:
+        say(f"\n{ended['what']}\n{ended['advice']} {ended['command'] or ''}".rstrip())
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:
@@ -114,7 +125,6 @@ def why(
     for difference in report["differences"]:
         say("\n  ".join([f"\n{difference['part']}", *difference["diff"]]))
     if report["paid_by"]:
-        inherited = sum(payer["calls"] for payer in report["paid_by"])
-        say(f"\nIt inherited {inherited} of its {report['calls']} calls, from:")
+        say(f"\nIt inherited {report['inherited_calls']} of its {report['calls']} calls. These paid:")
         columns = ["run", "task", "candidate", "node", "calls", "tokens"]
         print_table(columns, (list(payer.values()) for payer in report["paid_by"]))

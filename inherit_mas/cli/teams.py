@@ -18,10 +18,19 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     if detailed:
         rounds = {team["team_id"]: team["round"] for team in teams}
         rows = (
-            [t["round"], rounds.get(t["parent_id"]), one_line(t["change"], 48), t["status"], t["val_rows"], *_worth(t)]
+            [
+                t["round"],
+                rounds.get(t["parent_id"]),
+                one_line(t["change"], 48),
+                t["status"],
+                t["val_rows"],
+                *_worth(t),
+                t["won"],
+                t["lost"],
+            ]
             for t in teams
         )
-        print_table(["round", "parent", "change", "status", "val rows", "val", "tokens a task"], rows)
+        print_table(["round", "parent", "change", "status", "val rows", "val", "tokens a task", "won", "lost"], rows)
         say()
     names = ("old", "new") if teams[0]["origin"] == "old" else ("first", "best")
     ends = list(zip(names, (report["first"], report["best"]), strict=True))
@@ -37,10 +46,13 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
                 _figure(s["metric"]),
                 _tokens(s),
                 _price(s),
+                "-" if s["cost_share"] is None else f"{s['cost_share']:.0%}",
             ]
             for s in stages
         )
-        print_table(["stage", "answers from", "of the rows", "right", "tokens a task", "per 1,000 tasks"], rows)
+        print_table(
+            ["stage", "answers from", "of the rows", "right", "tokens a task", "per 1,000 tasks", "of the cost"], rows
+        )
     if fields := report["fields"]:
         say("\nThe best team by field, the weakest first:")
         print_table(
@@ -54,6 +66,10 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
             for r in labels
         )
         print_table(["label", "val rows", "val", "test rows", "test"], rows)
+    if confusions := report["confusions"][:_LABELS_SHOWN]:
+        say("\nThe labels that it confuses most, on the validation and test rows:")
+        rows = ([one_line(c["gold"], 48), one_line(c["output"], 48), c["rows"]] for c in confusions)
+        print_table(["gold", "output", "rows"], rows)
     say(f"\n{report['verdict']}")
     frontier = [team for name in report["frontier"] for team in teams if team["team_id"] == name]
     if cheaper := [team for team in frontier if not team["selected"]]:

@@ -1,5 +1,6 @@
 """A task's lineage, drawn as a tree."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
@@ -11,11 +12,15 @@ from inherit_mas.cli.terminal import cell, metrics_text, one_line
 from inherit_mas.core.workflow.edits import Edit, change_text
 
 
-def lineage_tree(task: dict[str, Any], *, detailed: bool) -> Tree:
+def lineage_tree(task: dict[str, Any], *, detailed: bool, store_flag: str = "") -> Tree:
     width = 2000 if detailed else 100
     title = Text.assemble((one_line(task["task_id"], 80), "bold"), f"  {one_line(task['task'], max(width, 200))}")
     outcome = task["error"] or metrics_text(task["metrics"]) or task["status"]
-    root = Tree(Text.assemble(title, (f"\n{one_line(outcome, width)}", "dim")), guide_style="dim")
+    notes = [one_line(outcome, width), one_line(task["why_returned"] or "", 2000)]
+    if source := task["recalled_from"]:
+        command = shlex.join(["inherit-mas", "show", source["run_id"], source["task_id"]]) + store_flag
+        notes.append(one_line(f"Recalled from task {source['task_id']}: {command}", 2000))
+    root = Tree(Text.assemble(title, *((f"\n{note}", "dim") for note in notes if note)), guide_style="dim")
     branches = {None: root}
     for candidate in task["candidates"]:
         label = Text("\n").join([_headline(candidate), *_details(candidate, task.get("gold"), width, detailed)])
@@ -46,13 +51,15 @@ def _details(candidate: dict[str, Any], gold: Any, width: int, detailed: bool) -
         if text is not None:
             yield Text.assemble((f"  {label}: ", "dim"), (one_line(cell(text), width), style))
 
-    yield from note("why", candidate["rationale"] if detailed or candidate["origin"] in ("review", "stop") else None)
+    yield from note(
+        "why", candidate["rationale"] if detailed or candidate["origin"] in ("review", "stop", "recall") else None
+    )
     if candidate["origin"] == "stop":
         return
     for node, run in zip_longest((candidate["workflow"] or {}).get("nodes", ()), candidate["nodes"]):
         name = node["id"] + (f" ← {', '.join(node['inputs'])}" if node["inputs"] else "")
         tools = ", ".join(node["tools"]) if detailed or len(node["tools"]) < 3 else f"{len(node['tools'])} tools"
-        tools = "free read" if node.get("kind") == "read" else tools
+        tools = {"read": "free read", "classifier": "classifier"}.get(node.get("kind"), tools)
         yield Text.assemble(
             f"  {one_line(name, 200)}",
             (f" [{one_line(tools, 2000)}]" if tools else "", "dim"),

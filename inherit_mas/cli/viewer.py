@@ -27,7 +27,8 @@ def ui(
         open_store(store).close()
     else:
         complain(f"There is no store at {store} yet. The page shows the first run when it begins.")
-    with Viewer(store, port, store_flag(store)) as viewer, suppress(KeyboardInterrupt):
+    flag = store_flag(store) and store_flag(store.expanduser().absolute())  # it may be pasted in another folder
+    with Viewer(store, port, flag) as viewer, suppress(KeyboardInterrupt):
         say(viewer.url)
         sys.stdout.flush()
         complain("Whoever has this address can read the store from this machine. Ctrl-C stops the viewer.")

@@ -1,21 +1,26 @@
 """Runs side by side, paired by task. "Comparisons" in docs/rules.md explains each figure."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from operator import itemgetter
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import Any
 
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.grades import MACRO_F1
 from inherit_mas.core.metrics import WEIGHT, mean_metrics
-from inherit_mas.report.bootstrap import intervals
+from inherit_mas.report.bootstrap import Interval, intervals
+from inherit_mas.report.scores import Scored, gain_of, score_of
+from inherit_mas.report.summary import TITLE
 from inherit_store import Store
 from inherit_store.schema import TOKENS
 from inherit_store.store import EVERY_ROW
 
 FEW_TASKS = 20
+_F1_RESAMPLES = 200
 
 Row = dict[str, Any]
 TaskKey = tuple[str, str]
@@ -36,14 +41,15 @@ attempts AS (
     SELECT task_id, list(struct_pack(score, metrics, output) ORDER BY round) AS candidates
     FROM candidates WHERE run_id = $1 AND status <> 'draft' GROUP BY ALL
 )
-SELECT task_id, task, status, output, metrics,
+SELECT COLUMNS('^(task_id|task|status|output|metrics|gold|abstained)$'), -- an older store lacks the last two
        coalesce(tokens, 0) AS tokens, coalesce(worker_tokens, 0) AS worker_tokens,
        if(unpriced, NULL, coalesce(usd, 0)) AS usd, coalesce(candidates, []) AS candidates
 FROM results LEFT JOIN costs USING (task_id) LEFT JOIN attempts USING (task_id)
 WHERE run_id = $1 ORDER BY task_id
 """
-_RUN = """
-SELECT environment, method, settings ->> 'model' AS worker,
+_RUN = f"""
+SELECT environment, {TITLE} AS title, settings ->> 'headline' AS headline, settings -> 'answer_path' AS answer_path,
+       method, settings ->> 'model' AS worker,
        coalesce(settings ->> 'meta_model', worker) AS meta, coalesce(settings ->> 'judge_model', worker) AS judge,
        settings -> 'origin' -> 'source' ->> 'corpus' AS corpus,
        settings -> 'prompts' AS prompts, settings ->> 'prompt_version' AS prompt_version
@@ -66,6 +72,10 @@ class _Run:
         """Those that `--prompts` replaced."""
         return self.facts["prompts"] or {}
 
+    def metric_names(self, tasks: Sequence[TaskKey]) -> list[str]:
+        names = list(mean_metrics([self.results[task]["metrics"] or {} for task in tasks]))
+        return [MACRO_F1, *names] if names and self.facts["headline"] == MACRO_F1 else names
+
 
 def compare_runs(
     store: Store, run_ids: Sequence[str], *, metric: str | None = None, common: bool = False
@@ -81,21 +91,35 @@ def compare_arms(
     groups = [[_read(store, run_id) for run_id in run_ids] for _, run_ids in arms]
     runs = [run for group in groups for run in group]
     tasks, warnings = _paired_tasks(runs, common)
-    names = list(mean_metrics([run.results[task]["metrics"] or {} for run in runs for task in tasks]))
-    metric = find_metric(metric, names) if metric else next(iter(names), None)
+    names = list(dict.fromkeys(name for run in runs for name in run.metric_names(tasks)))
+    headline = find_metric(metric, names) if metric else next(iter(names), None)
+    # Macro F1 is of all rows together. What a single task has is whether it is right.
+    metric = (
+        "em" if (is_macro := headline == MACRO_F1 and any(r.facts["headline"] == MACRO_F1 for r in runs)) else headline
+    )
+    if metric and (lacking := [run.id for run in runs if metric not in run.metric_names(tasks)]):
+        kept = [arm for arm in arms if not set(arm[1]).intersection(lacking)]
+        if kept:
+            found = compare_arms(store, kept, metric=headline, common=common)
+            left_out = [f"run {run_id} has no {headline}, so it is left out" for run_id in lacking]
+            return found | {"warnings": left_out + found["warnings"]}
+    warnings += _other_gold(runs, tasks)
     scored = [task for task in tasks if all(metric in (run.results[task]["metrics"] or ()) for run in runs)]
     if metric and len(scored) < len(tasks):
         warnings.append(f"only {len(scored)} of the {len(tasks)} tasks have {metric} in every run")
     if 0 < (count := len(scored) or len(tasks)) < FEW_TASKS:
         warnings.append(f"with fewer than {FEW_TASKS} tasks ({count} here), the intervals are too narrow to trust")
 
-    quality = _estimates(groups, scored, lambda results: _shares(results, metric or ""))
+    if is_macro and scored:
+        quality = _macro_f1(groups, scored)
+    else:
+        quality = _estimates(groups, scored, lambda results: _shares(results, metric or ""))
     tokens = _estimates(groups, tasks, lambda results: [result["tokens"] for result in results])
     rows = []
     for number, ((label, run_ids), group) in enumerate(zip(arms, groups, strict=True)):
         results = [run.results[task] for run in group for task in tasks]
         prices = [result["usd"] for result in results]
-        row = {"label": label, "run_ids": list(run_ids), "method": group[0].facts["method"]}
+        row: Row = {"label": label, "run_ids": list(run_ids), "method": group[0].facts["method"]}
         row |= {"models": group[0].models, "quality": quality[number][0], "tokens": tokens[number][0]}
         row |= {"prompts": sorted(group[0].prompts), "prompts_changed": _prompts_changed(runs[0], group[0])}
         row |= {"quality_difference": quality[number][1], "tokens_difference": tokens[number][1]}
@@ -108,8 +132,11 @@ def compare_arms(
             "judge": _judge_agreement(results, metric),
             "changed": _changed(groups[0], group, tasks) if number else None,
         }
+        if is_macro and (own := quality[number][0]):
+            row["metrics"] = {MACRO_F1: own["mean"]} | mean_metrics([result["metrics"] or {} for result in results])
         rows.append(row)
-    about = {"environment": runs[0].facts["environment"], "tasks": len(tasks), "metric": metric}
+    about = {"environment": runs[0].facts["environment"], "title": runs[0].facts["title"], "tasks": len(tasks)}
+    about |= {"metric": headline, "task_metric": metric}
     return about | {"arms": rows, "warnings": warnings + _unlike(runs)}
 
 
@@ -140,6 +167,19 @@ def _paired_tasks(runs: Sequence[_Run], common: bool) -> tuple[list[TaskKey], li
     if not finished:
         raise InputError("no task has finished in all of these runs: `inherit-mas resume RUN` goes on with one")
     return finished, warnings
+
+
+def _other_gold(runs: Sequence[_Run], tasks: Sequence[TaskKey]) -> list[str]:
+    """A warning for each run that was scored against other answers than the first."""
+    warnings = []
+    for run in runs[1:]:
+        pairs = ((runs[0].results[task].get("gold"), run.results[task].get("gold")) for task in tasks)
+        if count := sum(None not in (one, other) and one != other for one, other in pairs):
+            warnings.append(
+                f"run {run.id} has other gold answers than run {runs[0].id} on {count} of the {len(tasks)} tasks, "
+                "so the same output can score differently"
+            )
+    return warnings
 
 
 def _unlike(runs: Sequence[_Run]) -> list[str]:
@@ -174,6 +214,25 @@ def _estimates(
     differences = [[b - a for a, b in zip(columns[0], column, strict=True)] for column in columns[1:]]
     found = [estimate._asdict() for estimate in intervals(columns + differences)]
     return list(zip(found[: len(groups)], [None, *found[len(groups) :]], strict=True))
+
+
+def _macro_f1(groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey]) -> list[tuple[Row | None, Row | None]]:
+    """`_estimates` for macro F1, over the rows of all an arm's runs. The difference is the one that `eval` gives."""
+
+    def scored(run: _Run, task: TaskKey) -> Scored:
+        row, settings = run.results[task], {"headline": MACRO_F1, "answer_path": run.facts["answer_path"] or ["answer"]}
+        return Scored.of(row | {"output": None} if row.get("abstained") else row, row["metrics"]["em"], settings)
+
+    def estimate(by_task: list[list[Scored]]) -> Row:
+        # A resample lacks the rare labels, which shifts its score, so only the spread is taken from them.
+        draws, mean = random.Random(0), score_of(list(chain(*by_task)))
+        samples = (score_of(list(chain(*draws.choices(by_task, k=len(tasks))))) for _ in range(_F1_RESAMPLES))
+        margin = 1.96 * pstdev(samples)
+        return Interval(mean, max(0, mean - margin), min(1, mean + margin))._asdict()
+
+    first, *others = ([[scored(run, task) for run in group] for task in tasks] for group in groups)
+    gains = [gain_of(list(chain(*first)), list(chain(*other)))._asdict() for other in others]
+    return list(zip(map(estimate, [first, *others]), [None, *gains], strict=True))
 
 
 def _shares(results: Sequence[Row], metric: str) -> list[float]:

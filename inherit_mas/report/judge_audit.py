@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from inherit_mas.core.metrics import Metrics, mean_metrics
 from inherit_mas.report.bootstrap import auroc
-from inherit_mas.report.compare import find_metric
+from inherit_mas.report.compare import FEW_TASKS, find_metric
 from inherit_mas.report.optimization import is_optimization
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
 PARTIAL_CREDIT = 0.5
 """Where there is no exact match to go by, a candidate is right from this value on."""
+BANDS = 5
+
+# A page that follows a run asks again and again.
+_auroc = lru_cache(maxsize=32)(auroc)
 
 # By a pattern, because a read-only store of an older format lacks some of these columns.
 _CANDIDATES = """
@@ -37,7 +42,9 @@ def audit_judge(store: Store, run_id: str, metric: str | None = None) -> dict[st
     A candidate is right if its `metric` is at least `right_at`. Give `metric` to choose which one that is.
     `score`, `confidence`, each of `signals` and `returned_confidence` has an `auroc` with its interval from `low` to
     `high`, and the numbers of `candidates`, `right` candidates and `tasks` that it rests on. `repaired` and `broke`
-    count tasks, from the first candidate to the returned one. A figure that is unknown is None.
+    count tasks, from the first candidate to the returned one, and `changed` has them by id. `bands` count the
+    candidates and the right ones by the figure that `ranked_by` names, and `verdict` says whether that can be trusted.
+    A figure that is unknown is None.
     """
     rows = list(store.sql(_CANDIDATES, [run_id], max_rows=EVERY_ROW))
     # A search's candidates on a row are those of different teams.
@@ -70,7 +77,7 @@ def audit_candidates(
     def of_signal(name: str) -> dict[str, Any]:
         return _separation(candidates, lambda candidate: candidate.signals.get(name))
 
-    return {
+    found: dict[str, Any] = {
         "metric": metric,
         "right_at": right_at,
         "tasks": len(first),
@@ -80,7 +87,37 @@ def audit_candidates(
         "returned_confidence": _separation(returned, lambda candidate: candidate.confidence),
         "repaired": changes.count((False, True)) if evolved else None,
         "broke": changes.count((True, False)) if evolved else None,
+        "changed": {
+            c.task_id: "repaired" if c.right else "broken" for c in returned if evolved and c.right != first[c.task_id]
+        },
     }
+    by = "confidence" if found["confidence"]["candidates"] else "score"
+    return found | {"ranked_by": by, "bands": _bands(candidates, by), "verdict": _verdict(by, found[by])}
+
+
+def _bands(candidates: Sequence[_Candidate], by: str) -> list[dict[str, float]]:
+    top = 1 if by == "confidence" else 100
+    bands: dict[int, list[bool]] = {}
+    for candidate in candidates:
+        if (value := getattr(candidate, by)) is not None:
+            bands.setdefault(min(int(round(BANDS * value / top, 9)), BANDS - 1), []).append(candidate.right)
+    return [
+        {"low": top * band / BANDS, "high": top * (band + 1) / BANDS, "candidates": len(own), "right": sum(own)}
+        for band, own in sorted(bands.items())
+    ]
+
+
+def _verdict(by: str, found: dict[str, Any]) -> str:
+    name = "confidence" if by == "confidence" else "judge's score"
+    if found["low"] is None:
+        return f"There are too few right and wrong answers to tell whether the {name} can be trusted."
+    figures = "AUROC {auroc:.2f}, 95% interval {low:.2f} to {high:.2f}".format(**found)
+    if found["low"] > 0.5:
+        few = f" That rests on only {found['tasks']} tasks." * (found["tasks"] < FEW_TASKS)
+        return f"The {name} ranks right answers above wrong ones ({figures}).{few}"
+    if found["high"] < 0.5:
+        return f"The {name} ranks wrong answers above right ones ({figures}), so do not trust it."
+    return f"The {name} is not shown to be better than guessing ({figures})."
 
 
 def _rule(rows: Sequence[Metrics], chosen: str | None) -> tuple[str, float] | None:
@@ -103,7 +140,7 @@ def _rule(rows: Sequence[Metrics], chosen: str | None) -> tuple[str, float] | No
 
 def _separation(candidates: Sequence[_Candidate], value_of: Callable[[_Candidate], float | None]) -> dict[str, Any]:
     cases = [(c.task_id, value, c.right) for c in candidates if (value := value_of(c)) is not None]
-    area, low, high = auroc(cases)
+    area, low, high = _auroc(tuple(cases))
     return {
         "auroc": area,
         "low": low,

@@ -5,6 +5,7 @@ from typing import Any
 
 from inherit_mas.report.costs import SPENT_AND_INHERITED
 from inherit_store import Store
+from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 from inherit_store.tables import Candidate
 
@@ -51,7 +52,7 @@ _ORIGINS = {
 
 
 def task_lineage(store: Store, run_id: str, task_id: str) -> dict[str, Any]:
-    """The task's row of `results`, with its rows of `candidates` in order."""
+    """The task's row of `results`, with its rows of `candidates` in order, `why_returned` and `recalled_from`."""
     return task_lineages(store, run_id, [task_id])[0]
 
 
@@ -64,7 +65,43 @@ def task_lineages(store: Store, run_id: str, task_ids: Sequence[str]) -> list[di
         found |= {row["task_id"]: row | {"candidates": []} for row in store.sql(_RESULTS, span, max_rows=EVERY_ROW)}
         for candidate in store.sql(_CANDIDATES, span, max_rows=EVERY_ROW):
             found[candidate["task_id"]]["candidates"].append(candidate)
-    return [found[task_id] for task_id in task_ids]
+    sources = recalled_from(store, [candidate for task in found.values() for candidate in task["candidates"]])
+    return [
+        found[name] | {"why_returned": why_returned(found[name]["candidates"]), "recalled_from": sources.get(name)}
+        for name in task_ids
+    ]
+
+
+def recalled_from(store: Store, candidates: Sequence[dict[str, Any]]) -> dict[str, dict[str, str]]:
+    """By task, the winner that it started from. A task is left out if it recalled none, or `gc` has removed that."""
+    wanted = {c["task_id"]: c["parent_id"] for c in candidates if c["origin"] == "recall" and c["parent_id"]}
+    found = Records(store).get(Candidate, wanted.values()) if wanted else {}
+    return {
+        task_id: {"run_id": source.run_id, "task_id": source.task_id, "candidate_id": source.id}
+        for task_id, name in wanted.items()
+        if (source := found.get(name))
+    }
+
+
+def why_returned(candidates: Sequence[dict[str, Any]]) -> str | None:
+    """From a task's rows of `candidates` in order: why the selected one won. None if it had no rival."""
+    ran = [c for c in candidates if c["status"] == "completed" and c["origin"] != "team"]
+    if len(ran) < 2 or not (chosen := next((c for c in ran if c["selected"]), None)):
+        return None
+    start = f"Round {chosen['round']} was returned."
+    if any(c.get("reason") for c in ran):
+        later = (c for c in ran if c["round"] > chosen["round"] and c["reason"])
+        theirs = (f"Round {c['round']} did not replace it: {c['reason'].partition(': ')[2]}" for c in later)
+        return " ".join([start, chosen["reason"] or "It came first.", *theirs])
+    # A baseline, or a run from before reasons were kept.
+    rivals = [c for c in ran if c is not chosen and c["valid"] >= chosen["valid"]]
+    if not rivals:
+        return f"{start} Only it passed the checks."
+    if chosen["score"] is None or any((c["score"] or 0) > chosen["score"] for c in rivals):
+        return f"{start} The method chose it by a rule of its own, and not by the judge's score."
+    tied = ", ".join(str(c["round"]) for c in rivals if c["score"] == chosen["score"])
+    tie = f", as it did round {tied}. A tie goes to fewer warnings, and then to the earlier round" * bool(tied)
+    return f"{start} The judge gave it the highest score, {chosen['score']:g}{tie}."
 
 
 def parents(store: Store, run_id: str, candidates: Collection[Candidate]) -> dict[str, str | None]:

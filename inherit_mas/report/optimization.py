@@ -1,12 +1,16 @@
 """What a run of `optimize` found, from the store."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from inherit_mas.core.grades import label_pair
+from inherit_mas.core.metrics import LabelPair
 from inherit_mas.core.text import as_text, counted, cut
 from inherit_mas.core.workflow.edits import Edit, team_change
 from inherit_mas.report.scores import Scored, gain_of, score_of
-from inherit_mas.report.stages import stages_of
+from inherit_mas.report.stages import precision_curve, stages_of
 from inherit_mas.report.summary import summarize
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
@@ -40,6 +44,18 @@ SELECT gold AS label, count_if(split = 'val')::INT AS val_rows, avg(metric) FILT
 FROM evaluations WHERE run_id = ? AND team_id = ? AND split <> 'train' AND gold IS NOT NULL GROUP BY gold
 QUALIFY count(*) OVER () BETWEEN 2 AND sum(count(*)) OVER () / 3 ORDER BY round(avg(metric), 9), gold
 """
+_MISSED = """
+SELECT COLUMNS('^(metric|gold|output|abstained)$') FROM evaluations
+WHERE run_id = ? AND team_id = ? AND split <> 'train' AND gold IS NOT NULL AND metric < 1
+"""
+_AGAINST_RIVALS = """
+WITH val AS MATERIALIZED (SELECT team_id, task_id, metric FROM evaluations WHERE run_id = $1 AND split = 'val'),
+pairs AS (SELECT key AS team_id, value ->> '$' AS rival_id FROM json_each($2::JSON))
+SELECT p.team_id, count_if(own.metric > theirs.metric)::INT AS won, count_if(own.metric < theirs.metric)::INT AS lost
+FROM pairs p JOIN val own USING (team_id)
+JOIN val theirs ON theirs.team_id = p.rival_id AND theirs.task_id = own.task_id
+GROUP BY ALL
+"""
 # A message begins with its cause.
 _FAILURES = """
 SELECT if(c.output IS NULL, left(split_part(n.error, ': ', 1), 100), 'it failed a check') AS cause, count(*) AS count,
@@ -55,11 +71,33 @@ def is_optimization(store: Store, run_id: str) -> bool:
 
 
 def teams_of(store: Store, run_id: str) -> list[dict[str, Any]]:
-    """The run's rows of `teams` in order, each with its `change` in words and its number of `val_rows`."""
+    """The run's rows of `teams` in order, each with its `change` in words and its number of `val_rows`.
+
+    Of those rows it `won` and `lost` some against its `rival_id`: its parent or, without one, the best team before it.
+    """
     teams = list(store.sql(_TEAMS, [run_id]))
     for team in teams:
         team["change"] = team_change(team["origin"], team["dropped"], team["edit"] and Edit(**team["edit"]))
-    return teams
+        earlier = [t for t in teams if t["round"] < team["round"] and t["status"] == "validated"]
+        best = max(earlier, key=lambda t: (t["val_metric"], -t["tokens_per_task"]), default={})
+        team["rival_id"] = team["parent_id"] or best.get("team_id")
+    rivals = json.dumps({team["team_id"]: team["rival_id"] for team in teams})
+    against = {row["team_id"]: row for row in store.sql(_AGAINST_RIVALS, [run_id, rivals])}
+    return [team | {"won": None, "lost": None} | against.get(team["team_id"], {}) for team in teams]
+
+
+def labels_of(row: dict[str, Any], settings: dict[str, Any]) -> LabelPair:
+    """The gold and the given label of a row of `evaluations`. A team that abstained gave none."""
+    output = None if row.get("abstained") else row["output"]
+    return label_pair(row["gold"], output, row["metric"], settings.get("answer_path", ["answer"]))
+
+
+def _confusions(store: Store, team: dict[str, Any], settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """On how many held-out `rows` the team gave each wrong `output` for a `gold` label, the commonest first."""
+    rows = store.sql(_MISSED, [team["run_id"], team["team_id"]], max_rows=EVERY_ROW)
+    counts = Counter(pair for row in rows if (pair := labels_of(row, settings))[1] is not None)
+    ordered = sorted(counts, key=lambda pair: (-counts[pair], pair))
+    return [{"gold": gold, "output": given, "rows": counts[gold, given]} for gold, given in ordered]
 
 
 def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -69,7 +107,7 @@ def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = Non
     rows = settings["rows"]
     report = {name: summary[name] for name in ("run_id", "status", "message", "tokens", "spent_usd")}
     report |= {"metric": settings["metric"], "rows": rows, "first": None, "best": None, "gain": None, "labels": []}
-    report |= {"fields": [], "stages": [], "abstained": None, "precision": None}
+    report |= {"fields": [], "stages": [], "abstained": None, "precision": None, "confusions": [], "curve": None}
     if teams:
         ends = teams[0], next(team for team in teams if team["selected"])
         before, after = (_tested(store, team, settings) for team in ends)
@@ -78,6 +116,8 @@ def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = Non
             report["gain"] = gain_of(before, after)._asdict()
         if ends[1]["status"] == "validated":
             report["labels"] = list(store.sql(_LABELS, [run_id, ends[1]["team_id"]], max_rows=EVERY_ROW))
+            report["confusions"] = _confusions(store, ends[1], settings) if report["labels"] else []
+            report["curve"] = precision_curve(store, ends[1])
             report |= stages_of(
                 store, ends[1], "test" if report["best"]["test"] is not None else "val", settings["model"]
             )

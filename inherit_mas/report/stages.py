@@ -1,6 +1,8 @@
 """How a classifier or a cascade shared out some rows: which stage answered them, how well, and at what cost."""
 
+import math
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import Any
 
@@ -9,9 +11,11 @@ from inherit_mas.report import costs
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
+_CURVE_POINTS = 200
+
 _ROWS = "FROM evaluations WHERE run_id = $1 AND team_id = $2 AND split = $3"
 _ANSWERS = f"""
-SELECT node_id, metric, abstained FROM ({_ROWS}) JOIN (
+SELECT node_id, metric, abstained, confidence FROM ({_ROWS}) JOIN (
     SELECT candidate_id, arg_max(node_id, position) AS node_id FROM node_runs
     WHERE run_id = $1 AND status <> 'skipped' GROUP BY ALL
 ) USING (candidate_id)
@@ -47,11 +51,41 @@ def stages_of(store: Store, team: dict[str, Any], split: str, default_model: str
         }
 
     can_abstain = bool(workflow.output.threshold)
+    stages = list(map(stage, workflow.stages))
+    dollars = [own["usd_per_task"] for own in stages]
+    paid = dollars if None not in dollars and any(dollars) else [own["tokens_per_task"] for own in stages]
     return {
-        "stages": list(map(stage, workflow.stages)),
+        "stages": [
+            own | {"cost_share": part / sum(paid) if any(paid) else None}
+            for own, part in zip(stages, paid, strict=True)
+        ],
         "abstained": (len(rows) - len(answered)) / len(rows) if can_abstain else None,
         "precision": _mean_metric(answered) if can_abstain else None,
     }
+
+
+def precision_curve(store: Store, team: dict[str, Any]) -> dict[str, Any] | None:
+    """For a team that an edit made abstain: `points` of precision and coverage by threshold, and the `chosen` one.
+
+    They are from its parent's validation rows, because the team's own score 0 wherever it abstained.
+    """
+    if (edit := team["edit"] or {}).get("op") != "abstain":
+        return None
+    rows = store.sql(_ANSWERS, [team["run_id"], team["parent_id"], "val"], max_rows=EVERY_ROW)
+    # A row that an earlier stage answered passes any threshold of the last.
+    outcomes = [(r["confidence"] or 0 if r["node_id"] == edit["node"] else math.inf, r["metric"]) for r in rows]
+    points, answered, right = [], 0, 0.0
+    for threshold, tied in groupby(sorted(outcomes, reverse=True), key=lambda outcome: outcome[0]):
+        metrics = [metric for _, metric in tied]
+        answered, right = answered + len(metrics), right + sum(metrics)
+        points.append(
+            {"threshold": min(threshold, 1), "coverage": answered / len(outcomes), "precision": right / answered}
+        )
+    if not (passing := [point for point in points if point["threshold"] >= edit["threshold"]]):
+        return None
+    every = math.ceil(len(points) / _CURVE_POINTS)
+    kept = [point for at, point in enumerate(points, 1) if at % every == 0 or at in (len(passing), len(points))]
+    return {"points": kept, "chosen": passing[-1] | {"threshold": edit["threshold"]}}
 
 
 def _mean_metric(rows: Sequence[dict[str, Any]]) -> float | None:

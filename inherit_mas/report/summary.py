@@ -7,6 +7,11 @@ from inherit_mas.report.costs import SPENT_AND_INHERITED, SPENT_USD
 from inherit_mas.report.scores import score_of, scored_results
 from inherit_store import Store
 
+TITLE = """
+if(environment = 'tasks', coalesce(parse_filename(settings ->> '$.origin.source.data'), environment), environment)
+"""
+"""What a row of `runs` is called: by its file if it ran on the user's own, and else by its environment."""
+
 _RUNS = f"""
 WITH chosen AS (FROM runs WHERE {{where}}),
 progress AS (
@@ -32,7 +37,8 @@ books AS (SELECT run_id, {SPENT_AND_INHERITED} AS tokens, {SPENT_USD} AS usd FRO
 SELECT run_id, environment, method, settings ->> 'model' AS model, status, message, started_at, tasks,
        completed, failed, coalesce(metrics, json_object()) AS metrics,
        coalesce(tokens, struct_pack(spent := 0, inherited := 0)) AS tokens,
-       if(books.run_id IS NULL, 0, usd) AS spent_usd, settings ->> 'headline' AS headline
+       if(books.run_id IS NULL, 0, usd) AS spent_usd, settings ->> 'headline' AS headline,
+       {TITLE} AS title
 FROM chosen JOIN progress USING (run_id) LEFT JOIN means USING (run_id) LEFT JOIN books USING (run_id)
 ORDER BY started_at DESC
 """
@@ -59,6 +65,8 @@ def _summaries(store: Store, where: str, parameters: list[str]) -> list[dict[str
     for summary in summaries:
         if summary.pop("headline") == MACRO_F1 and (rows := scored_results(store, summary["run_id"])):
             summary["metrics"] = {MACRO_F1: score_of(list(rows.values()))} | summary["metrics"]
+        if summary["method"] == "optimize" and summary["status"] != "completed":
+            summary["metrics"] = {}  # its results may be those of a team that has since lost the lead
     return summaries
 
 

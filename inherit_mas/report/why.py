@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from inherit_mas.core.errors import InputError
-from inherit_mas.report.lineage import parents
+from inherit_mas.core.text import call_text
+from inherit_mas.report.lineage import parents, recalled_from
 from inherit_mas.report.requests import rebuilt, stored_calls, stored_values
 from inherit_store import Store
 from inherit_store.records import Records
@@ -20,6 +21,7 @@ _WORDING = {
     "input": "an input",
     "tools": "its tools",
     "data": "the data behind a tool",
+    "result": "a tool's result",
     "model": "the model or its endpoint",
     "options": "the options",
     "seed": "the seed or sample number",
@@ -39,6 +41,8 @@ class NodeRun:
     skipped: bool
     given: dict[str, Any]
     """What the workflow gave it, by part."""
+    read: str | None
+    """If it is a read node that found something, its report."""
 
     @property
     def place(self) -> dict[str, Any]:
@@ -53,7 +57,7 @@ class TaskBatch:
     """
 
     def __init__(self, store: Store, run_id: str, task_ids: Sequence[str]) -> None:
-        self._store, records = store, Records(store)
+        self._store, self._run_id, records = store, run_id, Records(store)
         # Candidates first: in a live run, those read later might lack the calls read before them.
         history = records.candidates_so_far(run_id, task_ids)
         self.candidates = {candidate.id: candidate for candidate, _ in history}
@@ -75,7 +79,7 @@ class TaskBatch:
         """The node's call at each step. Those of an earlier run are read only now, since few are needed."""
         place = (node.candidate.id, node.node_id)
         if place not in self._calls_of:
-            self._calls_of[place] = stored_calls(self._store, *place)
+            self._calls_of[place] = [] if node.candidate.run_id == self._run_id else stored_calls(self._store, *place)
         return list({call["step"]: call for call in self._calls_of[place]}.values())
 
 
@@ -91,7 +95,28 @@ def _node_runs(candidate: Candidate, task: str, outputs: dict[str, Any]) -> Iter
             "tools": "\n".join(sorted(node["tools"])),
         }
         own = runs[node["id"]]
-        yield NodeRun(candidate, node["id"], node["role"], own["inherited"], own.get("skipped", False), given)
+        read = outputs.get(own["output"]) if node.get("kind") == "read" else None
+        yield NodeRun(candidate, node["id"], node["role"], own["inherited"], own.get("skipped", False), given, read)
+
+
+def new_evidence(batch: TaskBatch, candidate: Candidate) -> list[dict[str, str]]:
+    """What a candidate read and its parent did not: each has a `node_id`, and `what`, a title or a tool call."""
+
+    def evidence(name: str | None) -> Iterator[tuple[str, str, str]]:
+        for node in (node for node in batch.nodes[candidate.task_id] if node.candidate.id == name):
+            if node.read is not None:  # its report lists what was new to it, under a heading
+                yield from ((line, node.node_id, line) for line in node.read.split("\n")[1:])
+            elif not node.skipped:
+                for call in batch.last_attempts(node):
+                    if call["role"] == "tool" and not call["error"]:
+                        yield call["reply"], node.node_id, call_text(call["name"], call["setup"]["arguments"])
+
+    parent = batch.candidates.get(batch.parents[candidate.id] or "")
+    if not parent or (parent.run_id, parent.task_id) != (candidate.run_id, candidate.task_id):
+        return []
+    known = {result for result, *_ in evidence(parent.id)}
+    new = {what: node_id for result, node_id, what in evidence(candidate.id) if result not in known}
+    return [{"node_id": node_id, "what": what} for what, node_id in new.items()]
 
 
 def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any]:
@@ -107,6 +132,9 @@ def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any
     for (run_id,) in store.sql("SELECT run_id FROM runs WHERE status = 'removed' ORDER BY run_id").rows:
         if any(payer["run_id"] == run_id for payer in report["paid_by"]):
             report["summary"] += f" Run {run_id} has been removed by `gc`, which kept only the calls that paid."
+    source = report["recalled_from"] = recalled_from(store, [vars(candidate)]).get(candidate.task_id)
+    if source:
+        report["summary"] += " Its workflow was recalled from task {task_id} of run {run_id}.".format(**source)
     return report
 
 
@@ -121,7 +149,7 @@ def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
     node_id, calls = node.node_id, batch.last_attempts(node)
     payers = _payers(batch, calls)
     report = node.place | {"inherited": node.inherited, "calls": len(calls), "paid_by": payers}
-    report |= {"compared_with": None, "differences": []}
+    report |= {"inherited_calls": sum(call["inherited"] for call in calls), "compared_with": None, "differences": []}
     if node.skipped:
         return report | {"reason": "skipped", "summary": f"{node_id} was skipped, because it had nothing to do."}
     if not calls:
@@ -135,7 +163,8 @@ def explain(batch: TaskBatch, node: NodeRun) -> dict[str, Any]:
 
 
 def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> tuple[str, str, dict[str, Any]]:
-    live = next(call for call in calls if not call["inherited"])
+    # Tools are free, so the call to explain is the first that a model was paid for, if there is one.
+    live = min((call for call in calls if not call["inherited"]), key=lambda call: call["role"] != "worker")
     if live["role"] == "tool" and live["setup"]["data"] is None:
         return "no_fingerprint", f"its tool {live['name']} gave no data fingerprint, so it always runs", {}
     if live["call_id"] in batch.earlier_errors:
@@ -145,18 +174,19 @@ def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> t
         return "simultaneous", "the same request was being made elsewhere, and had no reusable result yet", {}
     if not (nearest := _nearest(batch, node)):
         return "first", f"it is the first {node.role} on this task", {}
-    if not (pairs := list(zip(batch.last_attempts(nearest), calls, strict=False))):
-        return "first", f"{nearest.node_id} made no call in round {nearest.candidate.round}", {}
-    old, new = next((pair for pair in pairs if pair[0]["request_hash"] != pair[1]["request_hash"]), pairs[-1])
-    if old["role"] != new["role"]:  # one of them made first reads, and the other was handed its evidence
-        old = next((call for call in batch.last_attempts(nearest) if call["role"] == live["role"]), old)
-        new = live
-    found = _differences(nearest.given, node.given)
+    before = batch.last_attempts(nearest)
+    alike = ([call for call in own if call["role"] == live["role"]] for own in (before, calls))
+    if not (pairs := list(zip(*alike, strict=False))):
+        return "first", f"{nearest.node_id} made no such call in round {nearest.candidate.round}", {}
+    old, new = next((pair for pair in pairs if pair[1] is live), pairs[-1])
+    found = _differences(nearest.given, node.given) + _changed_reads(before, calls[: calls.index(live)])
     named = {difference["part"] for difference in found}
     # The prompt is built from the other parts, so it is named only when they do not account for it.
     prompt = [] if named else _differences(_prompt_of(old), _prompt_of(new))
     found += [other for other in _differences(_parts_of(old), _parts_of(new)) if other["part"] not in named]
     found += prompt
+    if "scope" not in new["context"]:  # that the earlier run shared nothing matters only if all else is the same
+        found = [difference for difference in found if difference["part"] != "reuse"] or found
     then = nearest.candidate
     where = f"round {then.round}" + ("" if then.run_id == node.candidate.run_id else f" of run {then.run_id}")
     if not found:
@@ -165,6 +195,15 @@ def _why_live(batch: TaskBatch, node: NodeRun, calls: list[dict[str, Any]]) -> t
     parts = f"{', '.join(others)} and {last}" if others else last
     because = f"{parts} differed from {nearest.node_id} in {where}"
     return "changed", because, {"compared_with": nearest.place, "differences": found}
+
+
+def _changed_reads(before: list[dict[str, Any]], now: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The differences of the first tool call that was made both times and gave another result."""
+    for new in (call for call in now if call["role"] == "tool"):
+        for old in (call for call in before if call["role"] == "tool" and call["name"] == new["name"]):
+            if old["setup"]["arguments"] == new["setup"]["arguments"] and old["reply"] != new["reply"]:
+                return _differences(*({"data": call["setup"]["data"], "result": call["reply"]} for call in (old, new)))
+    return []
 
 
 def _nearest(batch: TaskBatch, node: NodeRun) -> NodeRun | None:
@@ -194,7 +233,8 @@ def _payers(batch: TaskBatch, calls: list[dict[str, Any]]) -> list[dict[str, Any
     for source in (batch.sources[call["source_call_id"]] for call in calls if call["inherited"]):
         count[place := tuple(getattr(source, name) for name in names)] += 1
         tokens[place] += source.prompt_tokens + source.completion_tokens
-    return [dict(zip(names, place, strict=True)) | {"calls": count[place], "tokens": tokens[place]} for place in count]
+    paid = [place for place in count if tokens[place]] or count  # one that only called a tool paid nothing
+    return [dict(zip(names, place, strict=True)) | {"calls": count[place], "tokens": tokens[place]} for place in paid]
 
 
 def _parts_of(call: dict[str, Any]) -> dict[str, Any]:
@@ -208,8 +248,8 @@ def _parts_of(call: dict[str, Any]) -> dict[str, Any]:
     setup.pop("tool_choice", None)  # it follows from the tools and the evidence
     setup.pop("response_format", None)  # counted with the prompt
     return parts | {
-        "model": {name: setup.pop(name) for name in ("model", "endpoint")},
-        "seed": {name: context.pop(name) for name in ("seed", "sample")},
+        "model": {name: setup.pop(name, None) for name in ("model", "endpoint")},
+        "seed": {name: context.pop(name, None) for name in ("seed", "sample")},
         "tools": setup.pop("tools", []),
         "options": setup | context,
     }

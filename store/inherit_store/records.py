@@ -14,6 +14,8 @@ R = TypeVar("R", bound=Row)
 AMONG_TASKS = "task_id IN (SELECT unnest($2::JSON::VARCHAR[]))"
 
 _CALL_ORDER = "ORDER BY role = 'judge', step, created_at"
+_NOT_IN_BULK = "(role <> 'embedding' OR node_id IS NOT NULL)"
+"""Embedding all the rows or paragraphs of a job can take 100,000 calls, which are only ever summed."""
 _CANDIDATES = f"""
 SELECT c.*, t.text FROM _private.candidate c JOIN _private.task t USING (run_id, task_id)
 JOIN _private.run r ON r.id = c.run_id
@@ -95,8 +97,8 @@ class Records:
 
     def calls_of_node(self, candidate_id: str, node_id: str | None) -> list[Call]:
         """In order. Without a node, the candidate's meta and judge calls."""
-        sql = f"FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ? {_CALL_ORDER}"
-        return self._select(Call, sql, candidate_id, node_id)
+        sql = f"FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ? AND {_NOT_IN_BULK}"
+        return self._select(Call, f"{sql} {_CALL_ORDER}", candidate_id, node_id)
 
     def candidates_so_far(self, run_id: str, task_ids: Sequence[str]) -> list[tuple[Candidate, str]]:
         """The tasks' candidates in this run and, up to 500 a task, earlier ones: latest first, with the task's text."""

@@ -126,6 +126,9 @@ class Story:
         with Store(self.path) as store:
             return list(store.sql(query, parameters))
 
+    def shown(self, name, *task):
+        return json.loads(command("show", self[name], *task, "--store", self.path, "--json")[1])
+
 
 def command(*arguments):
     """Its exit status, and what it printed."""

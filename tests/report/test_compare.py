@@ -1,5 +1,6 @@
 import random
 import statistics
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +147,29 @@ def test_the_table_and_the_markdown_hold_the_same_figures(cli, server):
 
 def test_names_stay_text_in_markdown():
     assert escaped("a|b\n<i> [x](y) _z_ joint_f1") == r"a\|b \<i> [x]\(y) \_z\_ joint_f1"
+
+
+def on_rows(cli, name, answers, *flags):
+    rows = (f"{number},Task {number}" + f",{answer}" * bool(answer) for number, answer in enumerate(answers))
+    Path(name).write_text("\n".join(["id,task" + ",answer" * any(answers), *rows]))
+    return cli.run("--data", name, "--method", "react", "--limit", 99, *flags, env="tasks")["run_id"]
+
+
+def test_other_gold_is_a_warning_and_a_run_without_the_metric_is_left_out(cli, server):
+    server.script = lambda asked: {"answer": "cat"}
+    wrong, corrected = on_rows(cli, "a.csv", ["dog", "cat"]), on_rows(cli, "b.csv", ["cat", "cat"])
+    assert "other gold answers than run " + wrong + " on 1 of the 2" in cli("compare", wrong, corrected).out
+    assert [run["title"] for run in cli("runs", "--json").json] == ["b.csv", "a.csv"]
+    found = compared(bare := on_rows(cli, "c.csv", ["", ""]), wrong, corrected)
+    assert [arm["quality"]["mean"] for arm in found["arms"]] == [0.5, 1] and bare in found["warnings"][0]
+
+
+def test_macro_f1_is_compared_as_the_summary_has_it(cli, server):
+    runs = []
+    for seed, answer in enumerate(["cat", "dog"]):
+        server.script = lambda asked, answer=answer: {"answer": answer}
+        runs.append(on_rows(cli, "a.csv", ["cat", "cat", "cat", "dog"], "--metric", "macro_f1", "--seed", seed))
+    found, listed = compared(*runs), [run["metrics"]["macro_f1"] for run in cli("runs", "--json").json]
+    assert found["metric"] == "macro_f1"
+    assert [arm["quality"]["mean"] for arm in found["arms"]] == listed[::-1] == pytest.approx([3 / 7, 1 / 5])
+    assert found["arms"][1]["quality_difference"]["mean"] == pytest.approx(1 / 5 - 3 / 7)

@@ -163,6 +163,8 @@ def test_labels_name_what_differs_and_no_folder():
     assert second == ["drop off", "prompts unset", "data rows.csv"]
     react, inherit = {"method": "react", "code": "a" * 32}, {"method": "inherit", "code": "b" * 32}
     assert labels([react, inherit]) == [[], []]
+    some = [react | {"candidates": 5}, inherit | {"candidates": 3}, inherit | {"candidates": 2}]
+    assert labels(some) == [[], ["candidates 3"], ["candidates 2"]]
     assert labels([react, react | {"code": "c" * 32}]) == [["code aaaaaa"], ["code cccccc"]]
 
 
@@ -174,7 +176,7 @@ def test_a_search_adds_up_and_each_row_opens_beside_its_parent(scope, story):
     assert [(team.get("won"), team.get("lost")) for team in teams] == [(None, None), (4, 0), (0, 1)]
 
     [lost] = (row for row in search.team(scope, run_id, teams[2]["team_id"])["rows"] if not row["metric"])
-    assert lost["parent_output"] == lost["gold"] != lost["output"]
+    assert lost["rival_output"] == lost["gold"] != lost["output"]
     row = tasks.task(scope, run_id, lost["task_id"])
     assert [c["parent_id"] for c in row["candidates"]] == [None, *(c["candidate_id"] for c in row["candidates"][:2])]
     assert (row["status"], json.loads(row["gold"])) == ("val", lost["gold"])
@@ -229,10 +231,10 @@ def test_the_table_and_the_csv_hold_the_same_values(client):
     query = """SELECT 9007199254740993 AS n, '=cmd()' AS t, NULL AS z, 'nan'::DOUBLE AS x, 0.1::DOUBLE + 0.2 AS sum,
                       1234.5::DOUBLE AS usd, 0.000123456::DOUBLE AS cost_usd FROM range(600)"""
     result = client.post("sql", params={"csv": 1}, content=query).json()
-    assert result["rows"][0] == ["9007199254740993", "=cmd()", None, "NaN", "0.3", "$1,234.50", "$0.0001235"]
+    assert result["rows"][0] == ["9007199254740993", "=cmd()", None, "NaN", str(0.1 + 0.2), "1234.5", "0.000123456"]
     assert (len(result["rows"]), result["total"]) == (sql.SHOWN_ROWS, 600)
     lines = list(csv.reader(result["csv"].splitlines()))
-    assert (len(lines), lines[1]) == (601, ["9007199254740993", "'=cmd()", "", "NaN", "0.3", "1234.5", "0.0001235"])
+    assert (len(lines), lines[1]) == (601, ["9007199254740993", "'=cmd()", "", "NaN", *result["rows"][0][4:]])
     assert client.post("csv", content=query).text == result["csv"]
 
 

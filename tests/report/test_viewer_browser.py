@@ -31,7 +31,7 @@ WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
 
 
 @pytest.fixture(scope="module")
-def browser(story):  # the runs come first: Playwright keeps an event loop going in this thread
+def browser(story, sequel):  # the runs come first: Playwright keeps an event loop going in this thread
     if not (chromium := shutil.which("chromium")):
         pytest.skip("the browser tests need chromium on PATH")
     with playwright.sync_playwright() as driver:
@@ -132,15 +132,14 @@ def test_an_empty_folder_says_how_to_start_and_then_follows_the_first_run(page, 
     [
         ("over_budget", "The run stopped: 1 of the 50,001 budgeted tokens remain", r" --budget-tokens \d+"),
         ("killed", "The run was killed", ""),
-        ("evolved", "1 task: there is no output", ""),
+        ("evolved", "1 task: there is no output", None),
     ],
 )
 def test_a_run_that_did_not_complete_says_why_and_how_to_go_on(page, visit, story, name, what, flags):
     visit(name)
     expect(page.locator(".ending")).to_contain_text(what)
-    expect(page.locator(".ending .command")).to_have_text(
-        re.compile(f"^inherit-mas resume {story[name]}{flags} --store")
-    )
+    commands = [] if flags is None else [re.compile(f"^inherit-mas resume {story[name]}{flags} --store")]
+    expect(page.locator(".ending .command")).to_have_text(commands)
 
 
 def test_wrong_answers_are_found_beside_their_gold(page, visit, either):
@@ -268,6 +267,7 @@ def test_a_plan_is_whole_and_numbered_with_errors_first_and_its_bad_calls(page, 
     click(bad.first.get_by_role("link"))
     expect(page.locator(".call .badge")).to_have_text(["ran", "refused", "refused", "failed", "ran", "ran"])
     expect(page.locator(".inspector th")).to_contain_text(["event_id", "event_name"])
+    expect(page.locator(".change").first).to_contain_text(re.compile("gains email_id.*person0@example.com"))
 
 
 def test_typed_sql_outlives_a_reload_and_a_starter(page, visit):
@@ -282,17 +282,22 @@ def test_typed_sql_outlives_a_reload_and_a_starter(page, visit):
     click(page.get_by_role("button", name="SELECT 42 AS mine"))
     expect(page.locator("td")).to_have_text(["42"])
     expect(page.locator(".own")).to_have_count(2)
+    for query in ("SELECT 1", "SELECT 2", "SELECT 3"):
+        box.fill(query)
+    box.press_sequentially(" AS typed")
+    expect(page.locator(".own")).to_contain_text(["SELECT 3 AS typed", "SELECT 2", "SELECT 1"])
+    expect(page.locator(".own")).to_have_count(5)
 
 
-def test_the_csv_is_the_table_money_is_money_and_advice_is_for_the_page(page, visit):
+def test_the_csv_is_the_table_figures_are_exact_and_advice_is_for_the_page(page, visit):
     visit(view="sql")
     box = page.get_by_label("Query", exact=True)
     box.fill("SELECT random() AS draw, task, 0.1::DOUBLE + 0.2 AS usd FROM results WHERE task_id LIKE 'host%' LIMIT 1")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     _, (draw, task, usd) = csv.reader(download.value.path().read_text().splitlines())
-    expect(page.locator("td")).to_have_text([draw, task, "$0.30"])
-    assert usd == "0.3" and MARKUP in task
+    expect(page.locator("td")).to_have_text([draw, task, usd])
+    assert usd == str(0.1 + 0.2) and MARKUP in task
     box.fill("FROM range(100001)")
     box.press("Control+Enter")
     expect(page.locator("main .notice")).to_have_text(re.compile("add a LIMIT, or sum the rows up with GROUP BY$"))
@@ -330,6 +335,9 @@ def test_no_view_is_wider_than_a_phone(page, visit):
     for place in [*places, *({"name": name, "task": task} for name, task in tasks), {"name": "search"}]:
         visit(**place)
         assert width() == PHONE["width"], place
+        assert page.locator(".graph").evaluate_all("all => all.every((g) => g.scrollWidth <= g.clientWidth)"), place
+    expect(page.locator(".teams .narrow").first).to_be_visible()
+    expect(page.locator(".teams .narrow").first).to_contain_text(re.compile(r"tokens a task · \$"))
     click(page.locator(".edit a").last)
     expect(page.locator("h1")).to_contain_text("Team 2")
     assert width() == PHONE["width"]
@@ -410,11 +418,125 @@ def test_a_node_opens_and_closes_by_keyboard(page, visit):
 
 
 @pytest.fixture(scope="module")
+def sequel_at(sequel):
+    with Store(sequel.path) as store, serving(sequel.path) as viewer:
+        (path := sequel.path.with_suffix(".html")).write_text(report(store, list(sequel.runs.values())), "utf-8")
+        yield {"ui": viewer.url, "report": path.as_uri()}
+
+
+@pytest.fixture(params=["ui", "report", "phone"])
+def see(request, page, sequel, sequel_at):
+    """Go to a view of the sequel: in `ui`, in a report, and in a report on a phone."""
+    page.set_viewport_size(PHONE if request.param == "phone" else WIDE)
+
+    def go(name, **place):
+        page.goto(f"{sequel_at.get(request.param, sequel_at['report'])}#{urlencode({'run': sequel[name]} | place)}")
+        subject = place.get("task") or place.get("team")
+        key = [next((view for view in ("task", "team") if view in place), "run"), sequel[name], subject]
+        expect(page.locator("main")).to_have_attribute("data-key", as_text(key))
+        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+    return go
+
+
+def look(node):
+    return node.locator(".box").evaluate("b => (s => [s.rx, s.fill, s.strokeDasharray].join())(getComputedStyle(b))")
+
+
+def test_a_task_shows_its_confidence_its_evidence_and_why_it_was_returned(page, see, sequel):
+    see("followed", task="0")
+    rows = sequel.sql("FROM candidates WHERE run_id = ? AND task_id = '0' ORDER BY round", sequel["followed"])
+    for row in rows[:2]:
+        card = page.locator(f'[aria-label="Round {row["round"]}"]')
+        expect(card.locator(".score", has_text="confidence").locator("b")).to_have_text(f"{row['confidence']:.2f}")
+        expect(card.locator(".labelled", has_text="Parts of the").locator("dt")).to_have_text(list(row["signals"]))
+    expect(page.locator('[aria-label="Round 1"] .evidence')).to_contain_text("Harbour Guild")
+    expect(page.locator(".why-returned")).to_contain_text("Round 1 was returned. It replaced round 0: it had more")
+    assert look(page.locator(".node.read").first) != look(page.locator(".node.agent").last)
+
+
+def test_the_node_at_fault_a_tie_and_a_lookalike_are_marked(page, see):
+    see("tied", task="0")
+    expect(page.locator(".flag").first).to_have_text("at fault")
+    expect(page.locator(".why-returned")).to_contain_text("Round 1 did not replace it")
+    expect(page.locator(".lookalikes del")).to_have_text(["␣"])
+
+
+def test_a_recalled_task_links_to_the_one_that_it_came_from(page, see, sequel):
+    see("recalling", task="0")
+    click(page.locator(".explanation a"))
+    expect(page.locator("h1")).to_have_text("Count the open orders of nadia")
+    expect(page.locator(".trail a").last).to_have_text(sequel["recalled"])
+
+
+def test_a_run_pictures_its_judge_and_next_keeps_to_the_filter(page, see, sequel):
+    see("followed")
+    judge = json.loads(command("audit", sequel["followed"], "--store", sequel.path, "--json")[1])["judge"]
+    expect(page.locator(".judge .band")).to_have_text([f"{b['right']} of {b['candidates']}" for b in judge["bands"]])
+    expect(page.locator(".judge")).to_contain_text(judge["verdict"])
+    expect(page.locator(".repairs")).to_contain_text("repaired 2 and broke 1")
+    click(page.locator(".repairs a").first)
+    expect(page.locator("a.task .id")).to_have_text(["0", "2"])
+    click(page.locator("a.task").first)
+    click(page.get_by_role("link", name="Next"))
+    expect(page.locator(".trail span")).to_have_text("2")
+    expect(page.get_by_role("link", name="Next")).to_have_count(0)
+    see("followed", filter="postscript")
+    expect(page.locator("a.task .id")).to_have_text(["3"])
+
+
+def test_confused_labels_open_their_rows(page, see, sequel):
+    found = sequel.shown("confused")
+    see("confused")
+    expect(page.locator(".labels td.label")).to_have_text([row["label"] for row in found["labels"]])
+    [confusion] = found["confusions"]
+    expect(page.locator(".confusions td")).to_have_text(["billing", "faults", f"{confusion['rows']} rows"])
+    click(page.locator(".confusions a"))
+    expect(cells(page, "Gold")).to_have_text(["billing"] * confusion["rows"])
+    page.get_by_role("searchbox").fill("validation")
+    [billing] = (row for row in found["labels"] if row["label"] == "billing")
+    expect(page.locator("a.task")).to_have_count(billing["val_rows"])
+    see("fields")
+    expect(page.locator(".fields td")).to_have_text(["size", "0.000", "0.000", "kind", "1.000", "1.000"])
+
+
+def test_a_cascade_shows_its_stages_and_an_abstaining_team_its_threshold(page, see, sequel):
+    found = sequel.shown("cascade")
+    see("cascade")
+    shares = [f"{round(100 * stage[name], 1):g}%" for stage in found["stages"] for name in ("share", "cost_share")]
+    expect(page.locator(".stages td:has(.bar)")).to_have_text(shares)
+    expect(page.locator(".holds-rows")).to_be_visible()
+    sql = "SELECT task_id FROM node_runs JOIN results USING (run_id, task_id, candidate_id) WHERE run_id = ?"
+    [easy, *_] = sequel.sql(f"{sql} AND node_runs.status = 'skipped'", sequel["cascade"])
+    see("cascade", team=found["best"]["team_id"], task=easy["task_id"])
+    kinds = [page.locator(f".node{kind}").last for kind in (".classifier", ".skipped", ".agent:not(.skipped)")]
+    assert len(set(map(look, kinds))) == 3
+    expect(page.locator(".edge.escalates")).to_have_count(1)
+    click(kinds[0])
+    expect(page.locator(".call h3")).to_have_text(["Embedding"])
+
+    curve = sequel.shown("abstaining")["curve"]
+    see("abstaining")
+    expect(page.locator(".curve .key")).to_contain_text(f"{curve['chosen']['threshold']:.3f}")
+    line = page.locator(".curve polyline").get_attribute("points").split()
+    assert len(line) == len(curve["points"])
+    assert ",".join(page.locator(".curve circle").get_attribute(name) for name in ("cx", "cy")) in line
+
+
+def test_a_large_integer_keeps_its_digits_and_emails_are_listed_as_records(functions):
+    assert functions.evaluate("String(parseExactly('9007199254740993'))") == "9007199254740993"
+    emails = json.dumps([{"id": 1, "body": "Please read this. " * 20}])
+    names = "text => [...toolResult(text)[0].querySelectorAll('dt')].map((name) => name.textContent)"
+    assert functions.evaluate(names, emails) == ["id", "body"]
+
+
+@pytest.fixture(scope="module")
 def functions(browser):
     """A blank page with the scripts that only compute."""
     page = browser.new_page()
     static = files("inherit_mas.report.viewer") / "static"
-    page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in ("format", "layout")))
+    names = ("dom", "format", "parts", "values", "layout")
+    page.add_script_tag(content="".join((static / f"{name}.js").read_text("utf-8") for name in names))
     return page
 
 

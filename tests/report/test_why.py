@@ -114,7 +114,7 @@ def test_changed_data_and_a_changed_task_are_named(cli, server, tmp_path):
 
     server.script = team()
     run("The capital of France?", "Its capital is Paris.")
-    assert parts(run("The capital of France?", "Paris is its capital.")) == ["data"]
+    assert parts(run("The capital of France?", "Paris is its capital.")) == ["data", "result"]
     assert parts(run("The largest city of France?", "Paris is its capital.")) == ["task"]
 
 
@@ -136,3 +136,18 @@ def test_a_tool_without_a_fingerprint_is_named_as_the_reason(cli, server):
     for _ in range(2):
         again = run(server, Quiz(fingerprint=None), workflow=PAIR)
     assert [node["reason"] for node in explained(cli, {"run_id": again.run_id})] == ["no_fingerprint", "inherited"]
+
+
+def test_after_a_run_that_shared_nothing_another_model_is_the_cause(cli, server):
+    server.script = team()
+    cli.run("--candidates", 1, "--reuse", "off")
+    assert parts(next(explained(cli, cli.run("--candidates", 1, "--model", "openai/other")))) == ["model"]
+
+
+def test_a_node_that_only_called_a_tool_is_no_payer(cli, server):
+    server.script = team()
+    cli.run("--candidates", 1)
+    other, again = (cli.run("--candidates", 1, "--model", "openai/other") for _ in range(2))
+    report = next(explained(cli, again))
+    assert [payer["run_id"] for payer in report["paid_by"]] == [other["run_id"]]
+    assert report["paid_by"][0]["calls"] < report["inherited_calls"] == report["calls"]

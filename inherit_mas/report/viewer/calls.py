@@ -14,10 +14,15 @@ COSTS = f"""
 """Sums over a group of `calls`. What was inherited was paid for `within` the run or by an `earlier` one."""
 NO_COSTS: Row = dict.fromkeys(["spent", "inherited", "within", "earlier", "usd"], 0)
 
+_UNREADABLE = ("vector", "tokens")
+"""The parts of a reply that are long lists of numbers."""
+
 
 def shown_call(scope: Scope, call: Row, sources: Mapping[str, Call]) -> Row:
     """One of `requests.rebuilt`, with its long values as their numbers. `sources` has the call that paid."""
-    source = sources.get(call["source_call_id"])
+    source, reply = sources.get(call["source_call_id"]), call["reply"]
+    if isinstance(reply, dict):
+        reply = {name: part for name, part in reply.items() if name not in _UNREADABLE}
     return {
         **only(call, "node_id", "role", "step", "name", "inherited", "error"),
         **call["usage"],
@@ -25,7 +30,7 @@ def shown_call(scope: Scope, call: Row, sources: Mapping[str, Call]) -> Row:
         "source": source and _payer(scope, source),
         "setup": scope.values.number(call["setup"]),
         "messages": [scope.values.number(message) for message in call["messages"]],
-        "reply": scope.values.number(call["reply"]),
+        "reply": scope.values.number(reply),
     }
 
 
@@ -41,7 +46,7 @@ def refused_calls(calls: Sequence[Row]) -> Iterator[Row]:
     """
     booked = {(call["node_id"], call["step"]): call for call in calls if call["node_id"]}
     for (node_id, step), call in booked.items():
-        said = [message for message in call["messages"] if message["role"] != "user"]
+        said = [message for message in call["messages"] if message.get("role", "user") != "user"]
         results = list(takewhile(lambda message: message["role"] == "tool", reversed(said)))[::-1]
         asked = said[-len(results) - 1]["tool_calls"] if results else []
         for own_step, (request, result) in enumerate(zip(asked, results, strict=False), step - len(results)):

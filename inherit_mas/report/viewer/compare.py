@@ -6,6 +6,7 @@ from itertools import combinations
 from inherit_mas.core.errors import InputError
 from inherit_mas.report.compare import compare_runs
 from inherit_mas.report.optimization import METHOD
+from inherit_mas.report.summary import TITLE
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_mas.report.viewer.shown import labels
 
@@ -15,7 +16,8 @@ MAX_FREELY_CHOSEN = 4
 
 # A search's calls on a row are those of several teams, and served requests are tasks of no other run.
 _RUNS = f"""
-SELECT run_id, environment, method, status, started_at, settings, tasks, finished, task_set FROM runs JOIN (
+SELECT run_id, environment, {TITLE} AS title, method, status, started_at, settings, tasks, finished, task_set
+FROM runs JOIN (
     SELECT run_id, count(*) AS tasks, count_if(status <> 'pending') AS finished,
            sum(hash(task_id, task))::VARCHAR AS task_set
     FROM results GROUP BY run_id
@@ -58,8 +60,7 @@ def _sets(runs: Sequence[Row]) -> list[Row]:
     for run in reversed(runs):
         by_tasks.setdefault((run["environment"], run["task_set"]), []).insert(0, run)
     return [
-        only(own[0], "environment", "tasks") | {"runs": _labelled(own), "usual": _usual(own)}
-        for own in by_tasks.values()
+        only(own[-1], "title", "tasks") | {"runs": _labelled(own), "usual": _usual(own)} for own in by_tasks.values()
     ]
 
 
@@ -83,5 +84,6 @@ def _comparison(scope: Scope, runs: Sequence[Row]) -> Row:
     except InputError as error:
         return {"problem": f"These runs cannot be compared: {error}."}
     common = ["--common"] if len({run["task_set"] for run in runs}) > 1 else []
-    arms = [arm | own for arm, own in zip(found["arms"], _labelled(runs), strict=True)]
+    labelled = {own["run_id"]: own for own in _labelled(runs)}
+    arms = [arm | labelled[arm["label"]] for arm in found["arms"]]
     return found | {"arms": arms, "runs": len(runs), "command": scope.command("compare", *run_ids, *common)}

@@ -18,7 +18,7 @@ from inherit_store import Store
 # Joined in this order. The scripts share one scope.
 _STYLES = ["base", "views", "task"]
 _SHARED = ["dom", "format", "parts", "table", "values", "tokens", "charts", "layout", "change", "graph", "node"]
-_VIEWS = ["runs", "run", "search", "team", "task", "compare", "sql"]
+_VIEWS = ["runs", "run", "judge", "search", "breakdown", "team", "task", "compare", "sql"]
 _SCRIPTS = [*_SHARED, *_VIEWS, "source", "app"]
 
 

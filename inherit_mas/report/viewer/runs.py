@@ -1,24 +1,16 @@
 """The list of runs, and one run with its tasks and how it ended."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from inherit_mas.core.errors import InputError
 from inherit_mas.report.audit import audit_costs
+from inherit_mas.report.ending import ending
+from inherit_mas.report.judge_audit import audit_judge
 from inherit_mas.report.summary import summarize, summarize_runs
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_mas.report.viewer.search import search
-from inherit_mas.report.viewer.shown import exact, main_metric, outcome, preview, shown_settings
-
-TASK_CHARS = 1000
-_CAUSES_SHOWN = 3
-_SHORTFALL = re.compile(r"could take \$?([\d,.]+) .*raise --budget-(tokens|usd)")
-_KILLED = "Its process ended without closing it, as in a crash or a kill. Every reply that had come is saved."
-_AFTER_A_FAILURE = "If the cure is another setting, start a new run: it inherits all that still applies. If not, go on:"
+from inherit_mas.report.viewer.shown import TASK_CHARS, exact, main_metric, outcome, preview, shown_settings
 
 # By `*`, since a read-only store of format 1 has no column `gold`. $2 is true for a search, whose candidates and
 # costs are counted by team.
@@ -32,17 +24,24 @@ SELECT * EXCLUDE (first_metrics, last_metrics, best_metrics) REPLACE (left(task,
 FROM results LEFT JOIN tried USING (task_id) LEFT JOIN costs USING (task_id)
 WHERE run_id = $1 ORDER BY position
 """
-# A task that stopped early keeps its best score in later rounds, or stopping at 100 would lower the curve.
+# A task that stopped early keeps its best score and its last metric in later rounds, or stopping would lower the curve.
+# One that failed with no scored candidate counts as its result does.
 _ROUNDS = """
-WITH tried AS (
-    SELECT task_id, round, score, (metrics -> '$.*')[1]::DOUBLE AS metric
-    FROM candidates WHERE run_id = $1 AND status <> 'draft'
-),
-rounds AS (SELECT round, count(*) AS tasks, avg(score) AS score, avg(metric) AS metric FROM tried GROUP BY round),
+WITH tried AS (SELECT task_id, round, score, metrics FROM candidates WHERE run_id = $1 AND status <> 'draft'),
+rounds AS (SELECT round, count(*) AS tasks, avg(score) AS score FROM tried GROUP BY round),
 so_far AS (
-    SELECT r.round, task_id, max(t.score) AS best FROM rounds r JOIN tried t ON t.round <= r.round GROUP BY ALL
+    SELECT r.round, o.task_id, max(t.score) AS best, coalesce(arg_max(t.metrics, t.round), any_value(o.metrics)) AS own
+    FROM rounds r CROSS JOIN (SELECT task_id, metrics FROM results WHERE run_id = $1) o
+    LEFT JOIN tried t ON t.task_id = o.task_id AND t.round <= r.round GROUP BY r.round, o.task_id
+),
+weighed AS (
+    SELECT round, best, (own -> '$.*')[1]::DOUBLE AS metric,
+           coalesce((own::JSON::MAP(TEXT, DOUBLE))[json_keys(own)[1] || ':weight'], 1) AS weight
+    FROM so_far
 )
-FROM rounds JOIN (SELECT round, avg(best) AS best FROM so_far GROUP BY round) USING (round) ORDER BY round
+FROM rounds JOIN (
+    SELECT round, avg(best) AS best, weighted_avg(metric, weight) AS metric FROM weighed GROUP BY round
+) USING (round) ORDER BY round
 """
 
 
@@ -73,12 +72,14 @@ def run(scope: Scope, run_id: str) -> Row:
     return {
         "run": summary,
         "running": summary["status"] == "running",
-        "ending": _ending(scope, summary, settings, tasks),
+        "ending": ending(scope.store, run_id, scope.store_flag),
         "settings": exact(shown_settings(settings)),
         "audit": audited.result(),
         "rounds": [] if is_search else scope.rows(_ROUNDS, run_id),
         "search": found,
-        "tasks": tasks,
+        "judge": None if is_search else audit_judge(scope.store, run_id),
+        # Until a search has completed, its results may be those of a team that has since lost the lead.
+        "tasks": [] if is_search and summary["status"] != "completed" else tasks,
     }
 
 
@@ -89,33 +90,8 @@ def _task(row: Row) -> Row:
         "outcome": outcome(row, invalid=bool(row["invalid"])),
         "output": preview(row["output"]),
         "gold": preview(row.get("gold")),
+        "confidence": row.get("confidence"),
         "metric": main_metric(row["metrics"]),
         "metrics": row["metrics"] or {},
         "scores": row["scores"] or [],
     }
-
-
-def _ending(scope: Scope, run: Row, settings: Row, tasks: Sequence[Row]) -> Row | None:
-    """`what` happened, the commonest `causes` of failed tasks, `advice`, and the `command` if there is one."""
-    if run["status"] not in ("stopped", "killed", "failed"):
-        return None
-    message = run["message"] or "no reason was recorded"
-    what = f"The run was killed. {_KILLED}" if run["status"] == "killed" else f"The run {run['status']}: {message}"
-    causes = Counter(task["error"] for task in tasks if task["error"]).most_common(_CAUSES_SHOWN)
-    found = {"what": what.removesuffix(".") + ".", "causes": causes, "command": None}
-    if run["method"] == "review":
-        return found | {"advice": "To go on, give the same review command again. It inherits what was paid for."}
-    if not settings.get("origin"):
-        return found | {"advice": "It began in Python. To go on, call it again: it inherits what was paid for."}
-    budget = _larger_budget(message, settings)
-    advice = _AFTER_A_FAILURE if run["status"] == "failed" else f"To go on{' with a larger budget' * bool(budget)}:"
-    return found | {"advice": advice, "command": scope.command("resume", run["run_id"], *budget)}
-
-
-def _larger_budget(message: str, settings: Row) -> list[str]:
-    """Without this flag, a run that its budget stopped would stop again at once."""
-    if not (found := _SHORTFALL.search(message)):
-        return []
-    next_call, unit = float(found[1].replace(",", "")), found[2]
-    larger = 2 * (settings[f"budget_{unit}"] + next_call)
-    return [f"--budget-{unit}", f"{larger:.0f}" if unit == "tokens" else f"{math.ceil(larger * 100) / 100:.2f}"]

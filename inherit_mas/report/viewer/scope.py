@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from inherit_mas.core.errors import InputError
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.report.optimization import METHOD, teams_of
 from inherit_store import Store
+from inherit_store.records import Records
 from inherit_store.store import EVERY_ROW
 
 Row = dict[str, Any]
@@ -39,6 +41,7 @@ class Scope:
     values: Values = field(default_factory=Values)
     _settings: dict[str, Row] = field(default_factory=dict, init=False)
     _teams: dict[str, dict[str, Row]] = field(default_factory=dict, init=False)
+    _files: dict[str, TeamSpec | None] = field(default_factory=dict, init=False)
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
         return list(self.store.sql(query, parameters, max_rows=EVERY_ROW))
@@ -73,6 +76,13 @@ class Scope:
             found = teams_of(self.store, run_id) if self.is_search(run_id) else []
             self._teams[run_id] = {team["team_id"]: team for team in found}
         return self._teams[run_id]
+
+    def team_file(self, run_id: str) -> TeamSpec | None:
+        """The team that a search kept when it ended."""
+        if run_id not in self._files:
+            text = Records(self.store).team_file(run_id)
+            self._files[run_id] = TeamSpec.model_validate_json(text) if text else None
+        return self._files[run_id]
 
     def is_search(self, run_id: str) -> bool:
         return bool(self.run(run_id)["method"] == METHOD)

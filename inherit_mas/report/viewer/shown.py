@@ -6,13 +6,25 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from inherit_mas.core.hashing import digest
-from inherit_mas.core.settings import LOGISTICS
+from inherit_mas.core.settings import LOGISTICS, Settings
 from inherit_mas.core.text import as_text, call_text
 from inherit_mas.report.export import answer_in
 from inherit_mas.report.viewer.scope import Row
 
 PREVIEW_CHARS = 300
-_UNSHOWN = {"origin", "roles", "team"}
+TASK_CHARS = 20_000
+"""How much of a task a table can be filtered by."""
+_UNSHOWN = {"origin", "roles", "team", "pool", "pool_key"}
+_OF_THE_LOOP = {"free_edits", "confidence", "drop", "restart", "inherit_from", "recall", "review"}
+_UNUSED = {
+    "react": {*_OF_THE_LOOP, "candidates", "stop_at", "meta_model"},
+    "best-of-n": {*_OF_THE_LOOP, "meta_model"},
+    "evoagent": {*_OF_THE_LOOP, "stop_at"},
+    "evomas": {*_OF_THE_LOOP, "stop_at"},
+    "tacomas": _OF_THE_LOOP,
+    "optimize": Settings.fields_where(lambda flag: "optimize" not in flag.scope) - {"method"},
+}
+"""By method, the settings that it never reads."""
 _NO_DIFFERENCE = {"method", "endpoints", *LOGISTICS}
 """These are named elsewhere, or change no request."""
 _LABEL_CHARS = 60
@@ -21,12 +33,15 @@ _LABEL_CHARS = 60
 def outcome(result: Row, *, invalid: bool) -> str:
     """What became of a row of `results`, by its main metric if that is from 0 to 1.
 
-    It is `pending`, `failed`, `right`, `partly right` or `wrong`, and without such a metric `invalid` or `completed`.
+    It is `pending`, `failed`, `abstained`, `right`, `partly right` or `wrong`, and without such a metric `invalid` or
+    `completed`.
     """
     if result["status"] != "completed":
         return str(result["status"])
     if result["output"] is None:  # format 1 counts it as completed
         return "failed"
+    if result.get("abstained"):
+        return "abstained"
     metric = main_metric(result["metrics"])
     if metric is None or not 0 <= metric <= 1:
         return "invalid" if invalid else "completed"
@@ -62,7 +77,8 @@ def _is_action(action: Any) -> bool:
 
 def shown_settings(settings: Row) -> Row:
     """Those that are set, with files by their name alone: the folders of a machine do not belong in a report."""
-    kept = {name: value for name, value in settings.items() if name not in _UNSHOWN and value not in (None, {}, [])}
+    unshown = _UNSHOWN | _unused(settings)
+    kept = {name: value for name, value in settings.items() if name not in unshown and value not in (None, {}, [])}
     return {name: _without_folders(value) for name, value in kept.items()}
 
 
@@ -73,8 +89,13 @@ def labels(runs: Sequence[Row]) -> list[list[str]]:
     has_new_code = len({(own.get("method"), own.get("code")) for own in known}) > len({o.get("method") for o in known})
     skipped = _NO_DIFFERENCE if has_new_code else {*_NO_DIFFERENCE, "code"}
     names = dict.fromkeys(name for own in known for name in own if name not in skipped)
-    differing = [name for name in names if any(own.get(name) != known[0].get(name) for own in known)]
-    return [[f"{name} {_spelled(own.get(name))}" for name in differing] for own in known]
+    used = [{name: _spelled(own.get(name)) for name in names if name not in _unused(own)} for own in known]
+    differing = [name for name in names if len({own[name] for own in used if name in own}) > 1]
+    return [[f"{name} {own[name]}" for name in differing if name in own] for own in used]
+
+
+def _unused(settings: Row) -> set[str]:
+    return set(_UNUSED.get("optimize" if "split" in settings else settings.get("method", ""), ()))
 
 
 def _comparable(settings: Row) -> Row:

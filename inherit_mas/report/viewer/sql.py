@@ -1,8 +1,6 @@
 """The SQL box: its starter queries, and a query's result."""
 
 import json
-import math
-import re
 from importlib.resources import files
 from typing import Any
 
@@ -16,7 +14,6 @@ QUERY_SECONDS = 10
 SHOWN_ROWS = 500
 CELL_CHARS = 1000
 
-_MONEY = re.compile(r"(?<![a-z])(usd|dollars)(?![a-z])", re.IGNORECASE)
 _ADVICE = {
     "narrow it or raise --timeout": "narrow it with WHERE or LIMIT",
     "add a LIMIT or raise --max-rows": "add a LIMIT, or sum the rows up with GROUP BY",
@@ -34,15 +31,13 @@ def starters() -> Row:
 def result(store: Store, query: str, *, with_csv: bool = False) -> Row:
     """The first rows as text, since JavaScript would round large integers. The `csv` has all, with the same values."""
     table = _run(store, query)
-    money = [bool(_MONEY.search(name)) for name in table.columns]
-    rows = [list(map(_rounded, row, money)) for row in table.rows[: None if with_csv else SHOWN_ROWS]]
-    shown = rows[:SHOWN_ROWS]
+    shown = table.rows[:SHOWN_ROWS]
     return {
         "columns": table.columns,
         "numeric": [any(type(row[at]) in (int, float) for row in shown) for at in range(len(table.columns))],
-        "rows": [list(map(_cell, row, money)) for row in shown],
+        "rows": [list(map(_cell, row)) for row in shown],
         "total": len(table),
-        "csv": as_csv(Table(table.columns, rows)) if with_csv else None,
+        "csv": as_csv(table) if with_csv else None,
     }
 
 
@@ -56,18 +51,8 @@ def _run(store: Store, query: str) -> Table:
         raise InputError(message) from error
 
 
-def _rounded(value: Any, is_money: bool) -> Any:
-    """Without the noise that adding floats leaves. Money keeps four decimals, or else four significant digits."""
-    if not isinstance(value, float):
-        return value
-    return float(format(value, ".15g" if not is_money else ".4g" if abs(value) < 1 else ".4f"))
-
-
-def _cell(value: Any, is_money: bool) -> str | None:
+def _cell(value: Any) -> str | None:
     if value is None:
         return None
-    if is_money and isinstance(value, float) and math.isfinite(value):
-        whole, _, cents = f"{abs(value):,.{12 if abs(value) < 1 else 4}f}".partition(".")
-        return f"{'-' * (value < 0)}${whole}.{cents.rstrip('0').ljust(2, '0')}"
     text = plain(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
     return text if len(text) <= CELL_CHARS else f"{text[:CELL_CHARS]}…"

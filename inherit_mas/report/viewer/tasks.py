@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.hashing import digest
 from inherit_mas.core.workflow.edits import Edit, change_text
-from inherit_mas.report.lineage import explain_round
+from inherit_mas.report.lineage import explain_round, recalled_from, why_returned
 from inherit_mas.report.viewer.calls import refused_calls, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_mas.report.viewer.shown import exact, outcome
-from inherit_mas.report.why import TaskBatch, explain
+from inherit_mas.report.why import TaskBatch, explain, new_evidence
 from inherit_store.records import AMONG_TASKS, Records
 from inherit_store.tables import Task
 
@@ -46,13 +46,16 @@ def task_pages(scope: Scope, run_id: str, task_id: str | None = None) -> Iterato
     for start in range(0, len(tasks), _BATCH):
         batch = tasks[start : start + _BATCH]
         candidates, unsaved = _candidates(scope, run_id, [own["task_id"] for own in batch])
+        sources = recalled_from(scope.store, [candidate for tried in candidates.values() for candidate in tried])
         for own in batch:
-            tried = candidates[own["task_id"]]
+            tried, source = candidates[own["task_id"]], sources.get(own["task_id"])
             yield only(own, "run_id", "task_id", "task", "status", "metrics", "error", "previous", "next") | {
                 "running": run["status"] == "running",
                 "outcome": outcome(own, invalid=any(c["selected"] and not c["valid"] for c in tried)),
                 "gold": exact(own.get("gold")),
                 "candidates": tried,
+                "why_returned": why_returned(tried),
+                "recalled_from": source and {**source, "absence": scope.absence(source["run_id"])},
                 "unsaved": unsaved[own["task_id"]],
             }
 
@@ -96,11 +99,13 @@ def _candidates(
         candidate |= with_calls(task_id, name) | {
             "parent_id": batch.parents[name],
             "steps": change_text(candidate["dropped"], edit and Edit(**edit)),
+            "evidence": new_evidence(batch, stored),
             "explanation": explain_round(stored),
             "nodes": [_node(node, why[node["node_id"]]) for node in json.loads(stored.nodes)],
         }
         if (evaluation := evaluations.get(name)) and (team := teams.get(evaluation["team_id"])):
             candidate |= evaluation | {"steps": team["change"], "dropped": team["dropped"]}
+            candidate["rival_team_id"] = team["rival_id"]
         saved[task_id].append(candidate)
     unsaved: defaultdict[str, list[Row]] = defaultdict(list)
     for task_id, name in list(calls):

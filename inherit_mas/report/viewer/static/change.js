@@ -28,7 +28,11 @@ function changeOf(candidate, parent, idle = "draft") {
     if (gone(node.id)) nodes.splice(after + 1, 0, { key: keyOf(node.id, true), node, state: "dropped" });
   });
 
-  const edgesOf = (list, old) => list.flatMap((n) => n.inputs.map((id) => ({ from: keyOf(id, old), to: keyOf(n.id, old) })));
+  // A stage of a cascade reads nothing of the one before it, but runs only if that was unsure.
+  const edgesOf = (list, old) => list.flatMap((n, index) => {
+    const unsure = n.inputs.length ? undefined : list.slice(0, index).findLast((other) => other.threshold != null);
+    return (unsure ? [unsure.id] : n.inputs).map((id) => ({ from: keyOf(id, old), to: keyOf(n.id, old), escalates: Boolean(unsure) }));
+  });
   const [present, past] = [edgesOf(now), edgesOf(earlier, true)];
   const among = (edges, edge) => edges.some((other) => same(other, edge));
   const edges = [
@@ -38,7 +42,7 @@ function changeOf(candidate, parent, idle = "draft") {
   return { nodes, edges, writes: [parent?.workflow ?? candidate.workflow, candidate.workflow].map(({ writes }) => writes?.join(", ") || "any") };
 }
 
-const FIELDS = { kind: "kind", role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning", answers: "earlier answer" };
+const FIELDS = { kind: "kind", role: "role", instruction: "instruction", inputs: "reads", tools: "tools", model: "model", examples: "examples", reasoning: "reasoning", answers: "earlier answer", threshold: "threshold" };
 
 function spelled(node, field) {
   if (field === "answers") return node.answers ? "yes" : "no";

@@ -16,7 +16,7 @@ function compareView({ sets, chosen, groups: [group] }) {
   ];
 }
 
-function runChoices({ environment, tasks, runs, usual }, chosen) {
+function runChoices({ title, tasks, runs, usual }, chosen) {
   const choose = (ids) => amend({ runs: ids.join(",") || "none" });
   const choice = (run) => {
     const isChosen = chosen.includes(run.run_id);
@@ -31,12 +31,12 @@ function runChoices({ environment, tasks, runs, usual }, chosen) {
         h("div.quiet.small", h("span.id", run.run_id), ` · ${moment(run.started_at)}`)));
   };
   return h("div.set",
-    h("div.heading", h("h2", words(environment), h("span.quiet", ` · ${plural(tasks, "task")}`)),
+    h("div.heading", h("h2", words(title), h("span.quiet", ` · ${plural(tasks, "task")}`)),
       usual.length > 1 && !same(usual, chosen) && h("button.button", { onclick: () => choose(usual) }, `Compare ${plural(usual.length, "run")}`)),
     runs.map(choice));
 }
 
-function comparison({ environment, tasks, metric, arms, warnings, command: again }) {
+function comparison({ title, tasks, metric, arms, warnings, command: again }) {
   const rows = arms.map((arm, index) => ({ ...arm, label: index + 1 }));
   const estimate = (title, name, format) => ({
     title, class: "number",
@@ -45,7 +45,7 @@ function comparison({ environment, tasks, metric, arms, warnings, command: again
   const names = [...new Set(rows.flatMap((row) => Object.keys(row.metrics)))];
   const marker = (row) => h("span.marker", row.label);
   return h("section.panel.comparison",
-    h("h2", words(environment), h("span.quiet", ` · ${plural(tasks, "task")}`)),
+    h("h2", words(title), h("span.quiet", ` · ${plural(tasks, "task")}`)),
     warnings.map((warning) => h("p.notice", `${warning[0].toUpperCase()}${warning.slice(1)}.`)),
     rows[0].quality ? qualityAgainstTokens(rows, metric) : h("p.empty", "These tasks have no gold answers, so there is no quality to draw."),
     table([

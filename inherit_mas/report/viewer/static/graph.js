@@ -10,8 +10,8 @@ const SMALLEST_SCALE = 0.72;
 function graph(change, opener) {
   const down = NARROW.matches;
   const items = change.nodes.map((item) => ({ ...item, name: wrapped(plain(item.node.id)), extras: extrasOf(item.node) }));
-  const tall = 34 + BOX.line * Math.max(...items.map(({ name, extras }) => name.length + Boolean(extras)));
-  const size = down ? { along: tall, across: BOX.width, gap: 38, space: 12 } : { along: BOX.width, across: tall, gap: 44, space: 18 };
+  const tall = 34 + BOX.line * Math.max(...items.map(({ name, extras }) => name.length + extras.length));
+  const size = down ? { along: tall, across: BOX.width, gap: 38, space: 12, most: 2 } : { along: BOX.width, across: tall, gap: 44, space: 18 };
   const xy = ([along, across]) => (down ? [across, along] : [along, across]);
   const { extent, corners, routes } = layOut(change.nodes.map((item) => item.key), change.edges, size);
   const [width, height] = xy(extent).map((length) => length + 2 * BOX.margin);
@@ -25,10 +25,11 @@ function graph(change, opener) {
       return `C${xy([half, stem[step - 1][1]])} ${xy([half, point[1]])} ${xy(point)}`;
     });
     const head = [[along, across], [along - ARROW, across - 3.5], [along - ARROW, across + 3.5]];
-    return svg("g.edge", { class: change.edges[index].state },
+    return svg("g.edge", { class: `${change.edges[index].state}${change.edges[index].escalates ? " escalates" : ""}` },
+      change.edges[index].escalates && svg("title", "if it is unsure"),
       svg("path", { d: steps.join("") }), svg("polygon", { points: head.map(xy).join(" ") }));
   };
-  const style = `width: ${width}px; min-width: ${width * SMALLEST_SCALE}px`;
+  const style = `width: ${width}px; min-width: ${down ? 0 : width * SMALLEST_SCALE}px`;
   return h("div.graph", { style: `flex-basis: ${width + 24}px` },
     svg("svg", { viewBox: `${-BOX.margin} ${-BOX.margin} ${width} ${height}`, style, role: "group", "aria-label": "Workflow" },
       routes.map(edge),
@@ -47,24 +48,30 @@ function wrapped(name) {
   return lines;
 }
 
-const extrasOf = ({ kind, tools, examples }) =>
-  kind === "read" ? "no model call" : [tools.length > 0 && plural(tools.length, "tool"), examples && plural(examples.count, "example")].filter(Boolean).join(", ");
+/** The lines under a node's name. */
+const extrasOf = ({ kind, tools, examples, model, threshold }) => [
+  { read: "reads, with no model", classifier: "a classifier, no LLM" }[kind],
+  model && shorten(model.split("/").at(-1), 22),
+  [tools.length > 0 && plural(tools.length, "tool"), examples && plural(examples.count, "example")].filter(Boolean).join(", "),
+  threshold > 0 && `answers from ${fixed(threshold, 2)}`,
+].filter(Boolean);
 
 function nodeBox({ node, name, extras, run, state, isAtFault }, corner, height, { href, tokens, current }) {
   const flag = run?.error ? "failed" : isAtFault ? "at fault" : run?.verdict !== "useful" && run?.verdict;
   const reads = node.inputs.length ? `, reads ${node.inputs.join(", ")}` : "";
-  const label = `${node.id}: ${[state, flag].filter(Boolean).join(", ")}${reads}`;
+  const label = `${node.id}: ${[state, node.kind, flag].filter(Boolean).join(", ")}${reads}`;
   // An edited or added node may still be skipped, or inherited if its requests were made before.
   const isUnsaid = ["inherited", "skipped"].includes(run?.reason) && state !== run.reason;
   const cost = run && (isUnsaid ? run.reason : `${brief(tokens)} tok`);
+  const corners = { read: 18, classifier: 0 }[node.kind] ?? 8;
   const line = (index) => ({ x: BOX.padding, y: 20 + index * BOX.line });
   return svg("g", { transform: `translate(${corner})` },
-    svg("a.node", { class: state === "skipped" ? "kept" : state, href, "aria-label": plain(label), "aria-current": current && "true" },
+    svg("a.node", { class: `${state} ${node.kind ?? "agent"}${run?.reason === "skipped" ? " skipped" : ""}`, href, "aria-label": plain(label), "aria-current": current && "true" },
       svg("title", `${label}\n${shorten(node.instruction, 400)}`),
-      svg("rect.ring", { x: -4, y: -4, width: BOX.width + 8, height: height + 8, rx: 11 }),
-      svg("rect.box", { width: BOX.width, height, rx: 8 }),
+      svg("rect.ring", { x: -4, y: -4, width: BOX.width + 8, height: height + 8, rx: corners + 3 }),
+      svg("rect.box", { width: BOX.width, height, rx: corners }),
       name.map((text, index) => svg("text.name", line(index), text)),
-      svg("text.minor", line(name.length), extras),
+      extras.map((text, index) => svg("text.minor", line(name.length + index), text)),
       icon(state, { x: 9, y: height - 21 }),
       svg("text.state", { x: 25, y: height - 11 }, state),
       svg("text.minor", { x: BOX.width - BOX.padding, y: height - 11, "text-anchor": "end" }, cost),

@@ -5,15 +5,17 @@ const SWEEPS = 4;
 const LANE = 2;
 
 /**
- * `keys` are in an order in which every edge {from, to} points forward. `size` is {along, across, gap, space}:
- * a node's extent along and across the flow, and the room between layers and between neighbours.
+ * `keys` are in an order in which every edge {from, to} points forward. `size` is {along, across, gap, space, most}:
+ * a node's extent along and across the flow, the room between layers and between neighbours, and the most nodes in a layer.
  * Gives each node's corner and each edge's points, as [along, across].
  */
 function layOut(keys, edges, size) {
   // Each node stands as late as it can, next to its first reader.
   const height = new Map();
   for (const key of keys.toReversed()) {
-    height.set(key, Math.max(0, ...edges.filter((e) => e.from === key).map((e) => height.get(e.to) + 1)));
+    let own = Math.max(0, ...edges.filter((e) => e.from === key).map((e) => height.get(e.to) + 1));
+    while ([...height.values()].filter((other) => other === own).length >= (size.most ?? Infinity)) own++;
+    height.set(key, own);
   }
   const depth = Math.max(...height.values());
   const layers = Array.from({ length: depth + 1 }, () => []);

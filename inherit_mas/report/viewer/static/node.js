@@ -1,6 +1,6 @@
 // An open node, or the calls of the meta-model or the judge: why it ran, what it was asked, what it said.
 
-const CALLERS = { meta: "Meta-model", judge: "Judge", tool: "Look ahead" };
+const CALLERS = { meta: "Meta-model", judge: "Judge", tool: "Look ahead", embedding: "Embedding model" };
 const ABSENCES = {
   removed: "That run was removed by gc, which kept only the call.",
   left_out: "That run is not in this report.",
@@ -37,7 +37,7 @@ function inspector(page, candidate, place, where) {
   const title = node || calls.length ? place.node ?? CALLERS[place.role] : "No such node";
   const hasPaid = calls.some((call) => !call.inherited);
   const value = (number) => parseExactly(page.values[number]);
-  const firstAsked = calls.find((call) => call.role !== "tool");
+  const firstAsked = calls.find((call) => !["tool", "embedding"].includes(call.role));
   const steps = [...calls, ...callsOf(candidate.refused, place)].toSorted((a, b) => a.step - b.step);
 
   return h("aside.inspector", { "aria-label": plain(title), "data-key": link({ candidate: place.candidate, node: place.node, role: place.role }), tabindex: -1 },
@@ -54,7 +54,7 @@ function inspector(page, candidate, place, where) {
         ...Object.keys(FIELDS).filter((field) => field !== "instruction" && field in node).map((field) => [FIELDS[field], spelled(node, field)]),
         ...(run?.verdict ? [["judged", run.verdict]] : []),
       ]))),
-    steps.map((call) => (!call.role ? refusedSection(call) : call.role === "tool" ? toolSection(call, value) : modelSection(call, value, call === firstAsked))));
+    steps.map((call) => (!call.role ? refusedSection(call) : call.role === "tool" ? toolSection(call, value) : call.role === "embedding" ? embeddingSection(call) : modelSection(call, value, call === firstAsked))));
 }
 
 const why = ({ summary, differences, earlier_error: error }) => [
@@ -76,12 +76,14 @@ function foldedIfLong(piece) {
 function payers(page, calls) {
   const placeOf = ({ run_id: run, task_id: task, candidate_id: candidate, node_id: node, role }) =>
     link({ run, ...(task ? { task } : { team: candidate }), candidate, ...(node == null ? { role } : { node }) });
-  return [...Map.groupBy(calls.filter((call) => call.source), (call) => placeOf(call.source))].map(([href, own]) => {
+  const places = [...Map.groupBy(calls.filter((call) => call.source), (call) => placeOf(call.source))];
+  const paid = places.filter(([, own]) => tokensOf(own) > 0); // one that only called a tool paid nothing
+  return (paid.length ? paid : places).map(([href, own]) => {
     const { run_id: run, task_id: task, candidate_id: id, node_id: node, role, at, absence } = own[0].source;
     const sibling = page.candidates?.find((other) => other.candidate_id === id);
     const where = sibling ? roundName(sibling) : [task && `task ${task}`, (!task || run !== page.run_id) && `run ${run}`].filter(Boolean).join(" of ");
     const some = plural(own.length, own.every((call) => call.role === "tool") ? "tool call" : "call");
-    const what = own.length === calls.length ? "Inherited from " : `${some} inherited from `;
+    const what = paid.length === 1 && calls.every((call) => call.inherited) || own.length === calls.length ? "Inherited from " : `${some} inherited from `;
     const name = [words(node ?? CALLERS[role]), ` in ${where}`];
     if (!absence) return h("p", what, h("a", { href }, name));
     return h("p", what, name, `, which paid ${count(tokensOf(own))} tokens on ${moment(at)}. ${ABSENCES[absence]} Its request and reply are the ones below.`);
@@ -97,6 +99,12 @@ const refusedSection = ({ name, arguments: given, error }) =>
 
 const toolSection = (call, value) =>
   callSection("Tool call", stateOf(call), toolRequest(call.name, JSON.stringify(value(call.setup).arguments)), toolResult(value(call.reply)));
+
+/** Its reply, a vector, is of no use to a reader. */
+const embeddingSection = (call) =>
+  callSection("Embedding", stateOf(call),
+    facts([["model", call.name], ["in", count(call.prompt_tokens)], [call.inherited ? "saved" : "cost", dollars(call.cost_usd)]]),
+    call.error && finding("error", call.error));
 
 function modelSection(call, value, isFirst) {
   const reply = value(call.reply);

@@ -20,6 +20,7 @@ const LIKE = {
   running: "ran", killed: "failed", invalid: "failed", removed: "dropped", draft: "pending", kept: "pending",
   right: "completed", wrong: "dropped", "partly right": "partly", won: "completed", lost: "dropped", refused: "failed",
   validated: "completed", raced_out: "pending", rejected: "dropped", unfinished: "stopped", best: "returned",
+  abstained: "stopped", repaired: "completed", broken: "dropped",
 };
 const toneOf = (state) => LIKE[state] ?? (state in ICONS ? state : "pending");
 

@@ -7,12 +7,11 @@ function runView(page, place) {
   const { run, ending, search } = page;
   return [
     h("header.title",
-      h("h1", words(run.environment), h("span.quiet", ` · ${run.method}`)), badge(run.status),
+      h("h1", words(run.title), h("span.quiet", ` · ${run.method}`)), badge(run.status),
       h("p.quiet", [run.model, `started ${moment(run.started_at)}`, !ending && run.message].filter(Boolean).join(" · "))),
     ending && endingNotice(ending),
-    search ? searchSections(page) : runSections(page),
-    // A search has results only once it has ended.
-    (!search || page.tasks.some((task) => task.outcome !== "pending")) && taskTable(page, place),
+    search ? searchSections(page, place) : runSections(page, place),
+    page.tasks.length > 0 && taskTable(page, place),
   ];
 }
 
@@ -22,21 +21,24 @@ const endingNotice = ({ what, causes, advice, command: next }) =>
     causes.map(([error, times]) => h("p", `${plural(times, "task")}: `, words(shorten(error, 400)))),
     h("p", advice, " ", next && command(next)));
 
-function runSections(page) {
-  const { run, audit, rounds, tasks } = page;
+function runSections(page, place) {
+  const { run, audit, judge, rounds, tasks } = page;
   const [[metric, mean] = [], ...others] = metricsOf(run.metrics);
   const failed = tasks.filter((task) => task.outcome === "failed").length;
   const pending = tasks.filter((task) => task.outcome === "pending").length;
   return [
     overview(page,
       [
-        tile(metric ? `Metric: ${metric}` : "Metric", fixed(mean), metric ? "mean over finished tasks" : pending ? "none so far" : "there are no gold answers"),
+        tile(metric ? `Metric: ${metric}` : "Metric", fixed(mean), metric ? "over finished tasks" : pending ? "none so far" : "there are no gold answers"),
         tile("Tasks answered", `${count(tasks.length - failed - pending)} / ${count(tasks.length)}`, `${count(failed)} failed, ${count(pending)} pending`),
         costTiles(audit),
       ],
-      others.length > 0 && facts(others.map(([name, value]) => [name, fixed(value)]))),
+      others.length > 0 && facts(others.map(([name, value]) => [name, fixed(value)])),
+      audit.recall && h("p.recall", `${plural(audit.recall.recalled, "task")} started from a recalled workflow and ${count(audit.recall.synthesized)} from a synthesis. `,
+        `That spared about ${count(audit.recall.synthesis_tokens_saved)} tokens of synthesis.`)),
     h("div.pair",
-      rounds.some((row) => row.score != null) && panel("Judge's score by round", scoreByRound(rounds, metric)),
+      judge?.bands.length > 0 && judgePanel(judge, place),
+      (rounds.length > 1 || rounds[0]?.score != null) && panel("By round", scoreByRound(rounds, taskMetrics(tasks)[0])),
       tokenPanel(audit, "round")),
   ];
 }
@@ -56,7 +58,7 @@ function scoreByRound(rounds, metric) {
       return svg("g.series", { class: name },
         svg("polyline", { points: points.join(" ") }), points.map(([cx, cy]) => svg("circle", { cx, cy, r: 3.5 })));
     }));
-  return [chart, table([
+  return [rounds.some((row) => row.score != null) && chart, table([
     { title: "Round", cell: (row) => row.round },
     numberColumn("tasks", "Tasks", count),
     ...Object.entries(series).map(([name, title]) => numberColumn(name, h("span.key", { class: name }, title), (n) => fixed(n, 1))),
@@ -64,8 +66,13 @@ function scoreByRound(rounds, metric) {
   ], rounds)];
 }
 
-function taskTable({ run, tasks, search }, place) {
-  const [metric, ...others] = metricsOf(run.metrics).map(([name]) => name);
+/** The names of the metrics that single tasks have. Macro F1 is not one. */
+const taskMetrics = (tasks) => [...new Set(tasks.flatMap((task) => metricsOf(task.metrics).map(([name]) => name)))];
+
+function taskTable({ run, tasks, search, judge }, place) {
+  const [metric, ...others] = taskMetrics(tasks);
+  const changeOfTask = (task) => judge && Object.hasOwn(judge.changed, task.task_id) && judge.changed[task.task_id];
+  const ifAny = (name, title, test) => tasks.some(test) && { [name]: [title, test] };
   const isJudged = tasks.some((task) => task.score != null || task.scores.some((value) => value != null));
   const note = [
     isJudged && "The judge scores from 0 to 100 without knowing the answer.",
@@ -78,14 +85,18 @@ function taskTable({ run, tasks, search }, place) {
     kinds: {
       ...(metric && { missed: ["Wrong or failed", (task) => isWrong(task) || hasFailed(task)], wrong: ["Wrong", isWrong] }),
       failed: ["Failed", hasFailed],
+      ...ifAny("abstained", "Abstained", (task) => task.outcome === "abstained"),
+      ...ifAny("repaired", "Repaired", (task) => changeOfTask(task) === "repaired"),
+      ...ifAny("broken", "Broken", (task) => changeOfTask(task) === "broken"),
     },
     columns: [
       !search && numberColumn("position", "#", (n) => n + 1, { kind: "quiet extra" }),
-      taskColumn("Task", (task) => link({ run: run.run_id, task: task.task_id, team: search?.best?.team_id })),
+      taskColumn("Task", (task) => link({ run: run.run_id, team: search?.best?.team_id, task: task.task_id })),
       column("outcome", "Outcome", null, (task) => badge(task.outcome), { label: false }),
       column("output", "Output", "preview", (task) => preview(task.output ?? task.error)),
       tasks.some((task) => task.gold != null) && textColumn("gold", "Gold"),
       metric && numberColumn("metric", `Metric: ${metric}`, fixed),
+      tasks.some((task) => task.confidence != null) && numberColumn("confidence", "Confidence", (n) => fixed(n, 2)),
       isJudged && numberColumn("score", "Judge's score", score),
       isJudged && !search && column("rounds", "Rounds", "extra", sparks),
       ...(search ? [] : costColumns(tasks)),

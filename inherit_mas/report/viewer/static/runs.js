@@ -7,7 +7,7 @@ function runsView({ runs, start }, place) {
     h("header.title", h("h1", "Runs")),
     h("section.panel.flush", sortable([
       column("run_id", "Run", null, (run) => runLink(run.run_id), { label: false }),
-      column("environment", "Environment", "name", (run) => words(run.environment), { label: false }),
+      column("title", "Environment", "name", (run) => words(run.title), { label: false }),
       column("method", "Method and model", "name", (run) => [words(run.method), h("div.quiet.small", run.model)], { label: false }),
       column("status", "Status", null, (run) => badge(run.status), { label: false }),
       column("tasks", "Tasks", "number", (run) => `${count(run.completed)} / ${count(run.tasks)}`),

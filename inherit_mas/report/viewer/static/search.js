@@ -7,12 +7,12 @@ const SEARCH_PLOT = { width: 560, height: 260 };
 const measureOf = (metric) => (metric === "judge" ? "judge's score" : metric);
 const teamName = ({ round }) => (round == null ? "The next team" : `Team ${round}`);
 
-function searchSections(page) {
+function searchSections(page, place) {
   const { search, audit } = page;
   const { first, best, metric, rows, teams } = search;
   const validated = teams.filter((team) => team.status === "validated");
   const gain = (title, key, format, note) =>
-    tile(title, format(best?.[key]), [note, best?.[key] != null && best.round > 0 && `team 0: ${format(first[key])}`].filter(Boolean).join("; "));
+    tile(search.status === "completed" ? title : `${title}, so far`, format(best?.[key]), [note, best?.[key] != null && best.round > 0 && `team 0: ${format(first[key])}`].filter(Boolean).join("; "));
   const winner = teams.find((team) => team.selected && team.status === "validated");
   return [
     h("section.panel.verdict", h("p", h("b", search.verdict)),
@@ -28,6 +28,7 @@ function searchSections(page) {
         h("p.quiet.small", "The line joins the teams that no other beats on both. Only validated teams are drawn.")),
       panel("The best so far against tokens spent", progress(search, validated, audit.total.spent_tokens),
         h("p.quiet.small", "A team stands at what the run had spent when its validation ended."))),
+    breakdown(search, place),
     teamTree(search),
     tokenPanel(audit, "model"),
   ];
@@ -35,10 +36,13 @@ function searchSections(page) {
 
 const teamLink = ({ run_id: run }, { team_id: team }) => link({ run, team });
 
-function downloadButton({ run_id: run, team_id: team, download }) {
+function downloadButton({ run_id: run, team_id: team, download, holds_rows: holdsRows }) {
   const onclick = () => load("team-file", { run, team }).then(({ name, text }) => save(name, text), complain);
-  const title = download === "workflow" && "A team file is kept once the search has ended, and with only the best team's examples.";
-  return download && h("button.button.primary", { onclick, title }, download === "team" ? "Download the team file" : "Download the workflow");
+  const title = download === "workflow" && "A validated team has a file once the search has ended, unless its examples were too large to keep.";
+  return download && [
+    h("button.button.primary", { onclick, title }, download === "team" ? "Download the team file" : "Download the workflow"),
+    holdsRows && h("span.quiet.small.holds-rows", "The file holds training rows."),
+  ];
 }
 
 const teamPoint = (search, team, at, isMarked) => ({
@@ -69,17 +73,22 @@ function progress(search, teams, spent) {
   });
 }
 
+/** The columns that a narrow screen has no room for. */
+const inBrief = ({ won, lost, tokens_per_task: tokens, usd_per_task: usd, spent }) => [
+  won != null && `won ${won}, lost ${lost}`, tokens != null && `${whole(tokens)} tokens a task`, usd > 0 && `${dollars(1000 * usd)} for 1,000 tasks`, `${count(spent)} tokens spent`,
+].filter(Boolean).join(" · ");
+
 function teamTree(search) {
-  const { teams, frontier, cut_short: cutShort } = search;
+  const { teams, frontier, embedding, cut_short: cutShort } = search;
   const rows = treeOrder(teams);
   const width = LANE_WIDTH * (1 + Math.max(0, ...rows.map((row) => row.lanes.length)));
   const standing = (team) => (team.status !== "validated" ? team.status : team.selected ? "best" : frontier.includes(team.team_id) ? "frontier" : "validated");
   return h("section.panel.flush.teams",
     h("div.toolbar", h("h2", "Teams"),
-      h("p.quiet.note", "Each hangs from the team that it was edited from. Won and lost count the validation rows that both ran on.")),
+      h("p.quiet.note", "Each hangs from the team that it was edited from. Won and lost count validation rows against that team or, if there is none, the best before it.")),
     table([
       { title: "", class: "rail", cell: (row) => rail(row, width) },
-      { title: "Team and edit", class: "edit", cell: (team) => h("a", { href: teamLink(search, team) }, h("b", team.round), " ", words(team.change)) },
+      { title: "Team and edit", class: "edit", cell: (team) => [h("a", { href: teamLink(search, team) }, h("b", team.round), " ", words(team.change)), h("div.narrow.quiet.small", inBrief(team))] },
       { title: "Status", cell: (team) => badge(standing(team)) },
       numberColumn("val_metric", `Validation ${measureOf(search.metric)}`, fixed),
       numberColumn("val_rows", "Rows", count, { kind: "extra" }),
@@ -89,6 +98,7 @@ function teamTree(search) {
       teams.some((team) => team.usd_per_task) && numberColumn("usd_per_task", "Cost of 1,000 tasks", (usd) => (usd == null ? "–" : dollars(1000 * usd)), { kind: "extra" }),
       numberColumn("spent", "Tokens spent on it", count, { kind: "extra" }),
     ], rows),
+    embedding && h("p.quiet.small-print.embedding", `${count(embedding.spent)} more tokens were spent on embedding rows and documents for all teams.`),
     cutShort && h("p.quiet.small-print", h("span", `${count(cutShort.spent)} more tokens were spent on rows that no team has finished: `,
       cutShort.rows.map((task, index) => [index > 0 && ", ", h("a.id", { href: link({ run: search.run_id, task }) }, task)]))));
 }

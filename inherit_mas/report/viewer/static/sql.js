@@ -10,6 +10,16 @@ const typed = {
   write: (value) => sessionStorage.setItem("typed", JSON.stringify(value)),
 };
 
+/** Whether one text is the other with something put in at one place, or with a word at most taken out. */
+function isKeystroke(before, after) {
+  let [start, end] = [0, 0];
+  const most = Math.min(before.length, after.length);
+  while (start < most && before[start] === after[start]) start++;
+  while (start + end < most && before.at(-1 - end) === after.at(-1 - end)) end++;
+  const removed = before.slice(start, before.length - end);
+  return !removed || (start + end === after.length && !/\S\s+\S/.test(removed));
+}
+
 function sqlView({ starters }) {
   const state = consoleState;
   const current = () => typed.read().query ?? starters[0].query;
@@ -17,6 +27,7 @@ function sqlView({ starters }) {
   const perform = async (subject) => {
     if (state.busy) return;
     Object.assign(state, { busy: true, error: null });
+    typed.write({ ...typed.read(), ran: current() });
     draw();
     try {
       const { csv, ...result } = await (await ask("sql", subject, current())).json();
@@ -33,10 +44,12 @@ function sqlView({ starters }) {
     document.querySelector("textarea").value = query;
     perform({});
   };
-  // Typing goes on with the query in the box if that is the reader's own, and else begins a new one.
+  // Typing goes on with the query in the box. It begins a new one if that has been run, or is replaced at a stroke.
   const oninput = ({ target: { value } }) => {
-    const others = typed.read().own.filter((query) => query !== current() && query !== value);
-    typed.write({ query: value, own: [...(value.trim() ? [value] : []), ...others].slice(0, KEPT_QUERIES) });
+    const { own, ran } = typed.read();
+    const goesOn = current() !== ran && isKeystroke(current(), value);
+    const others = own.filter((query) => !(goesOn && query === current()) && query !== value);
+    typed.write({ ran, query: value, own: [...(value.trim() ? [value] : []), ...others].slice(0, KEPT_QUERIES) });
     draw();
   };
   const entry = (title, query, kind) =>

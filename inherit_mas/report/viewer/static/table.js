@@ -19,13 +19,16 @@ function table(given, rows, kind) {
 /** A column that sorts by `value(row)`, which is the row's field `key` unless `more` says otherwise. */
 const column = (key, title, kind, cell, more) => ({ key, title, class: kind, cell, value: (row) => row[key], ...more });
 const numberColumn = (key, title, format, { kind = "", value = (row) => row[key] } = {}) =>
-  column(key, title, `number ${kind}`, (row) => format(value(row)), { value });
+  column(key, title, `number ${kind}`, (row) => format(value(row)), { value, text: (row) => format(value(row)) });
 /** Two lines of a text, which is whole on the row's own page. */
 const preview = (text, none = "–") => (text == null ? h("span.quiet", none) : h("div.clamp.text", { dir: "auto" }, text));
 const textColumn = (key, title, none) => column(key, title, "preview", (row) => preview(row[key], none));
 const taskColumn = (title, hrefOf) =>
   column("task_id", title, "lead", (row) =>
-    h("a.task", { href: hrefOf(row) }, h("span.id", row.task_id), h("span.clamp.text", { dir: "auto" }, shorten(row.task, 240))), { label: false });
+    h("a.task", { href: hrefOf(row) }, h("span.id", row.task_id), h("span.clamp.text", { dir: "auto" }, shorten(row.task, 240))), { label: false, hrefOf });
+
+/** The addresses of the tasks that a table last listed, in its order. A task's Previous and Next keep to them. */
+let lastListed = [];
 
 function sortable(given, rows, { sort, order = "ascending", rows: most = PAGE_ROWS }) {
   const columns = given.filter(Boolean);
@@ -39,8 +42,11 @@ function sortable(given, rows, { sort, order = "ascending", rows: most = PAGE_RO
     const state = sort === c.key && { sorted: order, class: `${c.class ?? ""} sorted` };
     return { label: plain(c.title), ...c, ...state, title: h("button.sort", { onclick }, c.title) };
   });
+  const ordered = rows.toSorted((a, b) => compared(value(a), value(b)));
+  const { hrefOf } = columns.find((c) => c.hrefOf) ?? {};
+  lastListed = hrefOf ? ordered.map(hrefOf) : [];
   return [
-    table(headed, rows.toSorted((a, b) => compared(value(a), value(b))).slice(0, +most), "stacked"),
+    table(headed, ordered.slice(0, +most), "stacked"),
     rows.length > most && h("button.more", { onclick: () => amend({ rows: most * 4 }) }, `Show more (${count(rows.length - most)} left)`),
   ];
 }
@@ -50,7 +56,8 @@ function filterable({ title, note, columns, rows, kinds }, place) {
   const { filter = "", show } = place;
   const wanted = filter.toLowerCase().split(/\s+/);
   const matching = rows.filter(kinds[show]?.[1] ?? Boolean).filter((row) => {
-    const text = filter && Object.values(row).filter((value) => typeof value === "string").join(" ").toLowerCase();
+    const texts = filter ? [...Object.values(row), ...columns.filter(Boolean).map((c) => (c.text ?? c.value)(row))] : [];
+    const text = texts.filter((value) => typeof value === "string").join(" ").toLowerCase();
     return wanted.every((word) => text.includes(word));
   });
   const choice = (name, text, test) =>

@@ -3,7 +3,7 @@
 const ORIGINS = {
   synthesis: "First workflow", restart: "Fresh start", fallback: "Minimal workflow", given: "Given workflow",
   designer: "Designed workflow", review: "Revised in review", refinement: "No edit", stop: "Stopped", react: "One agent",
-  free_edit: "Free edit",
+  free_edit: "Free edit", recall: "Recalled workflow",
 };
 
 function taskView(task, place) {
@@ -11,29 +11,39 @@ function taskView(task, place) {
   const unsaved = task.unsaved.map((own) => ({ ...own, nodes: [] }));
   const everything = [...task.candidates, ...unsaved];
   const open = everything.find((candidate) => candidate.candidate_id === place.candidate);
-  // On a row of a search, one team is looked at beside its parent.
+  // On a row of a search, one team is looked at beside its rival.
   const focus = place.team && task.candidates.find((candidate) => candidate.team_id === place.team);
-  const listed = task.candidates.filter((c) => !focus || c === focus || c === open || c.candidate_id === focus.parent_id);
+  const listed = task.candidates.filter((c) => !focus || c === focus || c === open || c.team_id === focus.rival_team_id);
   const chosen = focus || task.candidates.find((candidate) => candidate.selected);
-  const step = (id, text) => id != null && h("a.button", { href: link({ run: task.run_id, team: place.team, task: id }) }, text);
+  const linkTo = (id) => link({ run: task.run_id, team: place.team, task: id });
+  const at = lastListed.indexOf(linkTo(task.task_id));
+  const step = (id, offset, text) => {
+    const href = at < 0 ? id != null && linkTo(id) : lastListed[at + offset];
+    return href ? h("a.button", { href }, text) : null;
+  };
   const metrics = metricsOf(focus ? focus.metrics : task.metrics).map(([name, value]) => [name, fixed(value)]);
 
   return withInspector(open && inspector(task, open, place, roundName(open)),
     h("header.title",
       h("h1.text", { tabindex: 0, class: task.task.length > 200 && "long" }, task.task),
-      h("nav.steps", { "aria-label": "Tasks" }, step(task.previous, "Previous"), step(task.next, "Next")),
+      h("nav.steps", { "aria-label": "Tasks" }, step(task.previous, -1, "Previous"), step(task.next, 1, "Next")),
       h("div.under",
         task.status in SPLITS ? h("span.quiet", `A ${SPLITS[task.status]} row`) : (!focus || focus.selected) && badge(task.outcome),
         facts(costFacts(costOf(everything.flatMap((candidate) => candidate.calls), task.run_id))))),
     task.error && h("p.notice.error.text", task.error),
     (chosen || task.gold != null) && h("section.panel.answer", { "aria-label": "Answer" },
       chosen && findings(chosen),
+      chosen?.abstained && h("p", badge("abstained"), " The team was not sure enough, so it withheld this output, which scores 0."),
       h("div.columns",
         chosen && labelled(`Output of ${roundName(chosen)}`, chosen.output == null ? h("p.quiet", "There is none.") : answer(chosen.output)),
         task.gold != null && labelled("Gold answer", answer(task.gold))),
+      chosen?.output != null && task.gold != null && mainMetric(chosen.metrics)[1] !== 1 && lookalikes(chosen.output, task.gold),
       h("div.columns.measures",
         metrics.length > 0 && labelled("Metrics, knowing the answer", facts(metrics)),
-        chosen?.score != null && labelled("The judge, blind to the answer", facts([["score", `${score(chosen.score)} of 100`]])))),
+        (chosen?.score ?? chosen?.confidence) != null && labelled("The judge, blind to the answer", facts([
+          chosen.confidence != null && ["confidence", fixed(chosen.confidence, 2)], chosen.score != null && ["score", `${score(chosen.score)} of 100`],
+        ]))),
+      task.why_returned && h("p.why-returned", task.why_returned)),
     listed.length < task.candidates.length && h("p.quiet", "The tokens above are those of every team on this row. ",
       h("a", { href: link({ run: task.run_id, task: task.task_id }) }, `Show all ${plural(task.candidates.length, "team")}`)),
     everything.length
@@ -79,7 +89,7 @@ function candidateCard(task, candidate, place, isShownAbove) {
     metric && h("span.score", h("span.quiet", `metric ${metric}`), h("b", fixed(truth))),
   ];
   return card(task, candidate, `Round ${candidate.round}`, { title, figures },
-    candidate.explanation && h("p.explanation", candidate.explanation),
+    candidate.explanation && h("p.explanation", candidate.explanation, candidate.origin === "recall" && recalledFrom(task.recalled_from)),
     parent && h("div.cause",
       parent.critique && !candidate.team_id && critique(parent, `The judge on round ${parent.round}`),
       (change || candidate.rationale) && labelled(change ? "Edit" : "Decision", candidate.rationale && said("Reason", candidate.rationale), change && diff(change))),
@@ -89,14 +99,25 @@ function candidateCard(task, candidate, place, isShownAbove) {
       h("div.outcome",
         !isShownAbove && findings(candidate),
         badToolCalls(candidate, place),
+        newEvidence(candidate, place),
         standing(candidate),
         h("div.columns",
           !isShownAbove && candidate.output != null && labelled("Output", answer(candidate.output)),
-          candidate.changes && labelled("Would change", h("p.text", candidate.changes)),
+          candidate.changes && labelled("Would change", changesOf(candidate)),
           // A critique stands beside the edit that it led to, so here only if it led to none.
           !hasChild && candidate.critique ? critique(candidate, "The judge") : candidate.feedback && labelled("Feedback", prose(candidate.feedback))),
         h("footer", callLinks(candidate, place), h("span.id.quiet", candidate.candidate_id.slice(0, 8))))));
 }
+
+function recalledFrom(source) {
+  if (!source) return " That task has since been removed by gc.";
+  const name = words(`task ${source.task_id} of run ${source.run_id}`);
+  return [" It won on ", source.absence ? [name, `. ${ABSENCES[source.absence]}`] : [h("a", { href: link({ run: source.run_id, task: source.task_id }) }, name), "."]];
+}
+
+const newEvidence = (candidate, place) =>
+  candidate.evidence.length > 0 && labelled("Evidence that the edit brought",
+    h("p.evidence", candidate.evidence.map(({ node_id: node, what }) => [h("a.chip.text", { href: target(candidate, { node }, place).href }, shorten(what, 160)), " "])));
 
 /** The parts of its confidence, and why it did or did not replace the best candidate before it. */
 function standing({ signals, reason }) {

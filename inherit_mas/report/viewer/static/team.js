@@ -1,4 +1,4 @@
-// One team of a search: its edit, its agents, and the rows that it won or lost against its parent.
+// One team of a search: its edit, its agents, and the rows that it won or lost against its rival.
 
 const FATES = {
   validated: "It ran on every validation row.",
@@ -9,7 +9,8 @@ const FATES = {
 };
 const SPLITS = { val: "validation", test: "test", train: "training" };
 
-const against = ({ metric, parent_metric: theirs }) => (theirs == null || metric === theirs ? null : metric > theirs ? "won" : "lost");
+/** Only validation rows are won or lost, since teams are ranked by those alone. */
+const against = ({ split, metric, rival_metric: theirs }) => (split !== "val" || theirs == null || metric === theirs ? null : metric > theirs ? "won" : "lost");
 
 function teamView(team, place) {
   const { parent, metric } = team;
@@ -28,6 +29,8 @@ function teamView(team, place) {
         team.tokens_per_task != null && ["tokens a task", whole(team.tokens_per_task)],
         team.usd_per_task > 0 && ["cost of 1,000 tasks", dollars(1000 * team.usd_per_task)],
       ]))),
+    // Rows that were asked for by their labels come first.
+    place.gold && teamRows(team, place),
     h("article.panel.flush.card",
       h("p.explanation", FATES[team.status]),
       (parent || team.error) && h("div.cause",
@@ -37,31 +40,37 @@ function teamView(team, place) {
         h("div.outcome",
           change && labelled("Instructions", team.workflow.nodes.map((node) => h("p", h("b", words(node.id)), " ", words(node.instruction)))),
           h("footer", callLinks(own, place))))),
-    team.rows.length > 0 && teamRows(team, place));
+    !place.gold && team.rows.length > 0 && teamRows(team, place));
 }
 
-function teamRows({ run_id: run, team_id: team, rows, parent, metric }, place) {
-  const measure = metric === "judge" ? "Judge's score" : `Metric: ${metric}`;
+function teamRows({ run_id: run, team_id: team, rows: all, rival, won, lost, metric }, place) {
+  const measure = { judge: "Judge's score", macro_f1: "Metric: em" }[metric] ?? `Metric: ${metric}`;
+  // The tables of labels lead here, with a gold label and perhaps the output that it was confused with.
+  const wanted = [place.gold, place.given].filter(Boolean);
+  const rows = all.filter((row) => wanted.every((label, side) => row.split !== "train" && JSON.stringify(row.labels[side]) === label));
   const has = (key) => rows.some((row) => row[key] != null);
-  const tally = (result) => rows.filter((row) => row.split === "val" && against(row) === result).length;
   return filterable({
     title: "Rows",
-    note: parent && `Against team ${parent.round}, it won ${count(tally("won"))} and lost ${count(tally("lost"))} of the validation rows. A row opens the nodes and calls of both.`,
+    note: wanted.length > 0
+      ? [words(`The held-out rows whose gold is ${wanted.join(" and whose output is ")}. `), h("a", { href: link({ run, team }) }, "Show every row")]
+      : won != null && `Against team ${rival.round}, it won ${count(won)} and lost ${count(lost)} of the validation rows. A row opens the nodes and calls of both.`,
     // The rows on which the two differ are what the reader came for.
     rows: rows.toSorted((a, b) => !against(a) - !against(b)),
     kinds: {
-      ...(parent && { won: ["Won", (row) => against(row) === "won"], lost: ["Lost", (row) => against(row) === "lost"] }),
-      wrong: [metric === "judge" ? "Under 1" : "Wrong", (row) => row.metric < 1],
+      ...(rival && { won: ["Won", (row) => against(row) === "won"], lost: ["Lost", (row) => against(row) === "lost"] }),
+      wrong: [metric === "judge" ? "Under 1" : "Wrong", (row) => row.metric < 1 && !row.abstained],
+      ...(rows.some((row) => row.abstained) && { abstained: ["Abstained", (row) => row.abstained] }),
     },
     columns: [
       taskColumn("Row", (row) => link({ run, team, task: row.task_id })),
-      column("split", "Split", "quiet", (row) => SPLITS[row.split], { label: false }),
-      parent && column("against", "Result", null, (row) => against(row) && badge(against(row)), { value: against, label: false }),
-      textColumn("output", "Output", "none"),
+      column("split", "Split", "quiet", (row) => SPLITS[row.split], { value: (row) => SPLITS[row.split], label: false }),
+      rival && column("against", "Result", null, (row) => against(row) && badge(against(row)), { value: against, label: false }),
+      column("output", "Output", "preview", (row) => [row.abstained && badge("abstained"), preview(row.output, "none")], { text: (row) => row.abstained && "abstained" }),
       has("gold") && textColumn("gold", "Gold"),
-      parent && textColumn("parent_output", "Parent's output"),
+      rival && textColumn("rival_output", `Team ${rival.round}'s output`),
+      has("confidence") && numberColumn("confidence", "Confidence", (n) => fixed(n, 2)),
       numberColumn("metric", measure, fixed),
-      parent && numberColumn("parent_metric", "Parent's", fixed),
+      rival && numberColumn("rival_metric", `Team ${rival.round}'s`, fixed),
       has("feedback") && textColumn("feedback", "Feedback"),
     ],
   }, place);
