@@ -21,7 +21,7 @@ GROUP BY error ORDER BY count DESC, error LIMIT 3
 _TASKS = """
 WITH failures AS (
     SELECT task_id, bool_or(contains(error, 'truncated')) AS cut_off,
-           bool_or(NOT regexp_matches(error, 'truncated|refused|rejected the request|context overflow')) AS passing
+           bool_or(NOT regexp_matches(error, 'truncated|rejected the request|context overflow')) AS passing
     FROM calls WHERE run_id = $1 AND error IS NOT NULL GROUP BY ALL
 )
 SELECT count(*) AS total, count(*) FILTER (status <> 'pending') AS done,
@@ -34,9 +34,12 @@ FROM results LEFT JOIN failures USING (task_id) WHERE run_id = $1
 def ending(store: Store, run_id: str, store_flag: str = "") -> dict[str, Any] | None:
     """`what` happened, the commonest `causes` of failed tasks, `advice`, and the `command` if one can help.
 
-    It is None for a run that has completed or is still going.
+    It is None for a run that has completed, unless as one shard, or is still going.
     """
     run = next(iter(store.sql("SELECT method, status, message, settings FROM runs WHERE run_id = ?", [run_id])), None)
+    if run and run["status"] == "completed" and run["settings"].get("shard"):
+        advice = "Run the other shards, and join their stores with `inherit-mas merge`."
+        return {"what": f"This is a part: {run['message']}.", "causes": [], "advice": advice, "command": None}
     if not run or run["status"] not in ("stopped", "killed", "failed"):
         return None
     message = run["message"] or "no reason was recorded"
@@ -57,8 +60,6 @@ def _advice(store: Store, run_id: str, run: dict[str, Any], message: str) -> tup
         return "It holds the requests that a team served, so there is nothing to go on with.", None
     if run["method"] == "review":
         return "To go on, give the same review command again. It inherits what was paid for.", None
-    if message.startswith(f"shard {settings.get('shard')} has "):
-        return "This shard is done. Run the others, and join their stores with `inherit-mas merge`.", None
     if settings.get("offline") and run["status"] != "killed":
         return f"To pay for what is missing, leave out --offline and {_ANEW}", None
     if run["method"] == METHOD:
@@ -67,7 +68,7 @@ def _advice(store: Store, run_id: str, run: dict[str, Any], message: str) -> tup
         [(done,)] = store.sql("SELECT count(*) FROM evaluations WHERE run_id = ?", [run_id]).rows
         tasks = {"total": settings["rows"]["val"] + settings["rows"]["test"], "done": done}
     elif run["status"] == "failed" and not tasks["can_go_on"]:
-        cure = "Raise --option max_tokens" if tasks["cut_off"] else "Change the model, its options or the tasks"
+        cure = "Raise max_tokens with --option" if tasks["cut_off"] else "Change the model, its options or the tasks"
         return f"Resuming would fail in the same way. {cure}, and {_ANEW}", None
     if not settings.get("origin"):
         return "It began in Python. To go on, call it again: it inherits what was paid for.", None

@@ -3,6 +3,8 @@
 import json
 from contextlib import chdir
 
+from pydantic import BaseModel
+
 from inherit_mas import evolve_many, optimize
 from inherit_mas.testing import ScriptedModel
 from inherit_mas.testing.prompts import verdict
@@ -16,6 +18,11 @@ PARAGRAPHS = [
     ["Harbour Guild", ["Harbour Guild dates from Oda Lind."]],
     *([f"Sailor {n}", [f"Who founded the employer of sailor {n} is unknown."]] for n in range(8)),
 ]
+
+
+class Parcel(BaseModel):
+    kind: str
+    size: str
 
 
 def reading(asked):
@@ -63,14 +70,7 @@ def tell(folder):
 
         call("confused", confusing, optimize, tickets(12), val=tickets(16, 1), test=tickets(8, 2), rounds=0)
         parcels = [{"task": f"Parcel {n}", "answer": {"kind": "box", "size": f"s{n}"}} for n in range(10)]
-        sized = {"kind": "box", "size": "s99"}
-        call(
-            "fields",
-            lambda a: a.schema and (sized if "kind" in a.schema["properties"] else {"answer": sized}),
-            optimize,
-            parcels,
-            rounds=0,
-        )
+        call("fields", lambda _: {"kind": "box", "size": "s99"}, optimize, parcels, output=Parcel, rounds=0)
         held_out = {"val": tickets(30, 1), "test": tickets(10, 2), "rounds": 1}
         call("cascade", knowing, optimize, tickets(40), embeddings=model.name, **held_out)
         with ScriptedModel(logprobs=True) as model:

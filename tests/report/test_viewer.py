@@ -190,7 +190,7 @@ def test_any_team_s_file_is_made_from_the_one_that_the_search_wrote(scope, story
     assert not first.examples and cheaper.examples and not cheaper.workflow.output.reasoning
 
     monkeypatch.setattr("inherit_store.records.Records.team_file", lambda *_: None)  # as while the search goes on
-    assert search.team_file(scope, story["search"], ids[1])["name"] == "workflow.json"
+    assert search.team_file(Scope(scope.store), story["search"], ids[1])["name"] == "workflow.json"
 
 
 def test_served_requests_are_shown(scope, story):
