@@ -34,7 +34,7 @@ def reading(asked):
 
 def blaming(asked):
     if asked.kind == "judge":
-        return verdict(asked, 40) | {"defect": "It guessed."}
+        return verdict(asked, 40) | {"defect": "It guessed.", "at_fault": "integrator"}
     return {"answer": "ab c"} if asked.kind == "worker" else None
 
 

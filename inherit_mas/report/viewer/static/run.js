@@ -76,7 +76,7 @@ function taskTable({ run, tasks, search, judge }, place) {
   const isJudged = tasks.some((task) => task.score != null || task.scores.some((value) => value != null));
   const note = [
     isJudged && "The judge scores from 0 to 100 without knowing the answer.",
-    metric && `The metric knows it: a task is right when its ${metric} is 1.`,
+    metric && `${isJudged ? "The metric knows it: a" : "A"} task is right when its ${metric} is 1.`,
   ];
   return filterable({
     title: search ? `The best team's ${search.rows.test ? "test" : "validation"} rows` : "Tasks",

@@ -58,7 +58,7 @@ function qualityAgainstCost(search, teams) {
   const frontier = search.frontier.map((id) => teams.find((team) => team.team_id === id)).toReversed();
   return plot(across, qualityAxis(search, teams), SEARCH_PLOT, (x, y, fits) => {
     const at = (team) => [x(cost(team)), y(team.val_metric)];
-    return [stairs(frontier.map(at)), markers(teams.map((team) => teamPoint(search, team, at(team), frontier.includes(team) || team.round === 0)), fits)];
+    return [stairs(frontier.map(at)), markers(teams.map((team) => teamPoint(search, team, at(team), frontier.includes(team) || team.round === 0 || team.selected)), fits)];
   });
 }
 
