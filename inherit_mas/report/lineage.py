@@ -72,7 +72,7 @@ def task_lineages(store: Store, run_id: str, task_ids: Sequence[str]) -> list[di
     ]
 
 
-def recalled_from(store: Store, candidates: Sequence[dict[str, Any]]) -> dict[str, dict[str, str]]:
+def recalled_from(store: Store, candidates: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """By task, the winner that it started from. A task is left out if it recalled none, or `gc` has removed that."""
     wanted = {c["task_id"]: c["parent_id"] for c in candidates if c["origin"] == "recall" and c["parent_id"]}
     found = Records(store).get(Candidate, wanted.values()) if wanted else {}

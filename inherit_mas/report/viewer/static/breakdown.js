@@ -1,6 +1,8 @@
 // A search's best team, taken apart: by stage, by threshold, by field and by label.
 
 const FIRST_ROWS = 10;
+/** A label breaks after an underscore, if it has to. */
+const labelText = (text) => h("span.text", shorten(text, 120).split(/(?<=_)/).map((piece) => [piece, h("wbr")]));
 const shareCell = (share) =>
   (share == null ? "–" : [percent(share, 1), h("span.bar", { "aria-hidden": "true" }, h("span.spent", { style: `width: ${100 * share}%` }))]);
 
@@ -17,12 +19,12 @@ function breakdown(search, place) {
     stages.length > 0 && stagePanel(search),
     curve && curvePanel(search),
     listing("confusions", "Confused labels", "The best team's wrong answers on the validation and test rows, the commonest first.", [
-      { title: "Gold", class: "label", cell: (row) => words(row.gold) },
-      { title: "Output", class: "label", cell: (row) => words(shorten(row.output, 120)) },
+      { title: "Gold", class: "label", cell: (row) => labelText(row.gold) },
+      { title: "Output", class: "label", cell: (row) => labelText(row.output) },
       { title: "Rows", class: "number", cell: (row) => h("a", { href: rowsOf(row.gold, row.output) }, plural(row.rows, "row")) },
     ], confusions),
     listing("labels", "By label", "The best team's metric on the rows of each gold label, the weakest first.", [
-      { title: "Gold", class: "label", cell: (row) => h("a", { href: rowsOf(row.label) }, words(shorten(row.label, 120))) },
+      { title: "Gold", class: "label", cell: (row) => h("a", { href: rowsOf(row.label) }, labelText(row.label)) },
       numberColumn("rows", "Rows", count, { value: (row) => row.val_rows + row.test_rows }), ...bySplit,
     ], labels),
     listing("fields", "By field", "How often the best team gets each field right, the weakest first.",
@@ -39,7 +41,7 @@ const stagePanel = ({ stages, abstained, precision, best }) =>
       numberColumn("share", "Share of rows", shareCell),
       numberColumn("cost_share", "Share of cost", shareCell),
       numberColumn("metric", "Right", fixed),
-      numberColumn("tokens_per_task", "Tokens a task", whole),
+      numberColumn("tokens_per_task", "Tokens a task", whole, { kind: "extra" }),
     ], stages),
     abstained != null && h("p.abstained", `It abstains on ${percent(abstained, 1)} of the rows, and the precision of the rest is ${fixed(precision)}.`));
 

@@ -58,10 +58,11 @@ function scoreByRound(rounds, metric) {
       return svg("g.series", { class: name },
         svg("polyline", { points: points.join(" ") }), points.map(([cx, cy]) => svg("circle", { cx, cy, r: 3.5 })));
     }));
-  return [rounds.some((row) => row.score != null) && chart, table([
+  const isJudged = rounds.some((row) => row.score != null);
+  return [isJudged && chart, table([
     { title: "Round", cell: (row) => row.round },
     numberColumn("tasks", "Tasks", count),
-    ...Object.entries(series).map(([name, title]) => numberColumn(name, h("span.key", { class: name }, title), (n) => fixed(n, 1))),
+    ...Object.entries(series).map(([name, title]) => isJudged && numberColumn(name, h("span.key", { class: name }, title), (n) => fixed(n, 1))),
     metric && numberColumn("metric", `Metric: ${metric}`, fixed),
   ], rounds)];
 }

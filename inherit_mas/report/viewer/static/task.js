@@ -40,7 +40,7 @@ function taskView(task, place) {
       chosen?.output != null && task.gold != null && mainMetric(chosen.metrics)[1] !== 1 && lookalikes(chosen.output, task.gold),
       h("div.columns.measures",
         metrics.length > 0 && labelled("Metrics, knowing the answer", facts(metrics)),
-        (chosen?.score ?? chosen?.confidence) != null && labelled("The judge, blind to the answer", facts([
+        (chosen?.score ?? chosen?.confidence) != null && labelled(`${chosen.score == null ? "Measured" : "The judge,"} blind to the answer`, facts([
           chosen.confidence != null && ["confidence", fixed(chosen.confidence, 2)], chosen.score != null && ["score", `${score(chosen.score)} of 100`],
         ]))),
       task.why_returned && h("p.why-returned", task.why_returned)),
