@@ -152,6 +152,8 @@ def _cautions(job: Job, split: Split, metric: str | None, labels: Sequence[str])
             f"warning: the answers are free text of about {length:.0f} characters, which exact match will nearly "
             "always call wrong. Use --metric graded, --metric f1 or a function of your own."
         )
+    if job.settings.min_precision:
+        yield "Every team measures its confidence, which triples the cost of one that reasons or has no logprobs."
     workers = [model for model in job.models.values() if model.role == "worker"]
     if job.settings.models and len(workers) > 1 and (unpriced := [m for m in workers if price(m, Usage()) is None]):
         yield f"No price is known for {unpriced[0].name}, so no cascade of models is tried: give one with --price."

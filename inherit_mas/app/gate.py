@@ -1,6 +1,8 @@
 """A gate for a build: a saved team's score on some rows, held against a figure or against another team."""
 
+import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from inherit_mas.app.evolution_run import EvolutionRun
@@ -11,6 +13,7 @@ from inherit_mas.core.logs import log
 from inherit_mas.core.text import same_input
 from inherit_mas.report.scores import gain_of, score_of, scored_results
 from inherit_mas.report.summary import summarize
+from inherit_store.store import EVERY_ROW
 
 
 async def require_gate(jobs: Sequence[Job], fail_under: float | None) -> None:
@@ -34,15 +37,23 @@ def gate(run: EvolutionRun, against: EvolutionRun | None, fail_under: float | No
     """The run's summary with its `metric` and `score`, any `against` and `gain`, and why it has not `passed`."""
     store = run.store
     summary, ours = summarize(store, run.run_id), scored_results(store, run.run_id)
-    sql = "SELECT count_if(abstained)::INT FROM results WHERE run_id = ?"
+    sql = "SELECT task_id FROM results WHERE run_id = ? AND abstained"
     found = summary | {"metric": next(iter(summary["metrics"])), "score": score_of(list(ours.values()))}
-    found |= {"abstained": store.sql(sql, [run.run_id]).rows[0][0], "against": None, "gain": None}
+    abstained = {task_id for (task_id,) in store.sql(sql, [run.run_id], max_rows=EVERY_ROW).rows}
+    answered = [row.metric for task_id, row in ours.items() if task_id not in abstained]
+    precision = fmean(answered) if answered and run.job.team.workflow.output.threshold else None
+    found |= {"abstained": len(abstained), "precision": precision, "against": None, "gain": None}
     if against:
         theirs = scored_results(against.store, against.run_id)
         before, after = ([rows[task_id] for task_id in ours if task_id in theirs] for rows in (theirs, ours))
         found["against"] = summarize(against.store, against.run_id) | {"score": score_of(before)}
         found["gain"] = gain_of(before, after)._asdict()
-    reasons = list(_reasons(found, fail_under))
+    reasons, promised = list(_reasons(found, fail_under)), run.job.settings.min_precision
+    if (against or fail_under is not None) and promised and precision is not None:
+        error = math.sqrt(promised * (1 - promised) / len(answered))
+        reasons += [f"its precision is {precision:.3f}, clearly under its {promised:g}"] * (
+            precision < promised - 2 * error
+        )
     return found | {"passed": not reasons, "reasons": reasons}
 
 

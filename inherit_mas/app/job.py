@@ -150,6 +150,11 @@ class Job:
         team = describe_team(environment, tasks, settings, settings.workflow or grammar.minimal())
         if use != "optimize":
             require_what_was_learned(team, settings)
+        if team.stale_thresholds:
+            log().warning(
+                "a threshold of this team was fitted to another model, so its precision and cost may differ. "
+                "To fit it again, update the team on a hundred new rows or more"
+            )
         if settings.embeddings:
             corpora_to_embed(TaskSpec(environment, tasks[0]))
         if settings.judge:

@@ -21,12 +21,12 @@ from inherit_mas.optimizer.loop import optimize
 from inherit_mas.optimizer.search import Search, rounds_of
 from inherit_mas.optimizer.split import Row
 from inherit_mas.optimizer.trial import OLD
-from inherit_mas.report.optimization import BUDGET_REACHED, METHOD
+from inherit_mas.report.optimization import BUDGET_REACHED, METHOD, ROUNDS_RUN
 from inherit_store import Store, StoreError, tables
 
 _ENDINGS = {
     "budget": BUDGET_REACHED,
-    "rounds": "all its rounds were run",
+    "rounds": ROUNDS_RUN,
     "converged": "there was nothing more to try",
 }
 _SHAPE_A_SEARCH = (Settings.model_fields.keys() - LOGISTICS) | {"budget_tokens", "budget_usd"}

@@ -28,7 +28,7 @@ _HOOKS = ("authenticate", "first_reads", "further_reads", "passages")
 
 def describe_team(environment: Environment, tasks: Sequence[Task], settings: Settings, workflow: Workflow) -> TeamSpec:
     """The team that these settings make of an environment."""
-    takes_procedures = any(map(is_personal, tasks))
+    takes_procedures, old = any(map(is_personal, tasks)), settings.team
     saved, withheld = _saved_settings(settings, calls_meta=takes_procedures)
     # Unchecked, since the environment and the settings have been.
     return TeamSpec.model_construct(
@@ -50,8 +50,11 @@ def describe_team(environment: Environment, tasks: Sequence[Task], settings: Set
         tools={tool.name: _signature(tool) for tool in environment.tools(tasks[0])},
         hooks=_hooks(environment),
         withheld=withheld,
-        classifier=settings.team.classifier if settings.team else None,
-        examples=settings.team.examples if settings.team else WorkedExamples(),
+        stale_thresholds=bool(
+            old and (old.stale_thresholds or old.has_threshold_on({old.models[0]} - {settings.model}))
+        ),
+        classifier=old.classifier if old else None,
+        examples=old.examples if old else WorkedExamples(),
     )
 
 
@@ -190,7 +193,8 @@ def require_what_was_learned(team: TeamSpec, settings: Settings) -> None:
         raise InputError("the workflow has a classifier, whose weights only its team holds: give the team or its file")
     if (team.classifier or team.examples.have_vectors) and settings.embeddings != saved:
         raise InputError(
-            f"the team's vectors are those of {saved}: leave out --embeddings, or update the team with `optimize`"
+            f"the team's vectors are those of {saved}, and only an update can make them anew: "
+            f"`inherit-mas optimize tasks --data ROWS --workflow TEAM --replace-model {saved}={settings.embeddings}`"
         )
     if workflow.is_fitted and (settings.candidates > 1 or settings.method != "inherit"):
         raise InputError("a team with a classifier or thresholds is run as it is: give --candidates 1, and no --method")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
+from difflib import get_close_matches
 
 from inherit_mas.app.job import Job
 from inherit_mas.app.tasks.environment import Answer, CitedAnswer, Tasks
@@ -12,6 +13,8 @@ from inherit_mas.core.team import TeamSpec, WorkedExample, WorkedExamples
 from inherit_mas.core.text import counted, same_input
 from inherit_mas.optimizer.split import Row, Split
 from inherit_mas.optimizer.trial import OldTeam
+
+MOST_LABELS_NAMED = 20
 
 
 def environments_before(environments: Sequence[Environment], team: TeamSpec) -> dict[int, Environment]:
@@ -61,8 +64,16 @@ def update_notes(saved: TeamSpec, team: TeamSpec, split: Split) -> Iterator[str]
     replaced = sum(had.get(text, new.answer) != new.answer for text, new in team.examples.corrections.items())
     added = len({same_input(example.task) for example in team.examples.root} - had.keys())
     yield f"The team had {counted(len(saved.examples), 'example')}. New rows replace {replaced:,} and add {added:,}."
+    old, now = ([str(label) for label in (labels_of_team(one) or {}).get("enum", ())] for one in (saved, team))
+    for label in [label for label in now if old and label not in old][:MOST_LABELS_NAMED]:
+        like = get_close_matches(label, old, 1, cutoff=0.85)
+        yield (
+            f"warning: {label!r} is a new label. Is it a slip for {like[0]!r}?"
+            if like
+            else f"{label!r} is a new label."
+        )
     if split.is_held_out:
         yield (
-            f"The {len(split.val) + len(split.test):,} rows that compare it with the old team do not become examples. "
-            "To teach it every new row, give --val and --test files of other rows."
+            f"It never learns the {len(split.test):,} test rows, and only a classifier learns the {len(split.val):,} "
+            "validation rows. To teach it every new row, give --val and --test files of other rows."
         )

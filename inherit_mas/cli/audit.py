@@ -116,7 +116,7 @@ def _print_judge(judge: dict[str, Any]) -> None:
     _paragraph("AUROC is the chance that a right candidate ranks above a wrong one. Guessing gives 0.5.")
     _paragraph(judge["verdict"])
     if judge["tasks"] < FEW_TASKS:
-        _paragraph(f"With fewer than {FEW_TASKS} tasks, the intervals are too narrow to trust.")
+        _paragraph(f"With fewer than {FEW_TASKS} tasks, an interval is missing, or too narrow to trust.")
     if judge["repaired"] is not None:
         _paragraph("Of {tasks:,} first answers, the run repaired {repaired:,} and broke {broke:,}.".format(**judge))
 

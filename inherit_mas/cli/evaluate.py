@@ -96,8 +96,9 @@ def _print(found: dict[str, Any], paths: list[Path], flag: str) -> None:
 
     header = ["team", found["metric"], "rows", "no output", "tokens spent", "inherited", "cost"]
     print_table(header, map(row, paths, [found, found["against"]]))
-    if found["abstained"]:
-        say(f"\nThe team abstained on {found['abstained']:,} of the rows, which count as 0.")
+    if found["abstained"] or found["precision"] is not None:
+        rest = "" if found["precision"] is None else f" On the others, its precision is {found['precision']:.3f}."
+        say(f"\nThe team abstained on {found['abstained']:,} of the rows, which count as missed.{rest}")
     if gain := found["gain"]:
         say("\nThe difference is {mean:+.3f} (95% interval {low:+.3f} to {high:+.3f}).".format(**gain))
     say(f"\nNext:\n  inherit-mas show {found['run_id']}{flag}    each row's score")

@@ -10,6 +10,7 @@ _LABELS_SHOWN = 10
 def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     """With `detailed`, every team that was tried, and the best one's nodes."""
     from inherit_mas.core.workflow.graph import Workflow
+    from inherit_mas.report.optimization import cost_column
 
     teams = report["teams"]
     say(f"Run {report['run_id']} {report['status']}{': ' + report['message'] if report['message'] else ''}\n")
@@ -37,7 +38,8 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     rows = ([name, t["round"], _figure(t["val"]), _figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
     print_table(["team", "round", f"val {report['metric']}", "test", "tokens a task", "per 1,000 tasks"], rows)
     if stages := report["stages"]:
-        say(f"\nIts stages, on the {'validation' if report['best']['test'] is None else 'test'} rows:")
+        rows_used = "validation rows" if report["best"]["test"] is None else "test rows (the costs above are on val)"
+        say(f"\nIts stages, on the {rows_used}:")
         rows = (
             [
                 s["model"] or s["node"],
@@ -60,7 +62,7 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
             ([one_line(f["field"], 40), _figure(f["val"]), _figure(f["test"])] for f in fields),
         )
     if labels := report["labels"][: None if detailed else _LABELS_SHOWN]:
-        say("\nThe best team by label, the weakest first:")
+        say("\nThe best team on the rows of each label, the weakest first:")
         rows = (
             [one_line(r["label"], 40), r["val_rows"], _figure(r["val"]), r["test_rows"], _figure(r["test"])]
             for r in labels
@@ -72,9 +74,12 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
         print_table(["gold", "output", "rows"], rows)
     say(f"\n{report['verdict']}")
     frontier = [team for name in report["frontier"] for team in teams if team["team_id"] == name]
-    if cheaper := [team for team in frontier if not team["selected"]]:
-        listed = "; ".join("round {} ({}, {} tokens)".format(team["round"], *_worth(team)) for team in cheaper)
-        say(f"Cheaper, and beaten by no team on both quality and cost: {listed}.")
+    cost = cost_column(teams)
+    if cheaper := [team for team in frontier if team[cost] < (report["best"][cost] or 0)]:
+        price = "{price} for 1,000 tasks" if cost == "usd_per_task" else "{tokens} tokens"
+        costs = (price.format(price=_price(team), tokens=_tokens(team)) for team in cheaper)
+        listed = (f"round {t['round']} ({_figure(t['val_metric'])}, {c})" for t, c in zip(cheaper, costs, strict=True))
+        say(f"Cheaper, and beaten by no team on both quality and cost: {'; '.join(listed)}.")
     if detailed:
         say("\nThe best team:")
         for node in Workflow.model_validate(teams[report["best"]["round"]]["workflow"]).nodes:

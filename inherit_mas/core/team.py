@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -95,6 +95,8 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     """The methods of its environment that take part in a request, such as `authenticate`. They are code."""
     withheld: tuple[str, ...] = ()
     """The settings and options that are left out, because they hold an address or a secret."""
+    stale_thresholds: bool = Field(False, exclude_if=lambda stale: not stale)
+    """Whether a threshold was fitted to the confidence of a model that has been replaced since."""
     classifier: ClassifierWeights | None = Field(None, exclude_if=lambda classifier: classifier is None)
     examples: WorkedExamples = WorkedExamples()
 
@@ -117,7 +119,15 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
         if not any(node.examples and node.examples.pick == "nearest" for node in workflow.nodes):
             examples = examples.without_vectors()
         classifier = self.classifier if workflow.has_classifier else None
-        return self.but(workflow=workflow, models=models, examples=examples, classifier=classifier)
+        stale = self.stale_thresholds and workflow == self.workflow
+        return self.but(
+            workflow=workflow, models=models, examples=examples, classifier=classifier, stale_thresholds=stale
+        )
+
+    def has_threshold_on(self, models: Collection[str]) -> bool:
+        """Whether a threshold rests on the confidence of one of these models."""
+        stages = (node for node in self.workflow.nodes if node.threshold and node.kind == "agent")
+        return any((node.model or self.models[0]) in models for node in stages)
 
     def with_models_replaced(self, replacements: Mapping[str, str]) -> Self:
         """Each model is replaced wherever the team names it. Raises ValueError for one that it does not name."""
@@ -128,6 +138,7 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
             return replacements.get(name, name)
 
         return self.but(
+            stale_thresholds=self.stale_thresholds or self.has_threshold_on(replacements),
             models=tuple(dict.fromkeys(map(replaced, self.models))),
             workflow=self.workflow.with_nodes(node.but(model=replaced(node.model)) for node in self.workflow.nodes),
             settings={

@@ -86,7 +86,8 @@ def classify(failure: Exception, model: Model, features: Collection[Feature]) ->
     if status in (401, 403) or mentions(providers.NO_KEY):
         return ProviderError(f"{model.name} refused the key: check {model.profile.key_variables} ({said})")
     if (status == 404 or mentions(providers.NO_MODEL)) and not mentions(providers.NO_ROUTE):
-        retired = f"If a saved team names it and it is retired, give --replace-model {model.name}=NEW"
+        how = "update it with `optimize` and" if model.role == "embedding" else "give"
+        retired = f"If it is retired and a saved team names it, {how} --replace-model {model.name}=NEW"
         return ProviderError(f"{model.name} was not found: check {flag} and --api-base ({said}). {retired}")
     if _is_unreachable(error):
         where = model.endpoint or "its provider"

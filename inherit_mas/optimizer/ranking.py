@@ -6,10 +6,12 @@ from inherit_mas.core.workflow.graph import Workflow
 from inherit_mas.models import client
 from inherit_mas.models.types import Usage
 from inherit_mas.optimizer.split import Row
-from inherit_mas.optimizer.trial import FITTED, OLD, Trial
+from inherit_mas.optimizer.thresholds import is_clear
+from inherit_mas.optimizer.trial import FITTED, OLD, UPDATE, Trial
 from inherit_mas.runtime.gateway import Gateway
 
 USUAL_CALL = Usage(2000, 200)
+FEW_ROWS = 30
 
 
 class Ranking:
@@ -23,9 +25,13 @@ class Ranking:
     def leader(self) -> Trial:
         """The team that the search would return now. Under `--min-precision`, one that can abstain comes first."""
         eligible = self._validated
-        if self._settings.min_precision:
-            shown = [trial for trial in eligible if trial.proposal.edit and trial.proposal.edit.op == "abstain"]
-            eligible = shown or [trial for trial in eligible if trial.workflow.output.threshold] or eligible
+        if shown := [trial for trial in eligible if trial.proposal.edit and trial.proposal.edit.op == "abstain"]:
+            eligible = shown
+        elif self._settings.min_precision and (kept := [t for t in eligible if t.workflow.output.threshold]):
+            eligible = kept
+        elif eligible and eligible[0].proposal.origin == UPDATE and len(self._val) < FEW_ROWS:
+            # The saved team was chosen on more rows, and corrections are no fair sample of its tasks.
+            eligible = [eligible[0], *(trial for trial in eligible if self._clearly_beats(trial, eligible[0]))]
         return self._cheapest_within(self._settings.tolerance, eligible) if eligible else self._trials[0]
 
     @property
@@ -48,6 +54,9 @@ class Ranking:
     def _validated(self) -> list[Trial]:
         """Without an old team: it is only for comparison, since returning it would lose the new rows."""
         return [trial for trial in self._trials if trial.status == "validated" and trial.proposal.origin != OLD]
+
+    def _clearly_beats(self, trial: Trial, other: Trial) -> bool:
+        return is_clear([trial.evaluations[row].metric - other.evaluations[row].metric for row in self._val])
 
     def _cheapest_within(self, tolerance: float, trials: Sequence[Trial]) -> Trial:
         """The cheapest within the tolerance of the best on validation; on a tie the better, then the earlier."""

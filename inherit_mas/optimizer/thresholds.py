@@ -13,6 +13,11 @@ LOWEST_BOUND, HIGHEST_BOUND = 2.0, 2.75
 """Precision is bounded by so many standard errors. Each wrong row brings another threshold to try, and raises it."""
 
 
+def is_clear(gains: Sequence[float]) -> bool:
+    """Whether some rows' gains add up to more than chance would often give."""
+    return sum(gains) >= CLEAR_GAIN * math.hypot(*gains) > 0
+
+
 def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolerance: float) -> float | None:
     """The confidence below which a row goes on to the dear stage. None if one stage alone is as good a choice.
 
@@ -24,7 +29,7 @@ def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolera
     cuts = [0, *(cut for cut in range(1, len(rows)) if rows[cut - 1][0] < rows[cut][0]), len(rows)]
     best = max(cuts, key=gains.__getitem__)
     # Some cut nearly always gains a row by chance, so a cheap stage that leads is only given up for a clear gain.
-    if gains[-1] <= 0 and gains[best] < CLEAR_GAIN * math.sqrt(sum(gain**2 for _, gain in rows[:best])):
+    if gains[-1] <= 0 and not is_clear([gain for _, gain in rows[:best]]):
         return None
     good = [cut for cut in cuts if gains[cut] >= gains[best] - tolerance * len(rows)]
     if not 0 < good[0] < len(rows):

@@ -16,6 +16,7 @@ from inherit_store import Store
 from inherit_store.store import EVERY_ROW
 
 METHOD = "optimize"
+ROUNDS_RUN = "all its rounds were run"
 BUDGET_REACHED = "the budget was reached"
 """How the message of a search that its budget ended begins."""
 _NAMED = 5
@@ -114,7 +115,9 @@ def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = Non
         report |= {"first": _team(ends[0], before, rows["test"]), "best": _team(ends[1], after, rows["test"])}
         if len(before) == len(after) == rows["test"] > 0:
             report["gain"] = gain_of(before, after)._asdict()
-        if ends[1]["status"] == "validated":
+        if not settings.get("held_out", True):  # what it costs on rows that it has learned says nothing of others
+            report["best"] |= {"tokens_per_task": None, "usd_per_task": None}
+        elif ends[1]["status"] == "validated":
             report["labels"] = list(store.sql(_LABELS, [run_id, ends[1]["team_id"]], max_rows=EVERY_ROW))
             report["confusions"] = _confusions(store, ends[1], settings) if report["labels"] else []
             report["curve"] = precision_curve(store, ends[1])
@@ -146,7 +149,7 @@ def cost_column(teams: list[dict[str, Any]]) -> str:
 
 def _frontier(teams: list[dict[str, Any]]) -> list[str]:
     """The validated teams that no other beats on both quality and cost, the best first."""
-    validated = [team for team in teams if team["status"] == "validated"]
+    validated = [team for team in teams if team["status"] == "validated" and team["origin"] != "old"]
     cost = cost_column(teams)
     kept: list[dict[str, Any]] = []
     for team in sorted(validated, key=lambda team: (-team["val_metric"], team[cost])):
@@ -162,21 +165,22 @@ def _comparison(report: dict[str, Any], settings: dict[str, Any]) -> str:
     if report["status"] != "completed":
         return f"The search has not finished. So far, team {best['round']} leads on the validation rows."
     if not settings.get("held_out", True):
-        return (
-            "The team has learned the new rows. They were too few to hold any out, so its score on them shows no gain."
-        )
+        learned = "The team has learned the new rows. " * (report["teams"][0]["origin"] == "old")
+        return f"{learned}There were too few rows to hold any out, so these scores say nothing of other rows."
+    change = gain and "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
     if report["abstained"] is not None:
         rows = "test rows" if best["test"] is not None else "validation rows, on which its threshold was fitted"
         right = "" if report["precision"] is None else f", with a precision of {report['precision']:.3f}"
-        share = 1 - report["abstained"]
-        return f"The best team answers {share:.0%} of the {rows}{right}. In its score, the rest count as 0."
+        share, against = 1 - report["abstained"], f", its score differs from the first team's by {change}" * bool(gain)
+        return f"The best team answers {share:.0%} of the {rows}{right}." + (
+            against and f" With the rest as missed{against}."
+        )
     if all(team["status"] in ("failed", "unfinished") for team in report["teams"][1:]):
         return "No second team was scored, so nothing was compared."
     if first == best:
         return "Nothing beat the first team on the validation rows."
     if not gain:
         return "The best team has no test score. It was chosen on the validation rows, so its score there is too kind."
-    change = "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
     ours, theirs = (
         ("the new team", "the old") if report["teams"][0]["origin"] == "old" else ("the best team", "the first")
     )
@@ -196,6 +200,10 @@ def _cautions(report: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]
             f"The budget of {budget} ended the search. To go on, run or resume it with a larger one: "
             "nothing is paid for twice."
         )
+    used = {node.get("model") for team in report["teams"] if team["workflow"] for node in team["workflow"]["nodes"]}
+    untried = [name for name in settings.get("models") or () if name not in (*used, settings["model"])]
+    if untried and report["message"] == ROUNDS_RUN:
+        yield f"The rounds ended before {untried[0]} was tried: raise --rounds."
     best = next((team for team in report["teams"] if team["selected"]), None)
     is_shown = best and (best["edit"] or {}).get("op") == "abstain"
     if (precision := settings.get("min_precision")) and report["status"] == "completed" and not is_shown:

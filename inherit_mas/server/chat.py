@@ -12,6 +12,7 @@ from inherit_mas.app.tasks.rows import task_text
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.team import TeamSpec
 from inherit_mas.core.text import as_text
+from inherit_mas.data.columns import column_key
 
 
 class ChatMessage(BaseModel):
@@ -43,13 +44,18 @@ class ChatRequest(BaseModel):
             raise InputError(explain(error)) from None
 
     def task(self, team: TeamSpec) -> Any:
-        """The chat or, for a team that reads several columns, the row that its last message holds as JSON."""
+        """The chat, or the row that its last message holds as JSON. With one column, other JSON is the task itself."""
         chat = [message.model_dump() for message in self.messages]
-        if chat[-1]["role"] == "user" and (len(team.input_columns) > 1 or team.takes_procedures):
+        if chat[-1]["role"] == "user":
             with suppress(ValueError):
-                if isinstance(row := from_json(task_text(chat[-1:]), allow_inf_nan=False), dict):
+                if isinstance(row := from_json(task_text(chat[-1:]), allow_inf_nan=False), dict) and _is_row(row, team):
                     return row
         return chat
+
+
+def _is_row(data: dict[str, Any], team: TeamSpec) -> bool:
+    columns = {column_key(name) for name in (*team.input_columns, "task")}
+    return len(team.input_columns) > 1 or team.takes_procedures or not columns.isdisjoint(map(column_key, data))
 
 
 def completion(reply: dict[str, Any], model: str) -> dict[str, Any]:

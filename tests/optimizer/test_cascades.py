@@ -8,6 +8,7 @@ import pytest
 from inherit_mas import Abstained, InputError, Store, Team, evolve_many, optimize
 from inherit_mas.optimizer.thresholds import escalation_threshold, precision_threshold
 from inherit_mas.runtime.token_confidence import output_probability
+from inherit_mas.testing import Say
 from tests.optimizer.conftest import write
 from tests.optimizer.tickets import cheap_and_dear, guessing, knowing, tickets, unsure_of_the_hard
 from tests.scripted import MODEL
@@ -117,6 +118,12 @@ def test_a_team_with_a_precision_abstains_where_it_is_unsure(search, cli, server
     assert (reply.output, reply.abstained, team.run(EASY)) == (None, True, "billing")
     with pytest.raises(Abstained):
         team.run(HARD)
+
+    gate = "eval", "team.json", "--data", "val.csv", "--api-base", server.url, "--fail-under", 0, "--json"
+    assert cli(*gate).json["precision"] == 1
+    server.script = lambda asked: Say('{"answer": "faults"}', confidence=1)  # sure of everything
+    ran = cli(*gate, "--model", "openai/other", "--limit", 20, status=4)
+    assert (ran.json["precision"] < 0.5, "fitted to another model" in ran.err) == (True, True)
 
     unshown = search(*flags, 0.99, "--json").json
     assert unshown["abstained"] is None

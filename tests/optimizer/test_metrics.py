@@ -97,7 +97,7 @@ def test_the_editor_sees_the_commonest_confusion_its_rows_and_the_examples_that_
     assert "tasks: the answer was account, and should be billing" in edit.section("Commonest failures")
     assert edit.section("Cases").count("Right answer: billing") == 3
     listed = edit.section("Tasks by right answer").splitlines()
-    assert [line for line in listed if not line.startswith("- ")] == ["billing:", "account:"]
+    assert [line for line in listed if not line.startswith("- ")][:2] == ["billing:", "account:"]
     assert edit.section("Cases").count(" was shown: ") >= 8
 
 

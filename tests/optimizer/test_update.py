@@ -69,6 +69,21 @@ def test_two_corrections_are_enough_to_update_a_team(old, model):
     assert (found.first["val"], found.best["val"], found.gain) == (0, 1, None)
 
 
+def test_a_new_label_that_is_nearly_an_old_one_brings_a_warning(model, capsys):
+    optimize(OLD, model=model.name, rounds=0).team.save("team.json")
+    found = optimize([{"task": "late parcel", "answer": "delivary"}], workflow="team.json")
+    assert "'delivary' is a new label. Is it a slip for 'delivery'?" in capsys.readouterr().err
+    assert (found.best["tokens_per_task"], found.frontier) == (None, [found.best["team_id"]])
+
+
+def test_a_few_corrections_change_the_team_only_for_a_clear_gain(model):
+    model.script = copying
+    optimize(OLD, model=model.name, rounds=0).team.save("team.json")
+    model.script = guessing  # so that the team that does not reason is as good, and cheaper
+    found = optimize(tickets(15, 1), workflow="team.json", rounds=1)
+    assert (found.teams[2]["status"], found.best["round"]) == ("validated", 1)
+
+
 def test_another_embedding_model_makes_the_vectors_anew(model):
     optimize(OLD, model=model.name, embeddings=model.name, rounds=1).team.save("team.json")
     with ScriptedModel() as newer:
@@ -81,7 +96,7 @@ def test_another_embedding_model_makes_the_vectors_anew(model):
 
 @pytest.mark.slow
 def test_a_retired_model_is_replaced_as_the_error_says_and_the_thresholds_stay(model):
-    with cheap_and_dear() as (_, dear, settings), ScriptedModel(dear.script) as successor:
+    with cheap_and_dear() as (cheap, dear, settings), ScriptedModel(dear.script) as successor:
         optimize(tickets(12), val=tickets(16, 1), test=0, rounds=3, **settings).team.save("team.json")
         dear.script = lambda asked: Fail(404, "this model is gone")
         with pytest.raises(ProviderError, match=f"replace_model={{'{dear.name}': 'NEW'}}"):
@@ -92,5 +107,8 @@ def test_a_retired_model_is_replaced_as_the_error_says_and_the_thresholds_stay(m
         team = optimize([{"task": "late invoice 3", "answer": "faults"}], workflow="team.json", **replacing).team
         thresholds = [node.get("threshold") for node in saved()["workflow"]["nodes"]]
         assert [(n.model, n.threshold) for n in team.workflow.nodes] == [(None, thresholds[0]), (successor.name, None)]
+        team.save("same.json")
+        Team.load("team.json", replace_model={cheap.name: successor.name}).save("stale.json")
+        assert ["stale_thresholds" in saved(name) for name in ("same.json", "stale.json")] == [False, True]
         with pytest.raises(InputError, match="and not gpt-2"):
             Team.load("team.json", replace_model={"gpt-2": "gpt-3"})

@@ -4,12 +4,14 @@ import json
 import socket
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from inherit_mas import StoreFull, tool
 from inherit_mas.server import guard
+from inherit_mas.server.chat import ChatRequest
 from inherit_mas.testing import Fail
 from inherit_store.journal import NoJournal
 from tests.api.test_served_team import ROWS, Route
@@ -194,3 +196,12 @@ def test_each_failure_has_its_status_and_leaks_nothing(server, save, serve, caps
     assert status("fine") == 503
     log = capsys.readouterr().err
     assert ("RuntimeError" in log, "is full" in log, SECRET in log, "Traceback" in log) == (True, True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("content", "is_row"), [('{"Text": "No card"}', True), ('{"order": 7}', False), ("No card", False)]
+)
+def test_for_a_team_with_one_column_json_is_a_row_only_if_it_has_that_column(content, is_row):
+    chat = [{"role": "user", "content": content}]
+    task = ChatRequest.of({"messages": chat}).task(SimpleNamespace(input_columns=("text",), takes_procedures=False))
+    assert task == (json.loads(content) if is_row else chat)

@@ -143,7 +143,7 @@ class Edit(BaseModel, frozen=True):
             "second_opinion": f"get a second opinion on {self.node}",
             "classify": "fit a classifier",
             "move_team": f"measure the team's confidence on {self.model or 'the first model'}",
-            "escalate": f"let {cheaper} answer first, from a confidence of {self.threshold or 0:.4g}",
+            "escalate": f"let {cheaper} answer first, from {self.threshold or 0:.4g}",
             "abstain": f"abstain below a confidence of {self.threshold or 0:.4g}",
         }[self.op]
 
