@@ -146,7 +146,8 @@ class Settings(Declared, frozen=True):
         shown="a fifth of the rows, up to 300",
     )
     rounds: int | None = _optimizing(
-        None, "The most edits to try. Fitting a threshold takes no round.", ge=0, le=1000, shown="12, or with a budget 100"
+        None, "The most teams to try, beside the first and fitted ones.", ge=0, le=1000,
+        shown="12, or with a budget 100"
     )
     models: tuple[_Name, ...] = _optimizing((), "Models that a node may be moved to, or may escalate to.", "A,B")
     tolerance: _Share = _optimizing(0, "Return the cheapest team that scores within this of the best.", saved=True)

@@ -70,6 +70,7 @@ def test_two_corrections_are_enough_to_update_a_team(old, model):
 
 
 def test_a_new_label_that_is_nearly_an_old_one_brings_a_warning(model, capsys):
+    model.script = copying
     optimize(OLD, model=model.name, rounds=0).team.save("team.json")
     found = optimize([{"task": "late parcel", "answer": "delivary"}], workflow="team.json")
     assert "'delivary' is a new label. Is it a slip for 'delivery'?" in capsys.readouterr().err
