@@ -25,7 +25,8 @@ _Found = dict[str, dict[str, Record]]
 class Journal:
     """Reads and writes rows for any number of event loops.
 
-    Whatever is asked while one exchange with the store is under way goes together in the next.
+    Whatever is asked in one turn of an event loop, or while an exchange with the store is under way, goes together in
+    the next exchange. So the busier a loop is, the fewer commits it pays for.
     Rows are committed in the order they were given, so a row never outlives a kill without its forerunners.
     Rows that could not be written are kept, and every later exchange tries them first.
     """
@@ -39,6 +40,8 @@ class Journal:
         self._wanted: defaultdict[str, set[str]] = defaultdict(set)
         self._next: Future[_Found] | None = None
         self._is_working = self._is_behind = False
+        self._must_write = self._may_start = False
+        """Whether the next exchange is to commit, and whether it has stopped waiting for company."""
 
     def add(self, *rows: Row) -> None:
         """Commit soon. For rows that cost nothing to make again."""
@@ -46,12 +49,17 @@ class Journal:
 
     async def commit(self, *rows: Row) -> None:
         """Return once these rows, and all added before them, are on disk."""
-        await asyncio.wrap_future(self.flush(*rows))
+        await self._after_this_turn(self._next_commit(rows))
 
     def flush(self, *rows: Row) -> Future[_Found]:
         """`commit`, for a caller without an event loop."""
+        self._start(exchange := self._next_commit(rows))
+        return exchange
+
+    def _next_commit(self, rows: Iterable[Row]) -> Future[_Found]:
         with self._state:
-            self._put([row.as_record() for row in rows], 0)
+            self._rows += [row.as_record() for row in rows]
+            self._must_write = True
             return self._next_exchange()
 
     async def catch_up(self) -> None:
@@ -70,21 +78,31 @@ class Journal:
         with self._state:
             self._wanted[name].add(key)
             exchange = self._next_exchange()
-        found = (await asyncio.wrap_future(exchange))[name].get(key)
+        found = (await self._after_this_turn(exchange))[name].get(key)
         return table.from_record(found) if found else None
 
     def _put(self, rows: Batch, due: float) -> None:
         with self._state:
             self._rows += rows
-            self._due = min(self._due, due)
-            self._wake()
+            if due < self._due:
+                self._due = due
+                self._wake()
 
     def _next_exchange(self) -> Future[_Found]:
         if not self._next:
             self._next = Future()
             self._next.set_running_or_notify_cancel()  # it is shared, so no one waiter may cancel it
-            self._wake()
         return self._next
+
+    def _after_this_turn(self, exchange: Future[_Found]) -> asyncio.Future[_Found]:
+        asyncio.get_running_loop().call_soon(self._start, exchange)
+        return asyncio.wrap_future(exchange)
+
+    def _start(self, exchange: Future[_Found]) -> None:
+        with self._state:
+            if exchange is self._next and not self._may_start:
+                self._may_start = True
+                self._wake()
 
     def _wake(self) -> None:
         self._state.notify()
@@ -96,16 +114,17 @@ class Journal:
         """Make exchanges until there is nothing to wait for."""
         while True:
             with self._state:
-                while not self._next and 0 < (wait := self._due - time.monotonic()) < math.inf:
+                while not self._may_start and 0 < (wait := self._due - time.monotonic()) < math.inf:
                     self._state.wait(wait)
-                if not self._next and self._due == math.inf:
+                if not self._may_start and self._due == math.inf:
                     self._is_working = False
                     return
                 rows: Batch = []
-                if self._is_behind or self._due <= time.monotonic():
+                if self._is_behind or self._must_write or self._due <= time.monotonic():
                     rows, self._rows, self._due = self._rows, [], math.inf
                 exchange, wanted = self._next or Future(), self._wanted
                 self._next, self._wanted = None, defaultdict(set)
+                self._must_write = self._may_start = False
             try:
                 self._write(rows)
                 exchange.set_result({table: self._link.get(table, list(ids)) for table, ids in wanted.items()})
