@@ -4,6 +4,7 @@ make speed
 """
 
 import asyncio
+import gc
 import importlib
 import importlib.util
 import multiprocessing
@@ -22,6 +23,7 @@ from pydantic import BaseModel
 
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
+from inherit_mas.cli import GC_THRESHOLD
 from inherit_mas.cli.terminal import print_table, say
 from inherit_mas.core.environment import Environment
 from inherit_mas.core.settings import Settings
@@ -75,6 +77,7 @@ def timed(work: Callable[[], Awaitable[int]]) -> Timing:
         calls = await work()
         return Timing(calls, time.process_time() - cpu, time.perf_counter() - wall)
 
+    gc.collect()  # or one arm would pay to walk through the garbage of the last
     return asyncio.run(measure())
 
 
@@ -197,6 +200,7 @@ def on_a_slow_disk(work: Callable[[], Timing]) -> Timing:
 
 
 def main(tasks: int = 300, repeats: int = 3) -> None:
+    gc.set_threshold(GC_THRESHOLD)  # as the command does, and here for every arm
     frozen: dict[str, Any] = {"workflow": DIAMOND, "candidates": 1}
     with scripted_server() as (url, set_latency), tempfile.TemporaryDirectory() as scratch:
 

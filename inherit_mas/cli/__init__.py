@@ -29,6 +29,9 @@ from inherit_mas.cli import (
 from inherit_mas.cli.help import CommandSections, Sections
 from inherit_mas.cli.terminal import complain
 
+GC_THRESHOLD = 20_000
+"""At Python's own, walking through all of litellm's objects takes about a twentieth of a run's CPU."""
+
 app = typer.Typer(
     cls=CommandSections,
     help="Evolve a team of LLM agents while it solves a task, and never pay twice for a request.",
@@ -63,8 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows would use a code page
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
-    # At Python's own threshold, walking through all of litellm's objects takes a twentieth of a run's CPU.
-    gc.set_threshold(20_000)
+    gc.set_threshold(GC_THRESHOLD)
     try:
         app(arguments, prog_name="inherit-mas")
     except Exception as error:
