@@ -18,7 +18,7 @@ from inherit_mas.evolution import synthesize as synthesis
 from inherit_mas.evolution.candidate import Proposal
 from inherit_mas.models.types import ModelFailure
 from inherit_mas.optimizer.evaluate import MAX_PART_CHARS
-from inherit_mas.optimizer.failures import commonest_failures, confused_labels
+from inherit_mas.optimizer.failures import commonest_failures
 from inherit_mas.optimizer.search import Search
 from inherit_mas.optimizer.split import Row, by_input
 from inherit_mas.optimizer.trial import Trial
@@ -53,12 +53,6 @@ DIAGNOSE = Prompt(
     "an instruction: keep what works, and add the rules that would have given the right outputs. Add an agent only "
     "for work that nobody does, since each is paid for on every task.",
 )
-CONTRAST = Prompt(
-    "optimize_contrast",
-    "Ends that request, if the team confuses labels.",
-    "In `instruction`, name each answer that is listed under Tasks by right answer, and say what its tasks have in "
-    "common that the others lack. Use only what a task itself says.",
-)
 
 ROWS_FOR_SYNTHESIS = 4
 ROUNDS_TOLD = 8
@@ -90,7 +84,6 @@ async def synthesize(search: Search, leader: Trial) -> Proposal[Trial]:
 async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -> Proposal[Trial]:
     """The parent with one edit, and without the nodes that the editor found useless."""
     spec, helpers = search.spec, [node.id for node in parent.workflow.helpers]
-    confused = confused_labels(search, parent)
     case = sections(
         result=_result(search),
         team=describe.team(parent.workflow, spec),
@@ -99,8 +92,7 @@ async def edit(search: Search, parent: Trial, menu: Menu, rows: Sequence[Row]) -
         commonest_failures=commonest_failures(search, parent),
         tried_on_this_team=_history(search, parent),
         cases="\n\n".join(parent.evaluations[row].diagnosis for row in rows),
-        tasks_by_right_answer=confused,
-        note=" ".join(filter(None, [DIAGNOSE(), GENERAL(), confused and CONTRAST()])),
+        note=f"{DIAGNOSE()} {GENERAL()}",
     )
     fields = {"reason": string(120), "instruction": string(300)}
     fields |= {"useless": some_of(helpers)} if helpers and search.settings.drop else {}

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 
-from inherit_mas.core.text import counted, cut, ends
+from inherit_mas.core.text import counted, cut
 from inherit_mas.optimizer.search import Search
 from inherit_mas.optimizer.split import Row
 from inherit_mas.optimizer.trial import Evaluation, Trial
@@ -12,7 +11,6 @@ from inherit_mas.optimizer.trial import Evaluation, Trial
 FAILURES_SHOWN, SUCCESSES_SHOWN = 3, 1
 MOST_SCANNED, SCAN_BATCH = 32, 4
 GROUPS_TOLD = 8
-CONFUSIONS_SHOWN, ROWS_FOR_A_LABEL, MAX_ROW_CHARS = 2, 5, 200
 ENOUGH_FAILURES = 8
 """Where failures fall into groups, so many are looked for, since three show no pattern."""
 
@@ -23,17 +21,6 @@ def commonest_failures(search: Search, parent: Trial) -> str:
     groups = Counter(group for found in seen for group in _groups(search, found))
     lines = [f"{counted(rows, 'task')}: {group}" for group, rows in groups.most_common(GROUPS_TOLD)]
     return "\n".join([f"Of {counted(len(seen), 'task')} tried:", *lines]) if lines else ""
-
-
-def confused_labels(search: Search, parent: Trial) -> str:
-    """Training rows of each label in the commonest confusions. One failure alone does not show what sets them apart."""
-    seen = (parent.evaluations[row].labels for row in search.split.train if row in parent.evaluations)
-    pairs = Counter(pair for pair in seen if pair and pair[0] != pair[1] and pair[1] in search.labels)
-    lines = []
-    for label in dict.fromkeys(label for pair, _ in pairs.most_common(CONFUSIONS_SHOWN) for label in pair):
-        rows = islice((row for row in search.split.train if row.answer == label), ROWS_FOR_A_LABEL)
-        lines += [f"{label}:", *(f"- {ends(' '.join(row.task.text.split()), MAX_ROW_CHARS)}" for row in rows)]
-    return "\n".join(lines)
 
 
 async def rows_to_diagnose(search: Search, parent: Trial) -> Sequence[Row]:

@@ -96,8 +96,6 @@ def test_the_editor_sees_the_commonest_confusion_its_rows_and_the_examples_that_
     edit = next(asked for asked in model.requests if asked.kind == "edit")
     assert "tasks: the answer was account, and should be billing" in edit.section("Commonest failures")
     assert edit.section("Cases").count("Right answer: billing") == 3
-    listed = edit.section("Tasks by right answer").splitlines()
-    assert [line for line in listed if not line.startswith("- ")][:2] == ["billing:", "account:"]
     assert edit.section("Cases").count(" was shown: ") >= 8
 
 
