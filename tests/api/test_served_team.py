@@ -236,6 +236,7 @@ def test_a_damaged_output_schema_is_named_in_one_line(model, damage):
         Team.load("team.json")
 
 
+@pytest.mark.slow
 def test_whatever_takes_a_workflow_takes_a_team_or_its_file(model):
     node = SOLO.output.but(examples=Examples(pick="fixed", count=2))
     found, _ = search(model, workflow=Workflow(nodes=(node,)), temperature=0.5)

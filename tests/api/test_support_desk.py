@@ -52,6 +52,7 @@ def test_the_sandbox_and_the_check_stop_too_large_a_refund(desk):
         result.apply()
 
 
+@pytest.mark.slow
 def test_a_changed_row_reruns_only_the_nodes_that_depend_on_it(desk, shop, server):
     def rerun_after(change):
         query(shop, change)

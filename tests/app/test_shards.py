@@ -89,6 +89,7 @@ def test_a_missing_shard_is_named_and_can_be_merged_later_or_resumed(cli, server
 
 
 @pytest.mark.store_file
+@pytest.mark.slow
 def test_a_request_that_two_shards_paid_for_is_booked_twice(cli, server):
     rows = Quiz()
     rows.tasks = lambda: [Task(text, text, procedure="Greet. If vip, bow.", attributes={"vip": 1}) for text in "ab"]

@@ -83,7 +83,7 @@ def test_a_review_is_an_ordinary_run(review, cli, server):
 
 def test_a_stopped_review_goes_on_when_run_again(review, cli, server):
     stopped = review("--budget-tokens", 5500, "--out", "new.json", status=3)  # the optimizer's cap does not fit
-    assert "run the same command again" in stopped.err and not Path("new.json").exists()
+    assert "the same review command again" in stopped.err and not Path("new.json").exists()
     assert "run `review` again" in cli("resume", status=2).err
     assert review("--json").json["ending"] == "settled"
     assert [role(asked) for asked in server.requests] == ["evaluator", "evaluator", "optimizer", "evaluator"]

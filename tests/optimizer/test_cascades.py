@@ -16,7 +16,7 @@ from tests.scripted import MODEL
 EASY, HARD = "invoice refund 1", "puzzling matter 2"
 
 
-@pytest.mark.parametrize("logprobs", [True, False])
+@pytest.mark.parametrize("logprobs", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_cheap_model_answers_where_it_is_sure_and_the_dear_one_takes_the_rest(model, logprobs):
     with cheap_and_dear(logprobs=logprobs) as (cheap, dear, settings):
         settings |= {"val": tickets(24, 1), "test": (test := tickets(24, 3)), "rounds": 3}

@@ -111,6 +111,7 @@ def test_an_instruction_that_quotes_a_row_is_refused(model):
     assert "quotes a task" in found.teams[-1]["error"]
 
 
+@pytest.mark.slow
 def test_a_budget_is_a_normal_end_and_a_larger_one_pays_only_for_what_is_new(model, capsys):
     small = optimize(ROWS, model=model.name, budget_tokens=16_000)
     assert "That is few" in capsys.readouterr().err
@@ -126,6 +127,7 @@ def test_a_budget_is_a_normal_end_and_a_larger_one_pays_only_for_what_is_new(mod
     assert len(sent) == len(set(sent))
 
 
+@pytest.mark.slow
 def test_a_stopped_search_resumes_and_pays_for_nothing_twice(search, cli, server):
     server.script = lambda asked: Fail(503) if len(server.requests) > 40 else planted_model.script(asked)
     assert "inherit-mas resume" in search("--rounds", 3, "--retries", 0, status=3).err

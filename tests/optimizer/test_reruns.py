@@ -63,6 +63,7 @@ def test_a_price_that_is_added_values_every_team_and_changes_no_step(model):
     assert priced.frontier == [priced.teams[0]["team_id"]]
 
 
+@pytest.mark.slow
 def test_resume_never_falls_back_to_an_earlier_team(search, cli, monkeypatch):
     found = search("--rounds", 3, "--json").json
     assert found["best"]["round"] > 1
