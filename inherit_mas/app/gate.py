@@ -11,7 +11,7 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.grades import graded
 from inherit_mas.core.logs import log
 from inherit_mas.core.text import same_input
-from inherit_mas.report.scores import gain_of, score_of, scored_results
+from inherit_mas.report.scores import gain_in_words, gain_of, score_of, scored_results
 from inherit_mas.report.summary import summarize
 from inherit_store.store import EVERY_ROW
 
@@ -51,9 +51,8 @@ def gate(run: EvolutionRun, against: EvolutionRun | None, fail_under: float | No
     reasons, promised = list(_reasons(found, fail_under)), run.job.settings.min_precision
     if (against or fail_under is not None) and promised and precision is not None:
         error = math.sqrt(promised * (1 - promised) / len(answered))
-        reasons += [f"its precision is {precision:.3f}, clearly under its {promised:g}"] * (
-            precision < promised - 2 * error
-        )
+        if precision < promised - 2 * error:
+            reasons.append(f"its precision is {precision:.3f}, clearly under its {promised:g}")
     return found | {"passed": not reasons, "reasons": reasons}
 
 
@@ -61,4 +60,4 @@ def _reasons(found: dict[str, Any], fail_under: float | None) -> Iterator[str]:
     if fail_under is not None and round(found["score"], 12) < fail_under:
         yield f"{found['metric']} is {found['score']:.4g}, which is under {fail_under:g}"
     if (gain := found["gain"]) and gain["high"] < 0:
-        yield "the team is worse than the other: {mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
+        yield f"the team is worse than the other: {gain_in_words(gain)}"

@@ -20,7 +20,7 @@ from inherit_mas.optimizer.history import History
 from inherit_mas.optimizer.loop import optimize
 from inherit_mas.optimizer.search import Search, rounds_of
 from inherit_mas.optimizer.split import Row
-from inherit_mas.optimizer.trial import OLD
+from inherit_mas.optimizer.trial import OLD, Trial
 from inherit_mas.report.optimization import BUDGET_REACHED, METHOD, ROUNDS_RUN
 from inherit_store import Store, StoreError, tables
 
@@ -114,8 +114,8 @@ class SearchRun(Run):
             search.save_file()
         elif self._ending:
             self._ending, self.problem = None, OverBudget(f"{BUDGET_REACHED} before a team was validated")
-        rows = enumerate(self.data.split.rows)
-        self._journal.add(*(self._row(position, row, search) for position, row in rows if self._is_result(row)))
+        rows, leader = enumerate(self.data.split.rows), search.ranking.leader if search.trials else None
+        self._journal.add(*(self._row(position, row, leader) for position, row in rows if self._is_result(row)))
 
     def _outcome(self) -> Exception | str:
         return self._ending or self.problem or self._limits.stop or Stopped("cancelled")
@@ -129,8 +129,8 @@ class SearchRun(Run):
         """The run's results are the best team's on the test rows or, without any, on the validation rows."""
         return row.split == ("test" if self.data.split.test else "val")
 
-    def _row(self, position: int, row: Row, search: Search | None = None) -> tables.Task:
+    def _row(self, position: int, row: Row, leader: Trial | None = None) -> tables.Task:
         outcome: dict[str, Any] = {"status": "pending" if self._is_result(row) else row.split}
-        if search and search.trials and (found := search.ranking.leader.evaluations.get(row)):
+        if leader and (found := leader.evaluations.get(row)):
             outcome = {"status": "completed", "candidate_id": found.candidate_id, "metrics": found.metrics}
         return self._task_row(position, row.task, row.environment, row.id, **outcome)

@@ -84,6 +84,8 @@ def _job(
 
 
 def _print(found: dict[str, Any], paths: list[Path], flag: str) -> None:
+    from inherit_mas.report.scores import gain_in_words
+
     def row(path: Path, run: dict[str, Any]) -> list[Any]:
         return [
             path,
@@ -100,5 +102,5 @@ def _print(found: dict[str, Any], paths: list[Path], flag: str) -> None:
         rest = "" if found["precision"] is None else f" On the others, its precision is {found['precision']:.3f}."
         say(f"\nThe team abstained on {found['abstained']:,} of the rows, which count as missed.{rest}")
     if gain := found["gain"]:
-        say("\nThe difference is {mean:+.3f} (95% interval {low:+.3f} to {high:+.3f}).".format(**gain))
+        say(f"\nThe difference is {gain_in_words(gain)}.")
     say(f"\nNext:\n  inherit-mas show {found['run_id']}{flag}    each row's score")

@@ -153,10 +153,11 @@ class Search:
 
         If there is room it has all the examples and weights, so that any validated team's file can be made from it.
         """
-        workflow = self.ranking.leader.workflow
+        leader = self.ranking.leader
+        workflow = leader.workflow
         texts = (team.model_dump_json() for team in (self.team.but(workflow=workflow), self.team.saved_with(workflow)))
         if text := next((text for text in texts if len(text.encode()) < MAX_BYTES // 2), None):
-            row = self._row(self.ranking.leader, self.ranking.leader)
+            row = self._row(leader, leader)
             self._ledger.journal.add(tables.Team.model_validate(row, update={"file": text}))
 
     def require_same_path(self) -> None:

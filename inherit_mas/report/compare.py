@@ -221,7 +221,7 @@ def _macro_f1(groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey]) -> lis
 
     def scored(run: _Run, task: TaskKey) -> Scored:
         row, settings = run.results[task], {"headline": MACRO_F1, "answer_path": run.facts["answer_path"] or ["answer"]}
-        return Scored.of(row | {"output": None} if row.get("abstained") else row, row["metrics"]["em"], settings)
+        return Scored.of(row, row["metrics"]["em"], settings)
 
     def estimate(by_task: list[list[Scored]]) -> Row:
         # A resample lacks the rare labels, which shifts its score, so only the spread is taken from them.

@@ -51,13 +51,8 @@ _ORIGINS = {
 }
 
 
-def task_lineage(store: Store, run_id: str, task_id: str) -> dict[str, Any]:
-    """The task's row of `results`, with its rows of `candidates` in order, `why_returned` and `recalled_from`."""
-    return task_lineages(store, run_id, [task_id])[0]
-
-
 def task_lineages(store: Store, run_id: str, task_ids: Sequence[str]) -> list[dict[str, Any]]:
-    """`task_lineage` for all the tasks of a run, or for one, in far fewer queries than tasks."""
+    """Each task's row of `results`, with its rows of `candidates` in order, `why_returned` and `recalled_from`."""
     found: dict[str, dict[str, Any]] = {}
     ordered = sorted(task_ids)
     for start in range(0, len(ordered), _TASKS_AT_ONCE):

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inherit_mas.core.grades import label_pair
-from inherit_mas.core.metrics import LabelPair
 from inherit_mas.core.text import as_text, counted, cut
 from inherit_mas.core.workflow.edits import Edit, team_change
-from inherit_mas.report.scores import Scored, gain_of, score_of
+from inherit_mas.report.scores import Scored, gain_in_words, gain_of, labels_of, score_of
 from inherit_mas.report.stages import precision_curve, stages_of
 from inherit_mas.report.summary import summarize
 from inherit_store import Store
@@ -87,16 +85,10 @@ def teams_of(store: Store, run_id: str) -> list[dict[str, Any]]:
     return [team | {"won": None, "lost": None} | against.get(team["team_id"], {}) for team in teams]
 
 
-def labels_of(row: dict[str, Any], settings: dict[str, Any]) -> LabelPair:
-    """The gold and the given label of a row of `evaluations`. A team that abstained gave none."""
-    output = None if row.get("abstained") else row["output"]
-    return label_pair(row["gold"], output, row["metric"], settings.get("answer_path", ["answer"]))
-
-
 def _confusions(store: Store, team: dict[str, Any], settings: dict[str, Any]) -> list[dict[str, Any]]:
     """On how many held-out `rows` the team gave each wrong `output` for a `gold` label, the commonest first."""
     rows = store.sql(_MISSED, [team["run_id"], team["team_id"]], max_rows=EVERY_ROW)
-    counts = Counter(pair for row in rows if (pair := labels_of(row, settings))[1] is not None)
+    counts = Counter(pair for row in rows if (pair := labels_of(row, row["metric"], settings))[1] is not None)
     ordered = sorted(counts, key=lambda pair: (-counts[pair], pair))
     return [{"gold": gold, "output": given, "rows": counts[gold, given]} for gold, given in ordered]
 
@@ -132,7 +124,7 @@ def optimization(store: Store, run_id: str, summary: dict[str, Any] | None = Non
 
 def _tested(store: Store, team: dict[str, Any], settings: dict[str, Any]) -> list[Scored]:
     rows = store.sql(_TESTED, [team["run_id"], team["team_id"]], max_rows=EVERY_ROW)
-    return [Scored.of(row | {"output": None} if row.get("abstained") else row, row["metric"], settings) for row in rows]
+    return [Scored.of(row, row["metric"], settings) for row in rows]
 
 
 def _team(team: dict[str, Any], tested: Sequence[Scored], test_rows: int) -> dict[str, Any]:
@@ -167,14 +159,12 @@ def _comparison(report: dict[str, Any], settings: dict[str, Any]) -> str:
     if not settings.get("held_out", True):
         learned = "The team has learned the new rows. " * (report["teams"][0]["origin"] == "old")
         return f"{learned}There were too few rows to hold any out, so these scores say nothing of other rows."
-    change = gain and "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
+    change = gain and gain_in_words(gain)
     if report["abstained"] is not None:
         rows = "test rows" if best["test"] is not None else "validation rows, on which its threshold was fitted"
         right = "" if report["precision"] is None else f", with a precision of {report['precision']:.3f}"
-        share, against = 1 - report["abstained"], f", its score differs from the first team's by {change}" * bool(gain)
-        return f"The best team answers {share:.0%} of the {rows}{right}." + (
-            against and f" With the rest as missed{against}."
-        )
+        against = f" With the rest as missed, its score differs from the first team's by {change}." if gain else ""
+        return f"The best team answers {1 - report['abstained']:.0%} of the {rows}{right}.{against}"
     if all(team["status"] in ("failed", "unfinished") for team in report["teams"][1:]):
         return "No second team was scored, so nothing was compared."
     if first == best:

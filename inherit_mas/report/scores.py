@@ -17,7 +17,7 @@ from inherit_store.store import EVERY_ROW
 _TAIL = RESAMPLES // 40
 """2.5% of the draws."""
 _RESULTS = """
-SELECT task_id, task, metrics, gold, if(abstained, NULL, output) AS output FROM results
+SELECT task_id, task, metrics, gold, output, abstained FROM results
 WHERE run_id = ? AND metrics IS NOT NULL ORDER BY position
 """
 
@@ -31,10 +31,16 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, row: Mapping[str, Any], metric: float, settings: Mapping[str, Any]) -> "Scored":
-        """From a row with `task`, `gold` and `output`, and the settings of its run."""
+        """From a stored row with its `task`, and the settings of its run."""
         if settings.get("headline") != MACRO_F1:
             return cls(row["task"], metric)
-        return cls(row["task"], metric, label_pair(row["gold"], row["output"], metric, settings["answer_path"]))
+        return cls(row["task"], metric, labels_of(row, metric, settings))
+
+
+def labels_of(row: Mapping[str, Any], metric: float, settings: Mapping[str, Any]) -> LabelPair:
+    """The gold and the given label of a row with `gold` and `output`. A team that `abstained` gave none."""
+    output = None if row.get("abstained") else row["output"]
+    return label_pair(row["gold"], output, metric, settings.get("answer_path", ["answer"]))
 
 
 def scored_results(store: Store, run_id: str) -> dict[str, Scored]:
@@ -65,6 +71,10 @@ def gain_of(before: Sequence[Scored], after: Sequence[Scored]) -> Interval:
 
     margin = sorted(by_chance() for _ in range(RESAMPLES))[-2 * _TAIL]
     return Interval(gain, round(gain - margin, 12), round(gain + margin, 12))
+
+
+def gain_in_words(gain: Mapping[str, float]) -> str:
+    return "{mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})".format(**gain)
 
 
 def paired_interval(gains: Iterable[tuple[str, float]]) -> Interval:

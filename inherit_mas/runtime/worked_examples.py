@@ -66,15 +66,16 @@ def correction_for(step: Step) -> WorkedExample | None:
 async def shown_examples(step: Step) -> list[WorkedExample]:
     """The nearest last. A row with the task's own input is among them only if it is a correction."""
     examples, wanted, task = step.options.examples or step.team.examples, step.node.examples, step.spec.given.text
+    own = same_input(task) if wanted else None
     shown: list[WorkedExample] = []
     if wanted and wanted.pick == "fixed":
-        shown = [row for row in examples.root[: wanted.count] if fits(row) and same_input(row.task) != same_input(task)]
+        shown = [row for row in examples.root[: wanted.count] if fits(row) and same_input(row.task) != own]
     elif wanted:
         if not (index := _INDEXES.get(id(examples))):
             index = _INDEXES[id(examples)] = Nearest(list(filter(fits, examples.root)))
             finalize(examples, _INDEXES.pop, id(examples), None)
         [vector] = await step.gateway.vectors(step.site, [task]) if examples.have_vectors else [""]
         found = index.to(task, vector, wanted.count + 1)
-        shown = [row for row in found if same_input(row.task) != same_input(task)][: wanted.count][::-1]
+        shown = [row for row in found if same_input(row.task) != own][: wanted.count][::-1]
     correction = correction_for(step) if wanted or step.writes_output else None
     return [*shown, correction] if correction else shown

@@ -22,10 +22,7 @@ def request_schema(team: TeamSpec) -> Schema:
 def reply_schema(team: TeamSpec) -> Schema:
     """The fields of `Reply`, with the team's own type of output."""
     schema = inlined(TypeAdapter(Reply).json_schema(mode="serialization"))
-    output = _output_schema(team)
-    schema["properties"]["output"] = (
-        {"anyOf": [output, {"type": "null"}]} if "abstained" in schema["properties"] else output
-    )
+    schema["properties"]["output"] = {"anyOf": [_output_schema(team), {"type": "null"}]}  # a team may abstain
     return schema
 
 

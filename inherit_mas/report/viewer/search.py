@@ -6,8 +6,9 @@ from inherit_mas.core.errors import InputError
 from inherit_mas.core.team import examples_needed
 from inherit_mas.core.text import as_text
 from inherit_mas.core.workflow.graph import Workflow
-from inherit_mas.report.optimization import cost_column, labels_of, optimization
+from inherit_mas.report.optimization import cost_column, optimization
 from inherit_mas.report.requests import stored_calls
+from inherit_mas.report.scores import labels_of
 from inherit_mas.report.viewer.calls import COSTS, NO_COSTS, shown_call
 from inherit_mas.report.viewer.scope import Row, Scope, only
 from inherit_mas.report.viewer.shown import TASK_CHARS, preview
@@ -95,7 +96,8 @@ def team_file(scope: Scope, run_id: str, team_id: str) -> Row:
 
 def _row(row: Row, settings: Row) -> Row:
     texts: Row = {name: preview(row[name]) for name in ("output", "rival_output", "gold", "feedback")}
-    texts |= {"task": row["task"][:TASK_CHARS], "labels": row["gold"] is not None and labels_of(row, settings)}
+    labels = row["gold"] is not None and labels_of(row, row["metric"], settings)
+    texts |= {"task": row["task"][:TASK_CHARS], "labels": labels}
     measured = {name: row.get(name) for name in ("confidence", "abstained")}  # an older store lacks them
     return only(row, "task_id", "split", "metric", "rival_metric") | texts | measured
 
