@@ -27,14 +27,13 @@ from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
 from inherit_mas.core.workflow.edits import READER
 from inherit_mas.core.workflow.graph import Node, Workflow
-from inherit_mas.evolution.free_edits import ANOTHER_WAY
 from inherit_mas.models import local
 from inherit_mas.report.bootstrap import intervals
 from inherit_mas.report.judge_audit import audit_candidates
 from inherit_mas.runtime.limits import all_of
 from inherit_store import Store
 
-_AGENT = Node(id="agent", role="researcher", instruction=ANOTHER_WAY(), inputs=(READER.id,), tools=("search",))
+_AGENT = Node(id="agent", role="researcher", instruction="Solve the task.", inputs=(READER.id,), tools=("search",))
 _ARMS: dict[str, dict[str, Any]] = {
     "react": {"method": "react"},
     "one agent with the read": {"workflow": Workflow(nodes=(READER, _AGENT)), "candidates": 1},

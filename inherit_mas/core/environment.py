@@ -31,6 +31,10 @@ class Finding:
         return f"{self.severity}: {self.message}"
 
 
+class CitationFinding(Finding):
+    """A finding about an output's citations alone, which casts no doubt on its answer."""
+
+
 @dataclass(frozen=True)
 class Passage:
     """A piece of a tool's result that an output can cite."""

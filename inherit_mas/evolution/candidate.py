@@ -7,7 +7,7 @@ from typing import Generic
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from inherit_mas.core.environment import Finding
+from inherit_mas.core.environment import CitationFinding, Finding
 from inherit_mas.core.tool import Observation
 from inherit_mas.core.workflow.edits import Edit
 from inherit_mas.core.workflow.graph import Workflow
@@ -123,6 +123,11 @@ class Candidate:
     @property
     def warnings(self) -> int:
         return sum(finding.severity == "warning" for finding in self.findings)
+
+    @property
+    def doubts(self) -> int:
+        """How many of its warnings are about what it claims, and not only about how it cites."""
+        return sum(f.severity == "warning" and not isinstance(f, CitationFinding) for f in self.findings)
 
     @property
     def score(self) -> float | None:

@@ -48,7 +48,7 @@ def with_confidence(team: TeamSpec, candidate: Candidate, all_so_far: Sequence[C
     if not candidate.completed:
         return candidate
     parts = {
-        "checks": PER_WARNING**candidate.warnings * candidate.valid,
+        "checks": PER_WARNING**candidate.doubts * candidate.valid,
         "agreement": fmean(cast) if (cast := votes(team, candidate, all_so_far)) else None,
         "support": candidate.support,
         "judge": candidate.judgement.rating,
@@ -76,9 +76,11 @@ def _by_odds(probability: float) -> float:
 def votes(team: TeamSpec, candidate: Candidate, all_so_far: Sequence[Candidate]) -> list[float]:
     """Its agreement with each valid candidate that came from another request.
 
-    One that had read less does not count against this one, since it could not have known.
+    One that the checks doubt more has no vote, or two with the same mistake would outvote the one that mends it.
+    One that had read less cannot vote against it, since it could not have known.
     """
-    others = {other.final.last_request: other for other in all_so_far if other.valid and candidate.valid}
+    voters = (other for other in all_so_far if other.valid and candidate.valid and other.doubts <= candidate.doubts)
+    others = {other.final.last_request: other for other in voters}
     others.pop(candidate.final.last_request, None)
     compared = ((agreement(team, candidate, other), other) for other in others.values())
     return [vote for vote, other in compared if vote is not None and (vote or not read_more(candidate, other))]

@@ -1,7 +1,9 @@
 """Which of a task's candidates leads, why, and whether the task is sure of it."""
 
 from dataclasses import replace
+from functools import partial
 
+from inherit_mas.core.team import TeamSpec
 from inherit_mas.evolution.agreement import agreement, can_be_compared
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.confidence import confidence_from, read_more, support_of, votes, with_confidence
@@ -66,6 +68,7 @@ class Standings:
 
     def _update(self) -> None:
         context, leader = self._context, None
+        compare = partial(_by_confidence, context.team) if self.by_confidence else _by_score
         for candidate in [c for c in context.candidates if c.completed]:
             if context.settings.confidence:
                 is_own = context.judge.is_free  # the user's function knows better than a vote
@@ -73,7 +76,7 @@ class Standings:
             if leader is None:
                 replaces, reason = True, None
             else:
-                replaces, reason = (_by_confidence if self.by_confidence else _by_score)(candidate, leader)
+                replaces, reason = compare(candidate, leader)
                 reason = f"It {'replaced' if replaces else 'did not replace'} round {leader.round}: {reason}."
             context.lineage.revise(candidate := replace(candidate, reason=reason))
             leader = candidate if replaces else leader
@@ -81,18 +84,21 @@ class Standings:
         self.leader = leader
 
 
-def _by_confidence(candidate: Candidate, leader: Candidate) -> tuple[bool, str]:
+def _by_confidence(team: TeamSpec, candidate: Candidate, leader: Candidate) -> tuple[bool, str]:
     """Whether a later candidate replaces the leader, and why. It never does on a tie."""
     if not (candidate.valid and leader.valid):
         return _by_validity(candidate)
-    if read_more(candidate, leader) and candidate.warnings <= leader.warnings + 1:
+    if read_more(candidate, leader) and candidate.doubts <= leader.doubts + 1:
         return True, "it had more evidence"
+    if candidate.warnings != leader.warnings and agreement(team, candidate, leader) == 1:
+        why = f"it said the same, with {candidate.warnings} warnings against {leader.warnings}"
+        return candidate.warnings < leader.warnings, why
     shared = candidate.signals.keys() & leader.signals.keys()
     ours, theirs = (confidence_from({name: c.signals[name] for name in shared}) for c in (candidate, leader))
     if ours is not None and theirs is not None and round(abs(ours - theirs), 6) >= CLEARLY:
         return ours > theirs, f"its confidence was {ours:.2f} against {theirs:.2f}, on the signals that both have"
-    if candidate.warnings != leader.warnings:
-        return candidate.warnings < leader.warnings, f"it had {candidate.warnings} warnings against {leader.warnings}"
+    if candidate.doubts != leader.doubts:
+        return candidate.doubts < leader.doubts, f"it had {candidate.doubts} warnings against {leader.doubts}"
     if "judge" in shared and round(candidate.signals["judge"] - leader.signals["judge"], 6) >= 2 * CLEARLY:
         return True, f"it was as confident, and scored {candidate.score:g} against {leader.score:g}"
     return False, "it was not clearly better"

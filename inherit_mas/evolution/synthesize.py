@@ -70,23 +70,31 @@ async def restart(context: TaskContext) -> Proposal:
 
 
 async def _design(context: TaskContext, failures: str = "") -> Workflow:
-    spec = context.spec
-    case = sections(
-        teams_that_did_well=context.source.examples(context), task=spec.task.text, teams_that_failed=failures
+    spec, examples = context.spec, context.source.examples(context)
+    case = sections(teams_that_did_well=examples, task=spec.task.text, teams_that_failed=failures)
+    # Knowing only the task, a meta-model can only paraphrase it, and a lone agent then answers the paraphrase.
+    schema = single_or_team(
+        spec.grammar, instructs_single=bool(examples or failures or not context.settings.free_edits)
     )
-    return await context.ask_meta(brief_for(spec), case, single_or_team(spec.grammar), partial(read_team, spec.grammar))
+    return await context.ask_meta(brief_for(spec), case, schema, partial(read_team, spec.grammar))
 
 
 def brief_for(spec: TaskSpec) -> str:
     return PROMPT(setting=describe.setting(spec))
 
 
-def single_or_team(grammar: Grammar) -> Schema:
-    """Asked only for a list, a small model names an agent for every role, whatever it is told."""
+def single_or_team(grammar: Grammar, *, instructs_single: bool = True) -> Schema:
+    """The schema of one agent or several. Asked only for a list, a small model names an agent for every role.
+
+    Unless it `instructs_single`, the meta-model chooses only a lone agent's tools, and the agent is the plain one.
+    """
     fields = dict(team_schema(grammar)["properties"])
     agents = fields.pop("agents")
-    single = record(**{name: field for name, field in agents["items"]["properties"].items() if name != "reads"})
-    return record(**fields, team={"anyOf": [record(single=single), record(agents=agents)]})
+    single = {name: field for name, field in agents["items"]["properties"].items() if name != "reads"}
+    if not instructs_single:
+        del single["instruction"]
+        single["role"] = choice([grammar.minimal().output.role])
+    return record(**fields, team={"anyOf": [record(single=record(**single)), record(agents=agents)]})
 
 
 def team_schema(grammar: Grammar) -> Schema:
@@ -107,8 +115,8 @@ def read_team(grammar: Grammar, reply: dict[str, Any]) -> Workflow:
     A number that names no earlier agent is left out.
     """
     match reply.get("team"):
-        case {"single": single}:
-            reply = reply | {"agents": [single]}
+        case {"single": dict(single)}:
+            reply = reply | {"agents": [{"instruction": grammar.minimal().output.instruction} | single]}
         case {"agents": several} | ([*_] as several):
             reply = reply | {"agents": several}
     team = _Team.model_validate(reply)

@@ -7,9 +7,11 @@ import pytest
 from pydantic import BaseModel
 
 from inherit_mas import Environment, Finding, Node, Store, Task, Tool, Workflow, evolve, evolve_many, optimize, tool
+from inherit_mas.core.environment import CitationFinding
 from inherit_mas.report.why import explain_node
 from inherit_mas.testing import Say, ScriptedModel
 from inherit_mas.testing.prompts import verdict
+from inherit_mas.testing.replies import instance
 
 SOLO = Workflow(nodes=(Node(id="last", role="integrator", instruction="Answer."),))
 QUESTION = "Which river runs past the birthplace of the painter of Blue Barn?"
@@ -118,6 +120,47 @@ def test_what_the_checks_found_reaches_the_second_opinion(model):
     )
     assert result.output == "Linz"
     assert "too far south" in next(asked for asked in model.requests[1:] if asked.kind == "worker").text
+
+
+@pytest.mark.parametrize("logprobs", [False, True])
+def test_two_outputs_with_the_same_warning_do_not_outvote_the_one_that_mends_it(model, logprobs):
+    answers = iter(["Blue", "Blue", "Wend"])
+
+    def script(asked):
+        if asked.kind == "worker":
+            return {"supporting_facts": [{"number": 1}], "answer": next(answers)}
+        return 0.99 if asked.kind == "yes_no" else verdict(asked, 100)
+
+    def check(answer):
+        return [Finding("warning", "that is no river")] * (answer == "Blue")
+
+    model.script, model.logprobs = script, logprobs
+    given = {"docs": "notes.md", "workflow": SOLO, "model": model.name, "store": ":memory:", "candidates": 3}
+    assert evolve(QUESTION, check=check, **given).output == "Wend"
+
+
+@pytest.mark.parametrize(("second", "winner"), [("Graz", 1), ("Linz", 0)])
+def test_a_fault_of_the_citations_chooses_between_equal_answers_and_not_between_others(model, second, winner):
+    findings = iter([[CitationFinding("warning", "one source")], []])
+    result = answering(model, ["Graz", second], {"Graz": 0.99, "Linz": 0.99}, check=lambda _: next(findings))
+    assert [c["round"] for c in result.lineage if c["selected"]] == [winner]
+    assert result.lineage[0]["signals"]["checks"] == 1
+
+
+@pytest.mark.parametrize("docs", [None, "notes.md"])
+@pytest.mark.parametrize("free_edits", [True, False])
+def test_a_synthesized_single_agent_is_the_plain_one_unless_the_loop_is_the_papers(model, docs, free_edits):
+    def script(asked):
+        if asked.kind == "synthesis":
+            single = instance(asked.schema["properties"]["team"]["anyOf"][0], asked.random())["single"]
+            return {"team": {"single": single | {"tools": ["search"] if docs else []}}}
+
+    model.script = script
+    with Store(":memory:") as store:
+        given = {"docs": docs, "model": model.name, "store": store, "candidates": 1}
+        plain = evolve(QUESTION, method="react", **given)
+        evolved = evolve(QUESTION, free_edits=free_edits, **given)
+    assert evolved.ledger["inherited_tokens"] == (plain.ledger["spent_tokens"] if free_edits else 0)
 
 
 def test_a_read_node_brings_what_the_first_paragraphs_mention_and_outweighs_confidence(model):
@@ -295,6 +338,14 @@ def test_a_read_takes_away_no_paragraph_that_the_answer_cited(model):
     cited = [fact["title"] for fact in result.lineage[0]["output"]["supporting_facts"]]
     assert len(cited) == 4 and all(title in second.prompt for title in cited) and "on the Wend" in second.prompt
     assert result.lineage[1]["tokens"]["inherited"] == first.tokens
+
+
+def test_a_read_keeps_nothing_for_an_answer_that_the_checks_doubt(model):
+    picks = [{"number": number} for number in range(1, 5)]
+    model.script = lambda asked: {"supporting_facts": picks, "answer": "Blue"} if asked.kind == "worker" else None
+    given = {"docs": "notes.md", "workflow": SOLO, "model": model.name, "store": ":memory:", "candidates": 2}
+    evolve(QUESTION, check=lambda _: [Finding("warning", "that is no river")], **given)
+    assert [asked.prompt.count("notes.md #") for asked in model.requests if asked.kind == "worker"] == [5, 4]
 
 
 @pytest.mark.parametrize(("number", "cited"), [(1, "staff"), (2, "interns")])

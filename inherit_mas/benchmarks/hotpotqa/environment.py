@@ -12,7 +12,7 @@ from inherit_mas.benchmarks.base import Benchmark
 from inherit_mas.benchmarks.hotpotqa.files import GET, read_paper_ids
 from inherit_mas.benchmarks.hotpotqa.metrics import measure, normalise
 from inherit_mas.benchmarks.hotpotqa.questions import Question
-from inherit_mas.core.environment import Finding
+from inherit_mas.core.environment import CitationFinding, Finding
 from inherit_mas.core.errors import InputError, explain
 from inherit_mas.core.metrics import Metrics, mean_metrics
 from inherit_mas.core.task import Task
@@ -77,14 +77,14 @@ class HotpotQA(CitingEnvironment, Benchmark):
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
         """By the benchmark's rules, an answer is yes, no or words of a supporting sentence, and has two sources."""
-        answer, warnings = Answer.model_validate(output), []
+        answer, findings = Answer.model_validate(output), [*super().check(task, output, observations)]
         cited = [sentence for sentence in retrieved(observations) if sentence[:2] in answer.citations]
         if len({sentence.title for sentence in cited}) == 1:
-            warnings.append(ONE_SOURCE)
+            findings.append(CitationFinding("warning", ONE_SOURCE))
         said, words = normalise(answer.answer), normalise(" ".join(f"{s.title} {s.text}" for s in cited))
         if cited and said not in ("yes", "no") and said not in words:
-            warnings.append(NOT_QUOTED)
-        return [*super().check(task, output, observations), *(Finding("warning", text) for text in warnings)]
+            findings.append(Finding("warning", NOT_QUOTED))
+        return findings
 
     def gold(self, task: Task) -> str | None:
         return self._questions[task.id].answer or None
