@@ -33,7 +33,9 @@ from inherit_mas.models import client
 from inherit_store import Store
 from inherit_store.database import Database
 
-MODEL = "openai/scripted"
+Target = dict[str, Any]
+"""The `model` and the `api_base` that every arm calls."""
+
 FILLER = "Some words that stand for the facts of a task and make its request a realistic size. " * 12
 DIAMOND = Workflow(
     nodes=(
@@ -81,9 +83,9 @@ def timed(work: Callable[[], Awaitable[int]]) -> Timing:
     return asyncio.run(measure())
 
 
-def engine(url: str, path: Path, tasks: int, **settings: Any) -> Timing:
+def engine(target: Target, path: Path, tasks: int, **settings: Any) -> Timing:
     environment = Numbered(tasks)
-    job = Job.of(environment, environment.tasks(), Settings(model=MODEL, api_base=url, stop_at=None, **settings))
+    job = Job.of(environment, environment.tasks(), Settings(**target, stop_at=None, **settings))
     with Store(path, create=True) as store:
 
         async def work() -> int:
@@ -95,7 +97,7 @@ def engine(url: str, path: Path, tasks: int, **settings: Any) -> Timing:
         return timed(work)
 
 
-def node_call(url: str, slots: asyncio.Semaphore) -> Callable[[Node, str, list[str]], Awaitable[str]]:
+def node_call(target: Target, slots: asyncio.Semaphore) -> Callable[[Node, str, list[str]], Awaitable[str]]:
     """The request that the engine would send for a node, near enough, straight through litellm."""
     schema = Answer.model_json_schema() | {"additionalProperties": False}
     form = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
@@ -104,9 +106,9 @@ def node_call(url: str, slots: asyncio.Semaphore) -> Callable[[Node, str, list[s
         prompt = "\n".join([task, *reports, node.instruction])
         async with slots:
             reply = await client.litellm().acompletion(
-                model=MODEL,
+                **target,
                 messages=[{"role": "system", "content": FILLER[:200]}, {"role": "user", "content": prompt}],
-                **{"api_base": url, "api_key": "none", "max_retries": 0, "timeout": 180},
+                **{"api_key": "none", "max_retries": 0, "timeout": 180},
                 **{"temperature": 0, "max_tokens": 4096},
                 **({"response_format": form} if node is DIAMOND.output else {}),
             )
@@ -127,8 +129,8 @@ async def in_lanes(tasks: int, slots: int, solve: Callable[[Task], Awaitable[obj
     return tasks * len(DIAMOND.nodes)
 
 
-async def bare(url: str, tasks: int, slots: int) -> int:
-    call, (plan, left, right, last) = node_call(url, asyncio.Semaphore(slots)), DIAMOND.nodes
+async def bare(target: Target, tasks: int, slots: int) -> int:
+    call, (plan, left, right, last) = node_call(target, asyncio.Semaphore(slots)), DIAMOND.nodes
 
     async def solve(task: Task) -> None:
         first = [await call(plan, task.text, [])]
@@ -143,9 +145,9 @@ class State(TypedDict):
     reports: Annotated[dict[str, str], operator.or_]
 
 
-async def langgraph(url: str, folder: Path, tasks: int, slots: int) -> int:
+async def langgraph(target: Target, folder: Path, tasks: int, slots: int) -> int:
     graphs, types, caches, savers = map(importlib.import_module, LANGGRAPH)
-    call, graph = node_call(url, asyncio.Semaphore(slots)), graphs.StateGraph(State)
+    call, graph = node_call(target, asyncio.Semaphore(slots)), graphs.StateGraph(State)
     for node in DIAMOND.nodes:
 
         async def step(state: State, node: Node = node) -> dict[str, Any]:
@@ -199,23 +201,25 @@ def on_a_slow_disk(work: Callable[[], Timing]) -> Timing:
         return work()
 
 
-def main(tasks: int = 300, repeats: int = 3) -> None:
+def main(tasks: int = 300, repeats: int = 3, model: str = "openai/scripted") -> None:
+    """Give --model gpt-4o-mini for a name that litellm has a price for. The calls still go to the scripted server."""
     gc.set_threshold(GC_THRESHOLD)  # as the command does, and here for every arm
     frozen: dict[str, Any] = {"workflow": DIAMOND, "candidates": 1}
     with scripted_server() as (url, set_latency), tempfile.TemporaryDirectory() as scratch:
+        target: Target = {"model": model, "api_base": url}
 
         def fresh() -> Path:
             return Path(tempfile.mkdtemp(dir=scratch))
 
         def side_by_side(count: int) -> dict[str, Timing]:
             store, evolved = fresh() / "s.duckdb", fresh() / "s.duckdb"
-            timings = {"bare litellm": timed(lambda: bare(url, count, 64))}
+            timings = {"bare litellm": timed(lambda: bare(target, count, 64))}
             if importlib.util.find_spec("langgraph"):
-                timings["LangGraph"] = timed(lambda: langgraph(url, fresh(), count, 64))
+                timings["LangGraph"] = timed(lambda: langgraph(target, fresh(), count, 64))
             for kind in ("live", "inherited"):
-                timings[f"engine, {kind}"] = engine(url, store, count, concurrency=64, **frozen)
+                timings[f"engine, {kind}"] = engine(target, store, count, concurrency=64, **frozen)
             for turn in ("first run", "rerun"):
-                timings[f"whole loop, {turn}"] = engine(url, evolved, count // 4, concurrency=64)
+                timings[f"whole loop, {turn}"] = engine(target, evolved, count // 4, concurrency=64)
             return timings
 
         side_by_side(8)  # imports and first connections
@@ -229,11 +233,11 @@ def main(tasks: int = 300, repeats: int = 3) -> None:
             say(f"{name} adds {own:.2f} ms a call, {own / floor:.0%} of bare litellm")
 
         def paced() -> Timing:
-            return engine(url, fresh() / "s.duckdb", tasks * 2 // 3, concurrency=16, **frozen)
+            return engine(target, fresh() / "s.duckdb", tasks * 2 // 3, concurrency=16, **frozen)
 
         set_latency(0.5)
         for name, timing in {
-            "bare litellm": timed(lambda: bare(url, tasks * 2 // 3, 16)),
+            "bare litellm": timed(lambda: bare(target, tasks * 2 // 3, 16)),
             "engine": paced(),
             "engine on a slow disk": on_a_slow_disk(paced),
         }.items():

@@ -107,10 +107,10 @@ async def send(model: Model, request: Resolved, arguments: dict[str, Any]) -> Re
     asks = request.asks_for_logprobs or "logprobs" in request.features
     if asks and not _offers_logprobs(arguments["model"], arguments.get("custom_llm_provider")):
         raise NotOffered("logprobs")
-    raw = RawResponse()
+    raw, needs_price = RawResponse(), not model.price and bool(_listed(model.name))
     try:
         async with asyncio.timeout(arguments["timeout"] + 1):
-            response = await CONNECTIONS.run(_complete(arguments, raw))
+            response = await CONNECTIONS.run(_complete(arguments, raw, needs_price=needs_price))
     except Exception as error:
         if not (raw.counts or raw.ending):
             raise classify(error, model, request.features) from error
@@ -154,14 +154,24 @@ async def _embed(model: Model, request: Resolved, arguments: dict[str, Any]) -> 
     return reply_with([item.get("embedding") for item in items], texts, replace(usage, cost_usd=price(model, usage)))
 
 
-async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
+async def _complete(arguments: dict[str, Any], raw: RawResponse, *, needs_price: bool) -> Any:
     # A copy, because litellm edits messages and schemas in place.
-    arguments = _copy(arguments) | _ONCE | {"logger_fn": raw.keep}
+    arguments = _copy(arguments) | _ONCE | {"logger_fn": raw.keep, "litellm_call_id": str(uuid4())}
+    for tool in arguments.get("tools", ()) if _may_use_responses_api(arguments["model"]) else ():
+        # The default there is strict, which makes every argument required. Reported in litellm 36979.
+        tool["function"]["strict"] = False
+    utils = litellm().utils
+    record, arguments = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **arguments)
+    if not _has_listeners(record):
+        # litellm would spend a third of its CPU on a log that nobody reads, and a price that we do not use.
+        record.claim_async_success_log = lambda: False
+        if not needs_price:
+            record.response_cost_calculator = lambda *_, **__: None
     try:
-        if _may_use_responses_api(arguments["model"]):
-            response = await _respond(arguments, raw)
-        else:
-            response = await litellm().acompletion(**arguments)
+        try:
+            response = await litellm().acompletion(**arguments, litellm_logging_obj=record)
+        finally:
+            raw.keep(record.model_call_details)  # on the way to OpenAI's Responses API, litellm forgets `logger_fn`
     except Exception:
         if not raw.with_plain_content():
             raise
@@ -169,18 +179,10 @@ async def _complete(arguments: dict[str, Any], raw: RawResponse) -> Any:
     return litellm().ModelResponse(**body) if (body := raw.with_plain_content()) else response
 
 
-async def _respond(arguments: dict[str, Any], raw: RawResponse) -> Any:
-    """A call that litellm may pass on to OpenAI's Responses API."""
-    for tool in arguments.get("tools", ()):
-        # The default there is strict, which makes every argument required. Reported in litellm 36979.
-        tool["function"]["strict"] = False
-    # litellm forgets `logger_fn` on the way, so the body is read from its record of the call.
-    utils, arguments["litellm_call_id"] = litellm().utils, str(uuid4())
-    record, arguments = utils.function_setup("acompletion", utils.Rules(), datetime.now(), **arguments)
-    try:
-        return await litellm().acompletion(**arguments, litellm_logging_obj=record)
-    finally:
-        raw.keep(record.model_call_details)
+def _has_listeners(record: Any) -> bool:
+    """Whether the program has given litellm a callback or a budget, for all calls or for the one of this record."""
+    module, own = litellm(), record.dynamic_success_callbacks or record.dynamic_async_success_callbacks
+    return bool(own or module.success_callback or module._async_success_callback or module.max_budget)
 
 
 def _unread(model: Model, request: Resolved, raw: RawResponse, fault: Exception) -> Reply:
