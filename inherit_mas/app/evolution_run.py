@@ -49,19 +49,28 @@ class EvolutionRun(Run):
         """By task, if they are kept. A user's type may not survive a trip through the store's JSON."""
         self.restarted = 0
         """Unfinished tasks whose candidates were set aside, because other prompts made them."""
+        self._listed = job.tasks
+        """The tasks that get a row. A shard lists more than it solves."""
         self._copies = count_copies(job.tasks)
         self._todo: Iterator[tuple[int, Task]] = enumerate(job.tasks)
 
     async def _open(self) -> tables.Run:
-        await require_headline(self.job.environment, self.job.tasks[0])
-        run = self._new_run(self.job.settings.method, self.job.stored_settings())
-        await self._journal.begin(run, (self._row(*pair) for pair in enumerate(self.job.tasks)))
+        await require_headline(self.job.environment, self._listed[0])
+        run = self._new_run(self.job.settings.method, self._settings())
+        await self._journal.begin(run, (self._row(*pair) for pair in enumerate(self._listed)))
         return run
 
-    async def _reopen(self) -> tables.Run:
+    def _settings(self) -> dict[str, Any]:
+        """As they are stored with the run."""
+        return self.job.stored_settings()
+
+    def _completed(self) -> set[str]:
         sql = "SELECT task_id FROM results WHERE run_id = ? AND status = 'completed'"
-        done = {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=EVERY_ROW).rows}
-        run, before = await self._stored_run(self.job.stored_settings())
+        return {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=EVERY_ROW).rows}
+
+    async def _reopen(self) -> tables.Run:
+        done = self._completed()
+        run, before = await self._stored_run(self._settings())
         todo = [pair for pair in self._todo if pair[1].id not in done]
         self.finished, self._todo = len(self.job.tasks) - len(todo), iter(todo)
         if before.get("prompt_version") != PROMPT_VERSION:

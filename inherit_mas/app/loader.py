@@ -118,6 +118,11 @@ def require_usable(environment: Environment, reference: str) -> Environment:
     return environment
 
 
+def chosen_tasks(environment: Environment, choice: str | None, limit: int | None) -> list[Task]:
+    """The tasks that `--tasks` and `--limit` ask for."""
+    return select_tasks(environment, None if choice is None else wanted_ids(environment, choice), limit)
+
+
 def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
     """What `--tasks` names: `paper`, a file of ids or of rows that have them, or ids with commas between them."""
     if choice.lower() == "paper":

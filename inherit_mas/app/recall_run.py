@@ -1,7 +1,6 @@
 """A run under `--recall`, in which later tasks start from the winners of earlier ones."""
 
 import asyncio
-import json
 from typing import Any
 
 from inherit_mas.app.evolution_run import EvolutionRun
@@ -62,7 +61,6 @@ class RecallRun(EvolutionRun):
 
     async def _stored_run(self, settings: dict[str, Any]) -> tuple[tables.Run, dict[str, Any]]:
         run, before = await super()._stored_run(settings)
-        run.settings = json.dumps(json.loads(run.settings) | {name: before[name] for name in ("pool", "pool_key")})
         self._pool = lineages_of(self.store, before["pool"])
         return run, before
 

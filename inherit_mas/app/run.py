@@ -30,6 +30,8 @@ from inherit_store.records import Records
 
 GRACE_SECONDS = 5.0
 """How long an interrupt waits for the calls in flight, which are paid for either way."""
+_FIXED_AT_START = ("shards", "pool", "pool_key")
+"""Stored beside a run's settings, and kept when it goes on: how it was sharded, and what it may recall."""
 
 
 class Run(ABC):
@@ -119,8 +121,7 @@ class Run(ABC):
         before = json.loads(stored.settings)
         if before.get("code") != settings["code"]:
             settings = settings | {"code": None}  # no one version made the whole run
-        if "shards" in before:
-            settings = settings | {"shards": before["shards"]}  # so that `merge` still joins it task by task
+        settings = settings | {name: before[name] for name in _FIXED_AT_START if name in before}
         going = {"status": "running", "message": None, "finished_at": None, "settings": as_text(settings)}
         return tables.Run.model_validate(stored, update=going), before
 

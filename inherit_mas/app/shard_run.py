@@ -38,7 +38,7 @@ class ShardRun(EvolutionRun):
         parts = {name: type(most)(most * portion / len(job.tasks)) for name, most in budgets.items()}
         own = replace(job, tasks=share, settings=job.settings.model_copy(update=parts))
         super().__init__(store, own, run_id, keep_winners=keep_winners)
-        copies = count_copies(job.tasks)
+        self._listed, copies = job.tasks, count_copies(job.tasks)
         self._copies = {place: copies.get(self._positions[task.id], 0) for place, task in enumerate(share)}
         self._has_company = False
         """Whether the store holds more of the run than this shard."""
@@ -54,11 +54,6 @@ class ShardRun(EvolutionRun):
             _, row = records.get(tables.Run, [self.run_id])[self.run_id].as_record()
             records.put(tables.Run.from_record(shards.joined(self.store, row)))
 
-    async def _open(self) -> tables.Run:
-        run = self._new_run(self.job.settings.method, self._settings())
-        await self._journal.begin(run, (self._row(*pair) for pair in enumerate(self._whole.tasks)))
-        return run
-
     async def _reopen(self) -> tables.Run:
         stored = await self._journal.get(tables.Run, self.run_id)
         if not stored or stored.status == "removed":
@@ -66,16 +61,12 @@ class ShardRun(EvolutionRun):
             return await self._open()
         self._has_company = json.loads(stored.settings)["shard"] != self.job.settings.shard
         if self._keeps_winners:  # those are not in the store, so finished tasks are replayed too, which is free
-            sql = "SELECT task_id FROM results WHERE run_id = ? AND status = 'completed'"
-            done = {task_id for (task_id,) in self.store.sql(sql, [self.run_id], max_rows=EVERY_ROW).rows}
+            done = self._completed()
             again = [pair for pair in enumerate(self.job.tasks) if pair[1].id in done]
             self._journal.add(*(self._row(*pair) for pair in again))
             self._set_aside([task.id for _, task in again])
             await self._journal.commit()
         return await super()._reopen()
-
-    async def _stored_run(self, settings: dict[str, Any]) -> tuple[tables.Run, dict[str, Any]]:
-        return await super()._stored_run(self._settings())
 
     def _settings(self) -> dict[str, Any]:
         shard = None if self._has_company else self.job.settings.shard

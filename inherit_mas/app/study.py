@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from inherit_mas.app.job import Job, Origin
-from inherit_mas.app.loader import select_tasks, wanted_ids
+from inherit_mas.app.loader import chosen_tasks
 from inherit_mas.benchmarks.base import Source
 from inherit_mas.core.errors import InputError, explain, prefixed
 from inherit_mas.core.grades import graded
@@ -143,7 +143,7 @@ def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
     cells = []
     for bench in study.environments:
         environment = Origin(bench.name, source := bench.source()).load()
-        tasks = select_tasks(environment, wanted_ids(environment, bench.tasks) if bench.tasks else None, bench.limit)
+        tasks = chosen_tasks(environment, bench.tasks or None, bench.limit)
         if bench.metric:
             grade = asyncio.run(graded(environment, tasks[0], None))
             find_metric(bench.metric, grade.metrics if grade else {})

@@ -43,7 +43,7 @@ def train(
 ) -> None:
     """Train a designer on the workflows that solved their tasks, for `run --designer`."""
     from inherit_mas.app.job import Job, Origin
-    from inherit_mas.app.loader import select_tasks, wanted_ids
+    from inherit_mas.app.loader import chosen_tasks
     from inherit_mas.benchmarks.base import Source
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
@@ -69,7 +69,7 @@ def train(
         if environment and (picks_tasks or ":" in environment):
             origin = Origin.here(environment, source, settings)
             loaded = stack.enter_context(origin.opened())
-            chosen = select_tasks(loaded, None if tasks is None else wanted_ids(loaded, tasks), limit)
+            chosen = chosen_tasks(loaded, tasks, limit)
             scope = {"environment": loaded.name, "tasks": chosen, "roles": loaded.roles}
         job = Job.of(loaded, chosen, settings, origin) if collect else None
         opened, encoder = stack.enter_context(open_store(store, create=collect)), Encoder()

@@ -71,7 +71,7 @@ def _job(
     stack: ExitStack, given: dict[str, Any], env: str, data: Path | None, ids: str | None, limit: int | None
 ) -> "Job":
     from inherit_mas.app.job import Job, Origin
-    from inherit_mas.app.loader import select_tasks, wanted_ids
+    from inherit_mas.app.loader import chosen_tasks
     from inherit_mas.core.settings import Settings
 
     if env.lower() == "tasks" and not data:
@@ -79,7 +79,7 @@ def _job(
     source = flags.take_source(given, data, ids, env)
     origin = Origin.here(env, source, settings := Settings.of(**given))
     environment = stack.enter_context(origin.opened())
-    chosen = select_tasks(environment, None if ids is None else wanted_ids(environment, ids), limit)
+    chosen = chosen_tasks(environment, ids, limit)
     return Job.of(environment, chosen, settings, origin)
 
 

@@ -77,10 +77,10 @@ def _prepared(
     import asyncio
 
     from inherit_mas.app.data_set import prepare
-    from inherit_mas.app.loader import open_environment, select_tasks, wanted_ids
+    from inherit_mas.app.loader import chosen_tasks, open_environment
 
     with origin.opened() as environment, ExitStack() as stack:
-        tasks = select_tasks(environment, None if ids is None else wanted_ids(environment, ids), limit)
+        tasks = chosen_tasks(environment, ids, limit)
         val, test = (
             stack.enter_context(open_environment(origin.name, origin.source.model_copy(update={"data": part})))
             if isinstance(part, Path)

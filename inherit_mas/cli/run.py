@@ -83,14 +83,14 @@ def _start(
     limit: int | None = None,
 ) -> None:
     from inherit_mas.app.job import Job, Origin
-    from inherit_mas.app.loader import select_tasks, wanted_ids
+    from inherit_mas.app.loader import chosen_tasks
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.core.settings import Settings
 
     source = flags.take_source(given, data, tasks, name)
     origin = Origin.here(name, source, settings := Settings.of(**given))
     with origin.opened() as environment:
-        chosen = select_tasks(environment, None if tasks is None else wanted_ids(environment, tasks), limit)
+        chosen = chosen_tasks(environment, tasks, limit)
         job = Job.of(environment, chosen, settings, origin)
         with open_store(store, create=True) as opened:
             carry_out(opened, store, job, json=json)

@@ -103,7 +103,8 @@ class Search:
         """With an embedding model, give the examples their vectors and fit a classifier, if the answers are labels."""
         if self.settings.embeddings and self.team.examples:
             learned = partial(learning.learned, gateway=self._gateway, site=self._caller.site("embedding"))
-            self.team = await learned(self.team, with_classifier=self.can_classify)
+            may_try_one = bool(self.rounds or self.settings.min_precision or self.team.workflow.has_classifier)
+            self.team = await learned(self.team, with_classifier=self.can_classify and may_try_one)
             if self.old and self.old.needs_vectors:
                 old = await learned(self.old.team, with_classifier=self.old.team.workflow.has_classifier)
                 self.old = replace(self.old, team=old)

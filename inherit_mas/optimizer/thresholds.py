@@ -42,7 +42,7 @@ def escalation_threshold(cheap: Sequence[Outcome], dear: Sequence[float], tolera
 
 def precision_threshold(outcomes: Sequence[Outcome], precision: float) -> float | None:
     """The lowest confidence from which a lower bound on the mean metric reaches `precision`, if there is one."""
-    held = [sure for sure, right, answered in _answering_more(outcomes) if _lower_bound(right, answered) >= precision]
+    held = [sure for sure, right, answered in answering_more(outcomes) if _lower_bound(right, answered) >= precision]
     return min((sure for sure in held if 0 < sure <= 1), default=None)
 
 
@@ -51,7 +51,7 @@ def rows_to_show(precision: float) -> int:
     return math.ceil(LOWEST_BOUND**2 * precision / (1 - precision))
 
 
-def _answering_more(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, float, int]]:
+def answering_more(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, float, int]]:
     """Each confidence from the highest down, with the sum of the metric and the count of the rows that reach it."""
     right, answered = 0.0, 0
     for sure, equal in groupby(sorted(outcomes, reverse=True), lambda outcome: outcome[0]):

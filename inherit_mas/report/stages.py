@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
 from statistics import fmean
 from typing import Any
 
 from inherit_mas.core.workflow.graph import Workflow
+from inherit_mas.optimizer.thresholds import answering_more
 from inherit_mas.report import costs
 from inherit_store import Store
 from inherit_store.store import EVERY_ROW
@@ -74,13 +74,10 @@ def precision_curve(store: Store, team: dict[str, Any]) -> dict[str, Any] | None
     rows = store.sql(_ANSWERS, [team["run_id"], team["parent_id"], "val"], max_rows=EVERY_ROW)
     # A row that an earlier stage answered passes any threshold of the last.
     outcomes = [(r["confidence"] or 0 if r["node_id"] == edit["node"] else math.inf, r["metric"]) for r in rows]
-    points, answered, right = [], 0, 0.0
-    for threshold, tied in groupby(sorted(outcomes, reverse=True), key=lambda outcome: outcome[0]):
-        metrics = [metric for _, metric in tied]
-        answered, right = answered + len(metrics), right + sum(metrics)
-        points.append(
-            {"threshold": min(threshold, 1), "coverage": answered / len(outcomes), "precision": right / answered}
-        )
+    points = [
+        {"threshold": min(sure, 1), "coverage": answered / len(outcomes), "precision": right / answered}
+        for sure, right, answered in answering_more(outcomes)
+    ]
     if not (passing := [point for point in points if point["threshold"] >= edit["threshold"]]):
         return None
     every = math.ceil(len(points) / _CURVE_POINTS)

@@ -160,6 +160,11 @@ def test_a_bad_shard_is_refused_before_there_is_a_store(run, shard):
     assert "K/N" in run(f"--shard={shard}", status=2)["stderr"] and not Path("inherit.duckdb").exists()
 
 
+def test_a_shard_refuses_an_unknown_metric_before_any_call(run, server):
+    assert "no metric 'f2'" in run("--shard", "1/2", "--metric", "f2", status=2)["stderr"]
+    assert not server.requests
+
+
 @pytest.mark.slow
 def test_a_join_that_dies_at_any_write_is_finished_by_the_next(cli, run, monkeypatch):
     shards(run, numbers=(1, 2), count=2)
