@@ -17,11 +17,10 @@ from typing import Any
 
 from experiments.plan_checks import print_table
 from experiments.workbench_tasks import MEASURED
-from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import load_environment, select_tasks
+from inherit_mas.app.runs import evolution_run
 from inherit_mas.benchmarks.base import Source
-from inherit_mas.core.environment import Environment
 from inherit_mas.core.errors import InputError
 from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
@@ -33,12 +32,14 @@ from inherit_mas.report.judge_audit import audit_candidates
 from inherit_mas.runtime.limits import all_of
 from inherit_store import Store
 
+RECALL = "evolution with recall"
 _AGENT = Node(id="agent", role="researcher", instruction="Solve the task.", inputs=(READER.id,), tools=("search",))
 _ARMS: dict[str, dict[str, Any]] = {
     "react": {"method": "react"},
     "one agent with the read": {"workflow": Workflow(nodes=(READER, _AGENT)), "candidates": 1},
     "best-of-n": {"method": "best-of-n", "candidates": 2, "stop_at": None},
     "evolution": {"candidates": 3},
+    RECALL: {"candidates": 3, "recall": True},
 }
 ARMS = {"hotpotqa": _ARMS, "workbench": {name: _ARMS[name] for name in ("react", "evolution")}}
 METRICS = {"hotpotqa": ("f1", "joint_f1"), "workbench": ("completion", "side_effect")}
@@ -48,18 +49,19 @@ Result = dict[str, Any]
 _TOKENS = """
 SELECT sum(tokens) FROM (
     SELECT max(prompt_tokens + completion_tokens) AS tokens FROM calls
-    WHERE run_id = ? AND NOT estimated GROUP BY request_hash -- an attempt that never came back is no cost of an arm
+    WHERE run_id = ? AND task_id = ? AND NOT estimated -- an attempt that never came back is no cost of an arm
+    GROUP BY request_hash
 )
 """
 _CANDIDATES = """
 SELECT origin, selected, metrics, score, confidence, signals FROM candidates
-WHERE run_id = ? AND status = 'completed' AND metrics IS NOT NULL ORDER BY round
+WHERE run_id = ? AND task_id = ? AND status = 'completed' AND metrics IS NOT NULL ORDER BY round
 """
 
 
-async def measure(store: Store, environment: Environment, task: Task, settings: Settings, kept: set[str]) -> Result:
-    """One arm's figures on one task. Its tokens are those that it would have paid for on an empty store."""
-    run = EvolutionRun(store, Job.of(environment, [task], settings))
+async def measure(store: Store, job: Job, kept: set[str]) -> list[Result]:
+    """One arm's figures on each of a job's tasks. Its tokens are those that it would have paid on an empty store."""
+    run = evolution_run(store, job)
     await run.run()
     if run.problem and not run.failed:  # a task that failed scores as no output
         raise run.problem
@@ -67,10 +69,14 @@ async def measure(store: Store, environment: Environment, task: Task, settings: 
     def few(metrics: Mapping[str, float]) -> dict[str, float]:
         return {name: round(value, 4) for name, value in metrics.items() if name in kept}
 
-    [[metrics]] = store.sql("SELECT metrics FROM results WHERE run_id = ?", [run.run_id]).rows
-    [[tokens]] = store.sql(_TOKENS, [run.run_id]).rows
-    candidates = [row | {"metrics": few(row["metrics"])} for row in store.sql(_CANDIDATES, [run.run_id])]
-    return {"task_id": task.id, "metrics": few(metrics), "tokens": tokens, "candidates": candidates}
+    def figures(task: Task) -> Result:
+        place = [run.run_id, task.id]
+        [[metrics]] = store.sql("SELECT metrics FROM results WHERE run_id = ? AND task_id = ?", place).rows
+        [[tokens]] = store.sql(_TOKENS, place).rows
+        candidates = [row | {"metrics": few(row["metrics"])} for row in store.sql(_CANDIDATES, place)]
+        return {"task_id": task.id, "metrics": few(metrics), "tokens": tokens, "candidates": candidates}
+
+    return list(map(figures, job.tasks))
 
 
 def report(results: Sequence[Result], metrics: Sequence[str]) -> None:
@@ -102,19 +108,28 @@ async def run_all(given: argparse.Namespace, results: list[Result]) -> None:
     is_hotpotqa = given.benchmark == "hotpotqa"
     source = Source(given.data, corpus="pooled") if is_hotpotqa else Source(given.data)
     environment = load_environment(given.benchmark, source)
-    tasks = iter(select_tasks(environment, None if is_hotpotqa else MEASURED, given.limit))
+    tasks = select_tasks(environment, None if is_hotpotqa else MEASURED, given.limit)
     done, kept = {(row["arm"], row["task_id"]) for row in results}, {"em", *METRICS[given.benchmark]}
+    arms = {name: arm for name, arm in ARMS[given.benchmark].items() if name in (given.only or _ARMS)}
+    todo = iter(tasks)
+
+    async def add(store: Store, name: str, some: Sequence[Task]) -> None:
+        job = Job.of(environment, some, Settings(model=given.model, **arms[name]))
+        rows = await measure(store, job, kept)
+        results.extend({"arm": name} | row for row in rows if (name, row["task_id"]) not in done)
+        given.results.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
 
     async def lane(store: Store) -> None:
-        for task in tasks:
-            for name, arm in ARMS[given.benchmark].items():
-                if name in (given.only or _ARMS) and (name, task.id) not in done:
-                    settings = Settings(model=given.model, **arm)
-                    results.append({"arm": name} | await measure(store, environment, task, settings, kept))
-                    given.results.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
+        for task in todo:
+            for name in arms:
+                if name != RECALL and (name, task.id) not in done:
+                    await add(store, name, [task])
 
     with Store(given.store, create=True) as store:
         await all_of(*(lane(store) for _ in range(local.slots())))
+        if RECALL in arms:
+            environment.name += " with recall"  # or each task would recall its own winner from the other arms
+            await add(store, RECALL, tasks)
 
 
 def main() -> None:
