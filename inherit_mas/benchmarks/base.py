@@ -43,7 +43,7 @@ class Benchmark(Environment):
 
     @abstractmethod
     def paper_task_ids(self) -> Sequence[str]:
-        """What `--tasks paper` selects."""
+        """The ids of the tasks that `--tasks paper` selects."""
 
     @abstractmethod
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
@@ -63,7 +63,7 @@ def as_benchmark(environment: Environment, purpose: str) -> Benchmark:
 def read_predictions(
     path: Path, ids: Collection[str], is_left_out: Callable[[str], bool] = lambda _: False
 ) -> Iterator[tuple[str, Record]]:
-    """The records whose `task_id` is in `ids`. Those of a part of the benchmark that was left out are passed over."""
+    """Yield the records whose `task_id` is in `ids`, skipping those of a part of the benchmark that was left out."""
     seen, example = set(), f"ids look like {next(iter(ids))}"
     for record in read_records(path):
         id = str(record["task_id"]).strip().lower()

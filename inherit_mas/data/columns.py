@@ -70,7 +70,7 @@ class ColumnChoice:
         return f"{typed}{value!r}" if value and typed.endswith("=") else f"{typed} {value}".rstrip()
 
     def or_else(self, remedy: str) -> str:
-        """The end of a message, with a remedy that needs an option."""
+        """Return ", or REMEDY" to end a message with, or nothing where the user cannot give options."""
         return f", or {remedy}" if self.spelling else ""
 
     @property
@@ -90,13 +90,13 @@ class ColumnChoice:
         return all(_is_among(name, keys) for name in self.inputs) if self.inputs else bool(usual_inputs(keys))
 
     def fit(self, keys: set[str]) -> int:
-        """How sure it is that these are the keys of the header, and not of a title or of data."""
+        """Score how likely a row with these column keys is to be the header, and not a title or data."""
         named = sum(_is_among(name, keys) for name in self.named)
         usual = bool(not self.inputs and usual_inputs(keys)) + bool(not self.answer and keys & {*ANSWERS})
         return 2 * named + (4 if self.is_own_layout(keys) else usual + (not self.id and "id" in keys))
 
     def choose_sheet(self, sheets: Mapping[str, set[str]], source: object) -> str:
-        """The sheet of a workbook, or the key of a JSON object, that is meant. Each comes with its columns' keys."""
+        """Choose the sheet of a workbook, or the key of a JSON object. `sheets` has the column keys of each."""
         if self.sheet:
             if self.sheet not in sheets:
                 raise InputError(f"{source} has no rows under {self.sheet!r}, only under {listed(sheets)}")
@@ -111,7 +111,10 @@ class ColumnChoice:
         return best
 
     def choose(self, names: Iterable[str], source: object) -> Columns:
-        """Raises `InputError`, with a list of the columns, if one is missing or two could be meant."""
+        """Choose the input, answer and id columns among `names`.
+
+        Raises `InputError`, with a list of the columns, if one is missing or two could be meant.
+        """
         spelled: dict[str, str] = {}
         for name in names:
             spelled.setdefault(column_key(name), name)

@@ -31,7 +31,7 @@ class Download:
     size: int | None = None
 
     def flaw(self, file: Path) -> str | None:
-        """Why `file` is not this download, as far as can be told."""
+        """Say why `file` is not this download, or return None if it passes every check."""
         if not file.is_file() or not (size := file.stat().st_size):
             return "it is empty"
         if self.size not in (None, size):

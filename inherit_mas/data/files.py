@@ -1,4 +1,4 @@
-"""Text and JSON from a file, which may be compressed, or one line that says why not."""
+"""Reading text, JSON and TOML from a file, which may be compressed. Any failure is a one-line `InputError`."""
 
 import bz2
 import gzip
@@ -82,7 +82,7 @@ def decoded(data: bytes, path: Path, encoding: str | None = None, or_else: str =
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """The lines with their endings, one at a time, so that a limit on rows is met before the memory fills."""
+    """Yield the lines with their endings, one at a time, so that a limit on rows is met before the memory fills."""
     return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 

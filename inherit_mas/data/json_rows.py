@@ -20,7 +20,7 @@ Values = list[tuple[str, Any]]
 
 
 def read_json_rows(path: Path, text: str, choice: ColumnChoice) -> tuple[Values, bool]:
-    """The rows, and whether they were under a key, which the user may choose as they would a sheet."""
+    """Read the rows of a JSON text, and say whether they were under a key, which the user can choose like a sheet."""
     lines = ((number, line.rstrip()) for number, line in enumerate(lines_of(text), 1) if line.strip())
     start = list(islice(lines, 2))
     if not start:

@@ -46,7 +46,10 @@ class Record:
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    """At least one record. The content decides the format, and only a JSON list is held in memory."""
+    """Yield a file's records, of which there must be at least one.
+
+    The content decides the format, and only a JSON list is held in memory.
+    """
     with opened(path) as file:
         start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     read = read_parquet if start.startswith(PARQUET) else _json_list if start.startswith(b"[") else _json_lines
@@ -91,7 +94,7 @@ def read_parquet(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def as_float32(value: Any) -> Any:
-    """A cell whose 32-bit numbers have the digits that were saved: 0.1, which Python widens to 0.10000000149011612."""
+    """Shorten a cell's 32-bit numbers to the digits that were saved: Python widens 0.1 to 0.10000000149011612."""
     if isinstance(value, dict):
         return {name: as_float32(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -29,7 +29,7 @@ _IN_MEMORY = Path("rows")
 
 @dataclass(frozen=True)
 class Rows:
-    """At least one record, with its columns named as the user named them."""
+    """A user's rows as records, of which there is at least one. The columns keep the user's names."""
 
     path: Path
     """What messages call the rows."""
@@ -83,7 +83,7 @@ def _table_rows(path: Path, header: Header, lines: Lines, unit: str, choice: Col
 
 
 def _within_size(path: Path, rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Parquet compresses its columns, so its texts are counted as they are unpacked."""
+    """Yield Parquet rows until their texts pass the size limit. The file is compressed, so its own size cannot tell."""
     size = 0
     for place, fields in rows:
         size += sum(len(cell) for cell in fields.values() if isinstance(cell, str | bytes))

@@ -31,7 +31,7 @@ Fit = Callable[[set[str]], int]
 
 
 class Header(NamedTuple):
-    """A row that may be a table's header. Of two, the one with the higher rank is."""
+    """A row that may be a table's header. The one with the highest `rank` is taken."""
 
     rank: tuple[int, ...]
     line: int
@@ -67,7 +67,7 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
 
 
 def read_csv(path: Path, text: str, fit: Fit, choice: ColumnChoice) -> tuple[Header, Lines]:
-    """The header, under the separator that suits it best, and every row if the header fits."""
+    """Find the separator and the header of a CSV text. Return the header and, if it fits, every row."""
     if not text.strip():
         raise InputError(f"{path} is empty")
     # The module's limit on a cell is 131,072 characters, and can only be raised for the whole process.
@@ -87,7 +87,7 @@ def read_csv(path: Path, text: str, fit: Fit, choice: ColumnChoice) -> tuple[Hea
 
 
 def _rows(path: Path, text: str, separator: str, header: Header, choice: ColumnChoice) -> Lines:
-    """Every row, under the quotes that the user named or else the only ones that can be meant."""
+    """Parse every row, with the quotes that the user named or else the only ones that can be meant."""
     as_typed = "".join(islice(lines_of(text), max(0, header.line - 1), header.line))
     # Spaces after separators are padding only if the header is typed that way too.
     read = partial(_lines, path, text, separator, padded=f"{separator} " in as_typed)
@@ -129,14 +129,14 @@ def _swallowing_line(rows: Lines, text: str, separator: str, width: int) -> int 
 
 
 def within_limit(path: Path, rows: Iterable[Row], spare: int = 0) -> list[Row]:
-    """The rows as a list. A table may have some more, the `spare`, for its title and header."""
+    """Collect rows into a list, refusing more than `MAX_ROWS`. `spare` allows some more for a title and a header."""
     if len(first := list(islice(rows, MAX_ROWS + spare + 1))) > MAX_ROWS + spare:
         raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows; split it")
     return first
 
 
 def find_header(lines: Lines, fit: Fit, positions: Sequence[str] = ()) -> Header:
-    """The row that fits best or, if none fits, the first that has several cells.
+    """Find a table's header: the row that fits best or, if none fits, the first that has several cells.
 
     A title may fit too, so the widest wins a tie. A row that fits only by chance must be wider than all above it.
     With `positions`, the columns are numbered instead, unless the first row has those very numbers for names.
@@ -192,7 +192,10 @@ def warn_skipped(path: Path, places: Sequence[str], why: str) -> None:
 
 
 def _no_wider_than(header: Header, lines: Lines, path: Path, separator: str) -> Lines:
-    """Without a header, a narrower row is refused too, because it may be the only one that is right."""
+    """Yield the rows, refusing one that is wider than the header.
+
+    Without a header, a narrower row is refused too, because it may be the only one that is right.
+    """
     width = len(header.cells)
     for line, cells in lines:
         if line > header.line and (any(map(str.strip, cells[width:])) or (not header.line and len(cells) < width)):

@@ -1,4 +1,4 @@
-"""Recall: a task starts from the workflow that won on a similar task, less what was particular to that task."""
+"""Recall starts a task from the workflow that won on a similar task, without what was particular to that task."""
 
 import math
 import re
@@ -29,7 +29,7 @@ _NAME = regex.compile(r"(?<=\w\W+)\b\p{Lu}\w*|\b\S*\d\S*|\S+@\S+")
 
 
 def recalled(winners: Winners, spec: TaskSpec) -> Proposal | None:
-    """The first proposal for a task, if a winner's task is close enough to it."""
+    """Propose the workflow that won on a similar task, adapted to this one. Return None if no task is close enough."""
     text = spec.given.text
     found = ((likeness(own_words(one[0]["task"]), text), one) for one in winners.like(spec, spec.given))
     for alike, lineage in sorted(found, key=lambda pair: -pair[0]):
@@ -42,7 +42,7 @@ def recalled(winners: Winners, spec: TaskSpec) -> Proposal | None:
 
 
 def likeness(one: str, other: str) -> float:
-    """From 0 to 1: the cosine of two texts' sets of words."""
+    """Measure how alike two texts are, from 0 to 1, as the cosine of their sets of words."""
     ours, theirs = (_folded(_WORD.findall(text)) for text in (one, other))
     return len(ours & theirs) / math.sqrt(max(1, len(ours) * len(theirs)))
 
@@ -89,16 +89,16 @@ def _swapped(text: str, swaps: dict[str, str]) -> str:
 
 
 def _words_and_parts(text: str) -> set[str]:
-    """A name such as `calendar.delete_event` counts as its three words."""
+    """The text's folded words, where a name such as `calendar.delete_event` counts as its three words."""
     return _folded(_WORD.findall(re.sub("[_.]", " ", text)))
 
 
 def _swaps(old: list[str], new: list[str]) -> dict[str, str]:
-    """For each run of words that another has replaced, that other."""
+    """Map each run of words in the old task to the words that replace it in the new one."""
     changes = SequenceMatcher(None, [w.lower() for w in old], [w.lower() for w in new], autojunk=False).get_opcodes()
     return {" ".join(old[a:b]).lower(): " ".join(new[c:d]) for kind, a, b, c, d in changes if kind == "replace"}
 
 
 def _folded(words: Iterable[str]) -> set[str]:
-    """Without letter case, and without the endings of a plural or a possessive."""
+    """The set of the words, without letter case and without the endings of a plural or a possessive."""
     return {word.casefold().removesuffix("'s").removesuffix("s") for word in words}

@@ -25,7 +25,7 @@ WHERE run_id = $1 AND valid AND coalesce(score >= $2, confidence >= $3) ORDER BY
 
 
 class SimilarLineages:
-    """The good lineages of one run."""
+    """The lineages of one run's good winners, which can be searched for those of similar tasks."""
 
     def __init__(self, store: Store, run_id: str, environment: str) -> None:
         (theirs,) = store.sql("SELECT environment FROM runs WHERE run_id = ?", [run_id]).rows[0]

@@ -33,7 +33,7 @@ JOIN results r ON r.run_id = line.run_id AND r.task_id = line.task_id ORDER BY r
 
 
 def lineages_of(store: Store, winners: Sequence[str]) -> list[WinningLineage]:
-    """In the order of the winners' ids. One that has been removed is left out."""
+    """Read each winner's lineage, in the order given. A winner that has been removed is left out."""
     found = defaultdict(list)
     for row in store.sql(_LINEAGES, [canonical(winners)], max_rows=EVERY_ROW) if winners else ():
         found[row["winner"]].append(row)
@@ -51,6 +51,6 @@ class Winners:
         )
 
     def like(self, spec: TaskSpec, task: Task) -> Iterator[WinningLineage]:
-        """Those of the most similar tasks whose workflows could run here, the most similar first."""
+        """Yield the lineages of the most similar tasks whose workflows could run here, the most similar first."""
         found = (self._by_title[hit.title] for hit in self._corpus.search(task.text, CONSIDERED))
         return (lineage for lineage in found if not spec.grammar.problem(Workflow(**lineage[-1]["workflow"])))

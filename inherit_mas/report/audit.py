@@ -84,12 +84,12 @@ _NOTES = {
 
 
 def audit(store: Store, run_id: str) -> dict[str, Any]:
-    """The audit of a run's costs, with that of its `judge`."""
+    """Audit a run's costs, and add the audit of its judge under `judge`."""
     return audit_costs(store, run_id) | {"judge": audit_judge(store, run_id)}
 
 
 def _recall(store: Store, run_id: str) -> dict[str, Any] | None:
-    """For a run under `--recall`: the tasks that were `recalled` and the others, and the syntheses that were spared."""
+    """Count the tasks of a `--recall` run that were and were not recalled, and their tokens. None for other runs."""
     if not store.sql("FROM runs WHERE run_id = ? AND (settings ->> 'recall') = 'true'", [run_id]).rows:
         return None
     return next(iter(store.sql(_RECALL, [run_id])))

@@ -26,7 +26,7 @@ def interval(values: Sequence[float]) -> Interval:
 
 
 def intervals(columns: Sequence[Sequence[float]]) -> list[Interval]:
-    """`interval` of each of several columns of one length. Drawing is the slow part, so they share the draws."""
+    """Compute `interval` for several columns of one length. Drawing is the slow part, so they share the draws."""
     count = len(columns[0])
     if count == 1:
         return [Interval(value, value, value) for (value,) in columns]

@@ -1,4 +1,4 @@
-"""Runs side by side, paired by task. "Comparisons" in docs/rules.md explains each figure."""
+"""Comparing runs, paired by task. "Comparisons" in docs/rules.md explains each figure."""
 
 import random
 from collections import Counter
@@ -69,7 +69,7 @@ class _Run:
 
     @property
     def prompts(self) -> dict[str, str]:
-        """Those that `--prompts` replaced."""
+        """The prompts that `--prompts` replaced, by name."""
         return self.facts["prompts"] or {}
 
     def metric_names(self, tasks: Sequence[TaskKey]) -> list[str]:
@@ -80,14 +80,17 @@ class _Run:
 def compare_runs(
     store: Store, run_ids: Sequence[str], *, metric: str | None = None, common: bool = False
 ) -> dict[str, Any]:
-    """Each run against the first. With `common`, runs on different tasks are compared on those they share."""
+    """Compare each run with the first. With `common`, runs on different tasks are compared on those they share."""
     return compare_arms(store, [(run_id, [run_id]) for run_id in run_ids], metric=metric, common=common)
 
 
 def compare_arms(
     store: Store, arms: Sequence[tuple[str, Sequence[str]]], *, metric: str | None = None, common: bool = False
 ) -> dict[str, Any]:
-    """An arm is a label and its runs, one a seed. A task's figure is its mean over those runs."""
+    """Compare each arm with the first.
+
+    An arm is a label and its runs, one for each seed. A task's figure is its mean over those runs.
+    """
     groups = [[_read(store, run_id) for run_id in run_ids] for _, run_ids in arms]
     runs = [run for group in groups for run in group]
     tasks, warnings = _paired_tasks(runs, common)
@@ -183,7 +186,7 @@ def _other_gold(runs: Sequence[_Run], tasks: Sequence[TaskKey]) -> list[str]:
 
 
 def _unlike(runs: Sequence[_Run]) -> list[str]:
-    """Differences that could pass for a difference between methods."""
+    """Warn of differences in models, corpora or prompts, which could pass for a difference between methods."""
     facts = {f"{role} models": role for role in runs[0].models} | {"corpora": "corpus"}
     values = {what: dict.fromkeys(run.facts[fact] or "the default" for run in runs) for what, fact in facts.items()}
     values["built-in prompts"] = dict.fromkeys(f"version {run.facts['prompt_version'] or 1}" for run in runs)
@@ -197,7 +200,7 @@ def _prompts_changed(first: _Run, other: _Run) -> list[str]:
 
 
 def find_metric(metric: str, names: Collection[str]) -> str:
-    """In any letter case."""
+    """Return the one of `names` that `metric` spells in any letter case, or raise `InputError`."""
     if found := metric if metric in names else {name.lower(): name for name in names}.get(metric.lower()):
         return found
     raise InputError(f"there is no metric {metric!r}; these tasks have {', '.join(names) or 'no gold answers'}")
@@ -236,7 +239,7 @@ def _macro_f1(groups: Sequence[Sequence[_Run]], tasks: Sequence[TaskKey]) -> lis
 
 
 def _shares(results: Sequence[Row], metric: str) -> list[float]:
-    """A value a task. A weighted metric is linearised, so that the plain mean of these is its weighted mean."""
+    """Return a metric's value for each task. A weighted one is linearised, so that their mean is its weighted mean."""
     rows = [result["metrics"] for result in results]
     weights = [row.get(metric + WEIGHT, 1) for row in rows]
     if len(set(weights)) == 1:
@@ -246,7 +249,10 @@ def _shares(results: Sequence[Row], metric: str) -> list[float]:
 
 
 def _stages(results: Sequence[Row], metric: str | None) -> dict[str, float] | None:
-    """A task that failed has no scored candidates, and counts at every stage as it was returned."""
+    """Average a metric over each task's first, last, returned and best candidate.
+
+    A task that failed has no scored candidates, and counts at every stage as it was returned.
+    """
     stages = []
     for result in results if metric else ():
         returned = result["metrics"]
@@ -258,7 +264,7 @@ def _stages(results: Sequence[Row], metric: str | None) -> dict[str, float] | No
 
 
 def _judge_agreement(results: Sequence[Row], metric: str | None) -> Row:
-    """Over pairs of one task's judged candidates of which one is truly better. A tie counts as half."""
+    """Measure how often the judge prefers the truly better of two candidates of one task. A tie counts as half."""
     orders = []
     for result in results:
         judged = [c for c in result["candidates"] if c["score"] is not None and metric in (c["metrics"] or ())]
@@ -270,7 +276,7 @@ def _judge_agreement(results: Sequence[Row], metric: str | None) -> Row:
 
 
 def _changed(first: Sequence[_Run], other: Sequence[_Run], tasks: Sequence[TaskKey]) -> dict[str, int]:
-    """On how many tasks the returned output, and any candidate's, is not the first arm's under the same seed."""
+    """Count the tasks whose returned output, or any candidate's, differs from the first arm's under the same seed."""
 
     def count(view: Callable[[Row], Any]) -> int:
         pairs = list(zip(first, other, strict=True))

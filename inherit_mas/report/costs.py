@@ -8,7 +8,7 @@ def tokens(where: str = "true") -> str:
 
 
 def dollars(where: str = "true") -> str:
-    """The sum is null if the price of any of the calls is unknown."""
+    """The SQL sum of the matching calls' dollars. It is null if the price of any of them is unknown."""
     return f"if(bool_or({where} AND cost_usd IS NULL), NULL, coalesce(sum(cost_usd) FILTER ({where}), 0))"
 
 

@@ -32,7 +32,7 @@ FROM results LEFT JOIN failures USING (task_id) WHERE run_id = $1
 
 
 def ending(store: Store, run_id: str, store_flag: str = "") -> dict[str, Any] | None:
-    """`what` happened, the commonest `causes` of failed tasks, `advice`, and the `command` if one can help.
+    """Explain how a run ended: `what` happened, failed tasks' commonest `causes`, `advice`, and a `command` if any.
 
     It is None for a run that has completed, unless as one shard, or is still going.
     """
@@ -54,7 +54,7 @@ def ending(store: Store, run_id: str, store_flag: str = "") -> dict[str, Any] | 
 
 
 def _advice(store: Store, run_id: str, run: dict[str, Any], message: str) -> tuple[str, list[str] | None]:
-    """With the flags for `resume`, or None if that would not help."""
+    """Return advice on how to go on, and the flags for `resume`, which are None if resuming would not help."""
     settings, [tasks] = run["settings"], store.sql(_TASKS, [run_id])
     if run["method"] == "serve":
         return "It holds the requests that a team served, so there is nothing to go on with.", None
@@ -79,7 +79,7 @@ def _advice(store: Store, run_id: str, run: dict[str, Any], message: str) -> tup
 
 
 def _larger_budget(message: str, settings: dict[str, Any], times: float) -> list[str]:
-    """Without these flags, a run that its budget stopped would stop again at once."""
+    """Return flags that raise the budget that stopped a run. Without them it would stop again at once."""
     if found := _SHORTFALL.search(message):
         short = {found[2]: float(found[1].replace(",", ""))}
     else:

@@ -29,7 +29,7 @@ def prediction_table(store: Store, run_id: str) -> Table:
 
 
 def answer_in(output: Any) -> Any:
-    """A stored output without the object that only wraps an answer for the model's sake."""
+    """Unwrap a stored output's answer from the object that holds it only for the model's sake."""
     is_wrapped = isinstance(output, dict) and output.keys() - {*_BESIDE_AN_ANSWER} == {"answer"}
     return output["answer"] if is_wrapped else output
 
@@ -70,5 +70,5 @@ def mermaid(workflow: Workflow) -> str:
 
 
 def _box_text(text: str) -> str:
-    """Whatever could be markup becomes an entity code."""
+    """Escape text for a Mermaid box, turning whatever could be markup into an entity code."""
     return re.sub(r"[^\w .,?!'/-]", lambda found: f"#{ord(found[0])};", " ".join(plain(text).split()))

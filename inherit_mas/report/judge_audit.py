@@ -54,7 +54,7 @@ def audit_judge(store: Store, run_id: str, metric: str | None = None) -> dict[st
 def audit_candidates(
     rows: Sequence[dict[str, Any]], metric: str | None = None, *, evolved: bool = True
 ) -> dict[str, Any] | None:
-    """`audit_judge`, from rows of the view `candidates` in the order of their rounds."""
+    """Do what `audit_judge` does, given rows of the view `candidates` in the order of their rounds."""
     if not (rule := _rule([row["metrics"] for row in rows], metric)):
         return None
     metric, right_at = rule
@@ -121,7 +121,7 @@ def _verdict(by: str, found: dict[str, Any]) -> str:
 
 
 def _rule(rows: Sequence[Metrics], chosen: str | None) -> tuple[str, float] | None:
-    """The metric that says what is right, and its least value that does."""
+    """Choose the metric that decides whether a candidate is right, and the least value that counts as right."""
     if not (names := list(mean_metrics(rows))):
         return None
 

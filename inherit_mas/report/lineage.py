@@ -68,7 +68,7 @@ def task_lineages(store: Store, run_id: str, task_ids: Sequence[str]) -> list[di
 
 
 def recalled_from(store: Store, candidates: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """By task, the winner that it started from. A task is left out if it recalled none, or `gc` has removed that."""
+    """Map each task to the winner that it started from. It is left out if it recalled none, or `gc` removed that."""
     wanted = {c["task_id"]: c["parent_id"] for c in candidates if c["origin"] == "recall" and c["parent_id"]}
     found = Records(store).get(Candidate, wanted.values()) if wanted else {}
     return {
@@ -79,7 +79,7 @@ def recalled_from(store: Store, candidates: Sequence[dict[str, Any]]) -> dict[st
 
 
 def why_returned(candidates: Sequence[dict[str, Any]]) -> str | None:
-    """From a task's rows of `candidates` in order: why the selected one won. None if it had no rival."""
+    """Explain why the selected one of a task's `candidates` rows, in order, won. Return None if it had no rival."""
     ran = [c for c in candidates if c["status"] == "completed" and c["origin"] != "team"]
     if len(ran) < 2 or not (chosen := next((c for c in ran if c["selected"]), None)):
         return None

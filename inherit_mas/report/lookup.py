@@ -7,7 +7,7 @@ from inherit_store import Store
 
 
 def find_run(store: Store, prefix: str | None) -> str:
-    """Without a prefix, the latest run."""
+    """Return the id of the run that starts with `prefix` or, without a prefix, of the latest run."""
     sql = """SELECT run_id FROM runs WHERE starts_with(run_id, ?) AND status <> 'removed'
              ORDER BY started_at DESC LIMIT 3"""
     found = [run_id for (run_id,) in store.sql(sql, [(prefix or "").lower()]).rows]

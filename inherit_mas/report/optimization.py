@@ -86,7 +86,7 @@ def teams_of(store: Store, run_id: str) -> list[dict[str, Any]]:
 
 
 def _confusions(store: Store, team: dict[str, Any], settings: dict[str, Any]) -> list[dict[str, Any]]:
-    """On how many held-out `rows` the team gave each wrong `output` for a `gold` label, the commonest first."""
+    """Count the held-out `rows` on which the team gave each wrong `output` for a `gold` label, the commonest first."""
     rows = store.sql(_MISSED, [team["run_id"], team["team_id"]], max_rows=EVERY_ROW)
     counts = Counter(pair for row in rows if (pair := labels_of(row, row["metric"], settings))[1] is not None)
     ordered = sorted(counts, key=lambda pair: (-counts[pair], pair))
@@ -182,7 +182,7 @@ def _comparison(report: dict[str, Any], settings: dict[str, Any]) -> str:
 
 
 def _cautions(report: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
-    """What the mean scores do not show."""
+    """Yield a sentence for each problem of a search that its mean scores do not show."""
     if (report["message"] or "").startswith(BUDGET_REACHED):
         forms = {"budget_tokens": "{:,} tokens", "budget_usd": "${:g}"}
         budget = " and ".join(form.format(settings[name]) for name, form in forms.items() if settings[name] is not None)

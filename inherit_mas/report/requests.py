@@ -1,4 +1,4 @@
-"""Stored calls with their requests put together again."""
+"""Rebuilding stored calls, whose requests the store keeps in pieces."""
 
 import json
 from collections.abc import Iterable, Sequence

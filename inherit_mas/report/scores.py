@@ -31,7 +31,7 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, row: Mapping[str, Any], metric: float, settings: Mapping[str, Any]) -> "Scored":
-        """From a stored row with its `task`, and the settings of its run."""
+        """Build one from a stored row with its `task`, and the settings of its run."""
         if settings.get("headline") != MACRO_F1:
             return cls(row["task"], metric)
         return cls(row["task"], metric, labels_of(row, metric, settings))

@@ -1,4 +1,4 @@
-"""How a classifier or a cascade shared out some rows: which stage answered them, how well, and at what cost."""
+"""The stages of a classifier or a cascade: how many rows each one answered, how well, and at what cost."""
 
 import math
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def stages_of(store: Store, team: dict[str, Any], split: str, default_model: str
 
 
 def precision_curve(store: Store, team: dict[str, Any]) -> dict[str, Any] | None:
-    """For a team that an edit made abstain: `points` of precision and coverage by threshold, and the `chosen` one.
+    """Compute precision and coverage by threshold, as `points` and the `chosen` one, if an edit made the team abstain.
 
     They are from its parent's validation rows, because the team's own score 0 wherever it abstained.
     """

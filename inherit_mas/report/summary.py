@@ -1,4 +1,4 @@
-"""Runs at a glance."""
+"""Summaries of runs: their status, progress, mean metrics and costs."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ SELECT kind, left(split_part(error, ': ', 1), 100) AS cause, count(*) AS count F
 
 
 def summarize_runs(store: Store) -> list[dict[str, Any]]:
-    """The latest first. Metrics are means over the tasks that have finished."""
+    """Summarize every run, the latest first. Metrics are means over the tasks that have finished."""
     return _summaries(store, "true", [])
 
 

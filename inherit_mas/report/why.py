@@ -120,7 +120,7 @@ def new_evidence(batch: TaskBatch, candidate: Candidate) -> list[dict[str, str]]
 
 
 def explain_node(store: Store, candidate_id: str, node_id: str) -> dict[str, Any]:
-    """`explain`, for one node by its name."""
+    """Look up one node of a candidate by its name, and `explain` it."""
     if not (candidate := Records(store).get(Candidate, [candidate_id]).get(candidate_id)):
         raise InputError(f"there is no candidate {candidate_id}: `inherit-mas show` lists them")
     batch = TaskBatch(store, candidate.run_id, [candidate.task_id])
@@ -207,7 +207,10 @@ def _changed_reads(before: list[dict[str, Any]], now: list[dict[str, Any]]) -> l
 
 
 def _nearest(batch: TaskBatch, node: NodeRun) -> NodeRun | None:
-    """The same node in the closest ancestor, else the likest node of its role that ran on this task before."""
+    """Find the node to compare with: the same one in the closest ancestor, else the most similar earlier one.
+
+    That one must have the same role, and have run on this task.
+    """
     own = node.candidate
     earlier = {
         (other.candidate.id, other.node_id): other
@@ -238,7 +241,7 @@ def _payers(batch: TaskBatch, calls: list[dict[str, Any]]) -> list[dict[str, Any
 
 
 def _parts_of(call: dict[str, Any]) -> dict[str, Any]:
-    """Everything in a call's key but its messages, under the part that it belongs to."""
+    """Group everything in a call's key, except its messages, under the names of the parts that are reported."""
     setup, context = dict(call["setup"]), dict(call["context"])
     parts = {"reuse": context.pop("scope", "shared by all runs")}
     if call["role"] == "tool":

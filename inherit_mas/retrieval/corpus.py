@@ -69,7 +69,7 @@ class Corpus:
         return corpus
 
     def by_meaning(self, model: str, queries: Mapping[str, str]) -> "Corpus":
-        """A view of the corpus that also goes by meaning for these queries, each of which is given with its vector."""
+        """Return a view of the corpus that also searches by embedding for `queries`, which maps each to its vector."""
         from inherit_mas.models.vectors import nearest
 
         view = copy(self)

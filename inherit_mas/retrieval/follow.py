@@ -1,4 +1,4 @@
-"""Following what the first paragraphs mention, to find those that a task needs and does not name."""
+"""The second hop of a search: finding paragraphs that a task needs but does not name, from what the first mention."""
 
 import re
 from collections.abc import Iterator, Sequence

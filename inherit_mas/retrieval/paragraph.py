@@ -1,4 +1,4 @@
-"""The unit that a search returns."""
+"""A paragraph, which is the unit that a search returns, and how it gets its title and its size."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ def subject(title: str) -> str:
 
 
 def packed(sentences: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    """The sentences in order, as many together as a paragraph may hold."""
+    """Group sentences in order, as many together as a paragraph may hold."""
     paragraph: list[str] = []
     size = 0
     for sentence in sentences:

@@ -20,7 +20,10 @@ def split_document(name: str, text: str) -> Iterator[Paragraph]:
 
 
 def _marked_up(text: str, *, is_rst: bool) -> Iterator[Block | Heading]:
-    """The parser only finds headings, code and rules. All other lines are kept as typed, whatever it makes of them."""
+    """Cut Markdown or reStructuredText into blocks and headings.
+
+    The parser only finds headings, code and rules. All other lines are kept as typed, whatever it makes of them.
+    """
     from markdown_it import MarkdownIt
 
     # reStructuredText underlines its headings as Markdown may, and has no fences.
@@ -42,7 +45,7 @@ def _marked_up(text: str, *, is_rst: bool) -> Iterator[Block | Heading]:
 
 
 def _plain(text: str) -> Iterator[Block]:
-    """Each run of lines. An item of a list, a table's row and a line of dashes stand apart from their neighbours."""
+    """Make a block of each run of lines. A list item, a table row and a line of dashes are never joined to others."""
     for _, lines in groupby(map(str.strip, text.splitlines()), key=bool):
         items: list[list[str]] = []
         for line in filter(None, lines):

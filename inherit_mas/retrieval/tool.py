@@ -1,4 +1,4 @@
-"""The `search` tool, and the way back from its text to the sentences that it returned.
+"""The `search` tool, and parsing its result back into the sentences that it returned.
 
 A result is a title, as a JSON string that a model can copy, and then one numbered sentence a line:
 
@@ -45,7 +45,7 @@ class SearchTool(Tool):
     async def by_meaning(
         self, model: str, arguments: dict[str, Any], embed: Callable[[Sequence[str]], Awaitable[list[str]]]
     ) -> Tool:
-        """The tool for one call, knowing the vectors of that call's queries. `model` identifies what made them."""
+        """Return the tool for one call, with the vectors of that call's queries. `model` identifies what made them."""
         queries = [as_text(query) for query in arguments.get("queries") or [arguments.get("query")] if query]
         if model not in self.corpus.vectors or not queries:
             return self
@@ -91,7 +91,7 @@ def following_tool(corpus: Corpus, limit: int) -> SearchTool:
 
 
 def numbered(paragraphs: Iterable[Paragraph]) -> Iterator[Sentence]:
-    """Each on one line. A blank sentence is left out, and the others keep their numbers."""
+    """Yield the paragraphs' numbered sentences, each on one line. A blank one is left out, but keeps its number."""
     for title, sentences in paragraphs:
         for number, sentence in enumerate(sentences):
             if text := " ".join(sentence.split()):

@@ -1,4 +1,4 @@
-"""The apps and their APIs, as write tools that nothing ever calls."""
+"""AppBench's apps and their APIs. They are write tools that a plan can name, and they are never run."""
 
 import tomllib
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""What is particular to AppBench in a plan's checks. Names, writes and references are the dry run's."""
+"""Checks of the argument values in an AppBench plan. The dry run checks its tool names, writes and references."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ def check_plan(plan: Sequence[Action]) -> Iterator[Finding]:
 
 
 def _wanted(argument: Argument, text: str) -> str | None:
-    """What the literal should be, if it is not."""
+    """Describe the value that the argument needs, or return None if `text` is acceptable."""
     if not text:
         return "filled in or left out"
     if references(text):

@@ -1,4 +1,4 @@
-"""AppBench as the engine sees it."""
+"""The AppBench environment: its tasks, tools, checks and scores."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -73,7 +73,7 @@ class AppBench(PreparingEnvironment, Benchmark):
         return list(check_plan(_actions(output)))
 
     def evidence(self, task: Task, output: Any, observations: Sequence[Observation]) -> str:
-        """Nothing was observed, but the judge must know which calls and arguments there were to choose from."""
+        """List the APIs of the apps in the plan. Nothing was read, but the judge must know what there was to choose."""
         called = {action.tool.partition(".")[0] for action in _actions(output)}
         return "\n".join(api.signature for api in catalogue().values() if api.group.name in called)
 
@@ -93,7 +93,7 @@ class AppBench(PreparingEnvironment, Benchmark):
         return {label: mean_metrics(rows) for (*_, label), rows in sorted(groups.items())}
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
-        """Over the tasks that the file names."""
+        """Score a prediction file on the tasks that it names."""
         records = read_predictions(predictions, self._cases, self._is_left_out)
         return {id: compare(_predicted(record), self._cases[id].gold) for id, record in records}
 
@@ -119,7 +119,7 @@ class _Pick(BaseModel):
 
 
 async def pick_apis(context: TaskContext) -> Sequence[Api]:
-    """The APIs of the apps that the meta-model picks, which with hierarchical prompting are all that anyone sees.
+    """Ask the meta-model which apps the task needs, and return their APIs. No agent sees any other.
 
     If it cannot pick, all are offered: that costs tokens, not the task.
     """

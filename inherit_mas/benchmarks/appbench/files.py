@@ -31,7 +31,7 @@ class Spelled(BaseModel):
     api_results: list[str] = Field(max_length=MAX_ACTIONS)
 
     def actions(self) -> list[Action]:
-        """The calls as actions. A text that is no call becomes an action of no known tool. Nothing is evaluated."""
+        """Parse the calls into actions, evaluating nothing. A text that is no call gives an action of no known tool."""
         actions = []
         producers: dict[str, int] = {}
         for number, text in enumerate(self.api_results, 1):

@@ -54,7 +54,7 @@ def depth_and_width(plan: Sequence[Action]) -> tuple[int, int]:
 
 
 def plain(value: Any) -> str:
-    """A literal without what does not count: letter case, outer spaces and a fraction's last zeros."""
+    """Normalise a literal for comparison, ignoring letter case, outer spaces and a fraction's last zeros."""
     text = as_text(value).strip().casefold()
     return text.rstrip("0").rstrip(".") if re.fullmatch(r"[0-9]+\.[0-9]+", text) else text
 
@@ -80,7 +80,7 @@ def _traced(plan: Sequence[Action]) -> list[_Call]:
 
 
 def _identities(calls: Sequence[_Call], known: dict[Hashable, int]) -> Counter[int]:
-    """A number for each call, shared by those that ask the same of the same API and link to calls that share one.
+    """Number the calls so that equal ones share a number: same API, same literals, and links to equal calls.
 
     That matches graphs in one pass, with no search among the calls of a repeated API.
     """

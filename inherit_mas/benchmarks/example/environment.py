@@ -1,4 +1,4 @@
-"""The example as an environment."""
+"""The environment of the built-in example."""
 
 from collections.abc import Sequence
 

@@ -53,7 +53,7 @@ def find_problems(data: Path | None) -> Path:
 
 
 def read_problems(path: Path) -> dict[str, Problem]:
-    """By position from 1, since the published files have no ids."""
+    """Read the problems. Each one's id is its position from 1, since the published files have no ids."""
     problems = {}
     for position, record in enumerate(read_records(path), 1):
         item = record.parse(_Item)
@@ -114,7 +114,7 @@ class GSM8K(Benchmark):
         raise InputError("gsm8k has no paper's subset: leave out --tasks to run every problem")
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
-        """Over the problems that the file names."""
+        """Score a prediction file on the problems that it names."""
         records = read_predictions(predictions, self._problems)
         return {id: self._measure(id, record.parse(_Prediction).answer) for id, record in records}
 

@@ -53,7 +53,7 @@ class HotpotQA(CitingEnvironment, Benchmark):
     max_tool_calls = 4
 
     def __init__(self, path: Path, questions: Iterable[Question], corpus: Corpus | None) -> None:
-        """Without a `corpus`, each question searches its own context."""
+        """Hold the questions read from `path`. Without a `corpus`, each question searches its own context."""
         self._path = path
         self._questions = {question.id: question for question in questions}
         self._corpus = corpus
@@ -76,7 +76,7 @@ class HotpotQA(CitingEnvironment, Benchmark):
         return [search_tool(self.corpus(task), self.paragraphs_per_search)]
 
     def check(self, task: Task, output: Any, observations: Sequence[Observation]) -> Sequence[Finding]:
-        """By the benchmark's rules, an answer is yes, no or words of a supporting sentence, and has two sources."""
+        """Check an answer by the benchmark's rules: it is yes, no or words of a cited sentence, and has two sources."""
         answer, findings = Answer.model_validate(output), [*super().check(task, output, observations)]
         cited = [sentence for sentence in retrieved(observations) if sentence[:2] in answer.citations]
         if len({sentence.title for sentence in cited}) == 1:

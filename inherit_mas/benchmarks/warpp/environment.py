@@ -1,4 +1,4 @@
-"""WARPP as the engine sees it."""
+"""The WARPP environment: its customers, tools, checks and scores."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,7 @@ class Warpp(Benchmark, PreparingEnvironment):
         return list(self._customers)
 
     def tools(self, task: Task) -> Sequence[Tool]:
-        """All of the domain's. `prepare` gives each agent its share."""
+        """All the tools of the customer's domain. `prepare` gives each agent its share."""
         customer = self._customers[task.id]
         return [*authentication_tools(customer), *fulfilment_tools(customer, customer.offered.values())]
 
@@ -54,7 +54,7 @@ class Warpp(Benchmark, PreparingEnvironment):
         return alone(context, customer) if self._arm == "single" else await in_turn(context, customer, self._arm)
 
     def check(self, task: Task, output: Handled, observations: Sequence[Observation]) -> Sequence[Finding]:
-        """It does not interpret the procedure, for that would hand the gold to the loop."""
+        """Check authentication and the calls made. It does not run the procedure, which would leak the gold."""
         if not output.authenticated:
             return [NOT_AUTHENTICATED]
         lines = (line.removeprefix("tool: ") for line in output.trajectory if line.startswith("tool: "))
@@ -82,7 +82,7 @@ class Warpp(Benchmark, PreparingEnvironment):
         return {intent: mean_metrics(rows) for intent, rows in groups.items()}
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
-        """Over the customers that the file names, each against the gold of its own arm."""
+        """Score a prediction file on the customers that it names, each against the gold of its own arm."""
         metrics = {}
         for id, record in read_predictions(predictions, self._customers):
             prediction = record.parse(Trajectory)

@@ -133,7 +133,7 @@ def _customer(record: Record, domain: str, offered: Mapping[str, Intent]) -> Cus
 
 
 def _real(outcomes: Mapping[str, Any]) -> dict[str, Any]:
-    """The recorded outcomes, but for placeholders and authentication's, which hold a dump of the recording agent."""
+    """Filter the recorded outcomes. Placeholders go, and so do authentication's, which hold a dump of an agent."""
     return {
         tool: {key: v for key, v in outcome.items() if key != "tool_called"} if isinstance(outcome, dict) else outcome
         for tool, outcome in outcomes.items()

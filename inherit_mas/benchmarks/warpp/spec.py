@@ -1,4 +1,4 @@
-"""What agents work with on a case: a guard over their calls, and a record of the calls that they really made."""
+"""A customer's `TaskSpec`, which guards the agents' tool calls and records those that they really made."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ class CaseSpec(TaskSpec):
     def __init__(
         self, environment: Environment, task: Task, tools: Sequence[Tool], arm: Arm, so_far: Sequence[str]
     ) -> None:
-        """Agents that hold the code check must pass it. Otherwise the customer has passed it already."""
+        """Start after the lines `so_far`. If `tools` lack the code check, the customer has already passed it."""
         super().__init__(environment, task, tools)
         self._arm, self._so_far = arm, so_far
         self._guarded = VERIFY in self.readers
@@ -54,7 +54,7 @@ class CaseSpec(TaskSpec):
         )
 
     def _line(self, call: Observation) -> str:
-        """With the arguments in the tool's order, since that of a JSON object means nothing."""
+        """Write a call as a trajectory line. Arguments take the tool's order, since a JSON object's means nothing."""
         return call_line(call.tool, dict.fromkeys(self.readers[call.tool].parameters["properties"]) | call.arguments)
 
 

@@ -1,4 +1,4 @@
-"""The three arms: who serves a customer, in what order, and what each is told."""
+"""The three arms of WARPP, which are ways to serve a customer: the agents, their order, and what each is told."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +34,7 @@ _AUTHENTICATE = (
 
 
 class _Desk(Environment):
-    """The setting of an agent that comes before fulfilment."""
+    """The environment of the orchestrator and the authenticator, which run before the request is fulfilled."""
 
     brief = "You work at a customer service desk."
 
@@ -50,7 +50,7 @@ def opening(customer: Customer) -> Task:
 
 
 def alone(context: TaskContext, customer: Customer) -> TaskSpec:
-    """The arm `single`: one agent is given every procedure and tool of the domain."""
+    """Prepare the arm `single`, in which one agent is given every procedure and tool of the domain."""
     task, intents = opening(customer), customer.offered.values()
     parts = [
         f"{_AUTHENTICATE} Then follow the one procedure that fits the request.",
@@ -62,7 +62,7 @@ def alone(context: TaskContext, customer: Customer) -> TaskSpec:
 
 
 async def in_turn(context: TaskContext, customer: Customer, arm: Arm) -> TaskSpec | Candidate:
-    """The other arms: an orchestrator, then an authenticator, and only then the method."""
+    """Prepare the other two arms, in which an orchestrator and then an authenticator run before the method does."""
     task = opening(customer)
     node = Node(id="desk.orchestrator", role="orchestrator", instruction="Name the customer's intent.")
     runs = await _at_desk(context, node, TaskSpec(_Desk(_choice(*customer.offered)), task))

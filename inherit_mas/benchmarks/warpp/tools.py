@@ -1,4 +1,4 @@
-"""One customer's tools. Those of fulfilment replay what was recorded, so none has a side effect."""
+"""One customer's tools. Those that fulfil a request replay recorded outcomes, so none has a side effect."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

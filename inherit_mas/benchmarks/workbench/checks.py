@@ -36,7 +36,7 @@ class Write:
 
 
 def plan_warnings(actions: Sequence[Action], reading: Reading) -> list[Finding]:
-    """The first fault of each kind, so that one mistake made on many rows is one warning."""
+    """Warn of the first fault of each kind in a plan, so that one mistake made on many rows is one warning."""
     writes = list(_writes(actions, reading.office))
     checks = (_foreign_ids, _other_rows, _cut_searches, _empty_searches, _own_wording, _past_events, _clashes)
     messages = (next(check(writes, reading), None) for check in checks)
@@ -55,7 +55,10 @@ def _writes(actions: Sequence[Action], office: Office) -> Iterator[Write]:
 
 
 def _foreign_ids(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """Every table counts its ids from zero. An id that was read nowhere is the dry run's to report."""
+    """Find writes whose id was read from another table, an easy slip since every table counts its ids from zero.
+
+    The dry run reports an id that was read nowhere.
+    """
     for write in writes:
         sources = [table for table, ids in reading.ids.items() if write.id in ids]
         if sources and write.table.name not in sources:
@@ -66,7 +69,10 @@ def _foreign_ids(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 
 def _other_rows(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """A value that the plan writes to the table, such as a new owner, says nothing about which row is meant."""
+    """Find writes to rows that do not match a value that the task names.
+
+    A value that the plan writes to the table, such as a new owner, says nothing about which row is meant.
+    """
     for write in (write for write in writes if write.row):
         written = {value.lower() for other in writes if other.table is write.table for value in other.cells.values()}
         for column, mentioned in reading.mentions[write.table.name].items():
@@ -79,7 +85,10 @@ def _other_rows(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 
 def _cut_searches(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """Emails come newest first, so the unread ones matter only to a plan that takes all those shown."""
+    """Find searches that the plan relies on although they showed only some of their matches.
+
+    Emails come newest first, so the unread ones matter only to a plan that takes all those shown.
+    """
     for search in reading.searches:
         table = search.table
         chosen = {write.id for write in writes if write.table is table}.intersection(search.shown)
@@ -91,7 +100,10 @@ def _cut_searches(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 
 def _empty_searches(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """Finding nothing between two dates is often the answer, so only the other filters are doubted."""
+    """Find searches that returned nothing because their filters fit no row.
+
+    Finding nothing between two dates is often the answer, so only the other filters are doubted.
+    """
     for search in reading.searches:
         if search.shown or any(write.table is search.table for write in writes):
             continue
@@ -118,7 +130,7 @@ def _past_events(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 
 def _clashes(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
-    """New events that overlap others, at an hour that the task does not give."""
+    """Find new events that overlap others, at an hour that the task does not give."""
     numbers = {int(number) for number in re.findall(r"(?<!\d)\d\d?(?!\d)", reading.task)}
     for write in writes:
         if any(misformatted(name, write.cells.get(name, "")) for name in ("event_start", "duration")):

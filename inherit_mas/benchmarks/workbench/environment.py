@@ -1,4 +1,4 @@
-"""WorkBench as the engine sees it."""
+"""The WorkBench environment: its tasks, tools, checks and scores."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -125,7 +125,7 @@ class WorkBench(Benchmark):
         return {name: mean_metrics(rows) for name, rows in groups.items()}
 
     def score_file(self, predictions: Path) -> dict[str, Metrics]:
-        """Over the tasks that the file names, within the chosen domains."""
+        """Score a prediction file on the tasks that it names, within the chosen domains."""
         records = read_predictions(predictions, self._cases, self._is_left_out)
         return {id: self._score(id, record.parse(Prediction)) for id, record in records}
 
@@ -141,7 +141,7 @@ class WorkBench(Benchmark):
         return compare(self._office, plan, self._cases[id].gold, failed)
 
     def _write_and_forget(self, name: str, /, **arguments: Any) -> Any:
-        """The benchmark's tables never change: outside a sandbox, each write gets a copy of its own."""
+        """Make a write on a throwaway copy, so that the benchmark's tables never change outside a sandbox."""
         write = WRITES[name]
         return rehearse(write, private_copy(self._office)[write.table], **arguments)
 

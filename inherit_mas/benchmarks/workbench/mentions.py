@@ -33,7 +33,10 @@ class Vocabulary:
         self._meanings = {phrase: meanings[phrase] for phrase in sorted(meanings, key=len, reverse=True) if phrase}
 
     def mentioned(self, text: str) -> dict[str, Mentions]:
-        """By table. The longest phrase wins, so that a subject is not also the event that it is about."""
+        """Find the values that a text mentions, by table.
+
+        The longest phrase wins, so that a subject is not also the event that it is about.
+        """
         rest = " ".join(words(text))
         found: dict[str, Mentions] = {table: {} for table in PERSON}
         for phrase, meanings in self._meanings.items():

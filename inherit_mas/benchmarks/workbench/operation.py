@@ -34,7 +34,7 @@ class Operation:
         return self.function(table, **given)
 
     def as_tool(self, function: Callable[..., Any], fingerprint: str | None = None) -> Tool:
-        """This operation as a `Tool`. A read tool has the fingerprint of its table; one without writes."""
+        """Wrap this operation as a `Tool`. With its table's `fingerprint` it is a read tool, and without, a write."""
         return Tool(
             name=self.name,
             description=inspect.getdoc(self.function) or "",

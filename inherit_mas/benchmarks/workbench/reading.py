@@ -47,7 +47,7 @@ class Reading:
         return [*lookups, *pages.values()]
 
     def instead_of(self, search: Search) -> list[Search]:
-        """Searches for the unread rows that this one missed, by finding nothing or by being cut at its cap."""
+        """Suggest searches for the unread rows that this one missed, by finding nothing or by reaching its limit."""
         if not search.shown:
             return self._unread(self._by_mentions(search) or self._in_other_tables())
         if not search.is_cut:
@@ -57,14 +57,14 @@ class Reading:
         return self._unread(self._by_mentions(search) if search.is_too_wide else [search])
 
     def _unread(self, searches: Iterable[Search]) -> list[Search]:
-        """Those that would bring a new row. Of a search that is too wide, only the newest emails are worth reading."""
+        """Keep the searches that would bring a new row. One that is too wide is kept only for its newest emails."""
         return [s for s in searches if (s.table.name == EMAIL or not s.is_too_wide) and self._new_pages(s)]
 
     def _new_pages(self, search: Search) -> list[Search]:
         return [page for page in search.pages() if not self.ids[page.table.name].issuperset(page.shown)]
 
     def _by_mentions(self, search: Search) -> list[Search]:
-        """The search with the filters that the task gives. It keeps its dates if anything lies between them."""
+        """Redo a search with the filters that the task mentions. It keeps its dates if anything lies between them."""
         if found := self._filtered(search, search.bounds):
             return found
         whole_days = [Search(search.table, search.bounds)] if search.table.name == CALENDAR and search.bounds else []

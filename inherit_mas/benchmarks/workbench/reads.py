@@ -26,7 +26,7 @@ READS = Operations()
 
 
 class UnreadableDate(Refusal):
-    """The one refusal that fails a scored run."""
+    """A date argument that cannot be parsed. It is the only refusal that makes a scored plan fail."""
 
 
 @READS.add(CALENDAR)
@@ -176,7 +176,7 @@ def traffic_source_count(
 
 
 def _listing(table: Table, rows: Iterable[Row], limit: int | None = None) -> Any:
-    """The column names once, not in every row. A listing that the limit cut short says so."""
+    """Format rows as a result that names the columns once. If the limit cut it short, it says so."""
     cells = [list(row.values()) for row in islice(rows, limit and limit + 1)]
     note = {"note": f"only the first {limit} are shown: narrow the search for the rest"}
     listing = {"columns": table.columns, "rows": cells[:limit]}
@@ -203,7 +203,7 @@ def _period(start: str, end: str) -> tuple[datetime, datetime]:
 
 
 def _within(cell: str, low: str, high: str) -> bool:
-    """Compared as text. An empty cell meets no bound."""
+    """Whether a cell lies between two bounds, compared as text. An empty cell meets no bound."""
     return cell >= low and (not high or "" < cell <= high)
 
 

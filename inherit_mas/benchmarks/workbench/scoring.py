@@ -40,7 +40,7 @@ def is_callable(action: Action) -> bool:
 
 
 def _replay(action: Action | None, office: Office) -> bool:
-    """Whether the action ran. A refused one did."""
+    """Run an action on the tables, and return whether it ran. A refusal counts as running, unless it is of a date."""
     if action is None or not is_callable(action):
         return False
     operation = WRITES.get(action.tool) or READS[action.tool]
@@ -54,7 +54,7 @@ def _replay(action: Action | None, office: Office) -> bool:
 
 
 def _plots(office: Office) -> Counter[str]:
-    """The bag of plots, where one that ends today is the same as one that ends on the last day with data."""
+    """Count the plots by file name. One that ends today is the same as one that ends on the last day with data."""
     return Counter(
         _ENDS_TODAY.sub(rf"\1_{LAST_DAY_WITH_DATA}_", row["file_path"].lower()) for row in office[PLOTS].rows
     )
@@ -67,7 +67,7 @@ def _alike(one: Table, other: Table) -> bool:
 
 
 def _unshared(table: Table, other: Table) -> Counter[frozenset[tuple[str, str]]]:
-    """The bag of the rows that were written or lost since the two were copied."""
+    """Count the rows of `table` that `other` lacks, which were written or lost since the two were copied."""
     shared = set(map(id, other.rows))
     return Counter(
         frozenset((name, cell if name in CASE_SENSITIVE else cell.lower()) for name, cell in row.items())

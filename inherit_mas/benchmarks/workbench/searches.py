@@ -1,4 +1,4 @@
-"""A search of one table: what it shows, what its cap hides, and how to split it to see the rest."""
+"""A search of one table: the rows that it shows, those that its row limit hides, and how to split it to see all."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ class Search:
 
     @property
     def is_for_newest(self) -> bool:
-        """Emails come newest first, so a search for them with no first day needs no more than it shows."""
+        """Whether it searches emails with no first day. They come newest first, so it needs no more than it shows."""
         return self.table.name == EMAIL and "date_min" not in self.arguments
 
     @property
@@ -73,7 +73,7 @@ class Search:
         return {name: value for name, value in self.arguments.items() if name.endswith(("_min", "_max"))}
 
     def pages(self) -> list["Search"]:
-        """This search as several, each over a run of days that fits under the cap."""
+        """Split this search into several, each over a run of days that fits within the row limit."""
         if not self.is_cut or self.is_too_wide or self.is_for_newest:
             return [self]
         column, low, high = _PERIODS[self.table.name]

@@ -112,7 +112,7 @@ class Table:
         return f"{self._named(old)} is deleted"
 
     def _named(self, row: Row) -> str:
-        """Enough to tell a row by. The rest of it is in the evidence."""
+        """Describe a row just enough to recognise it. The rest of it is in the evidence."""
         label = next((row[column] for column in self.columns if column.endswith(("_name", "subject"))), "")
         return f"{self.name} {row[self.key]} {shortened(label)!r}"
 

@@ -1,4 +1,4 @@
-"""The fourteen write tools, as lax as the benchmark's own, and the stricter form that a dry run uses."""
+"""The fourteen write tools, which check as little as the benchmark's own, and the stricter form for a dry run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -27,7 +27,7 @@ async def solve(context: TaskContext) -> Candidate:
 
 
 def trial_teams(pool: Sequence[str], random: Random) -> dict[Topology, str]:
-    """Distinct teams and their origins. The pool's last role concludes, and helpers keep the pool's order.
+    """Draw the distinct teams to try, each with its origin. The pool's last role answers, and the rest keep its order.
 
     The teams share their first members, so those are paid for once.
     """

@@ -32,7 +32,10 @@ class Designer:
         self._tasks = frozenset(self._card.tasks)
 
     def design(self, task_text: str, grammar: Grammar, seed: int | None) -> Workflow:
-        """A valid workflow, the same for the same arguments: the likeliest step by step, or with a seed a sample."""
+        """Design a valid workflow: the likeliest step by step or, with a seed, a sample.
+
+        The same arguments give the same workflow.
+        """
         random = None if seed is None else np.random.default_rng(int(digest([task_text, seed]), 16))
         pool = {role.name: self._role(role.name, role.description) for role in grammar.roles}
         return decode(self._network, self._card.bounds, self._encoder(task_text), pool, random).workflow(grammar)

@@ -65,7 +65,7 @@ class Network(eqx.Module):
         self.edge_odds = eqx.nn.Linear(EDGE_WIDTH, "scalar", key=next(keys))
 
     def project(self, task: Array, roles: Array) -> tuple[Array, Array]:
-        """The task, and the choices: each role and then END."""
+        """Project the task and the roles. Return the task, and the choices: each role and then END."""
         scale = task.size**0.5  # for components of about 1, which the layers' first weights expect
         return self.read_task(scale * task), jnp.vstack([jax.vmap(self.read_role)(scale * roles), self.end])
 

@@ -1,4 +1,4 @@
-"""What a designer learns from: the store's successful teams, in two stages."""
+"""The designer's training data: the teams in the store that solved their tasks, split into two stages."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -89,7 +89,10 @@ def _agents(nodes: Sequence[dict[str, Any]]) -> Workflow:
 
 
 def stages(successes: Sequence[Success]) -> tuple[list[Success], list[Success]]:
-    """Each task's densest successes, and its leaner ones. Where it has none leaner, the densest are in both."""
+    """Split the successes into each task's densest teams and its leaner ones.
+
+    Where a task has none leaner, its densest are in both lists.
+    """
     by_task = defaultdict(list)
     for success in successes:
         by_task[success.environment, success.task].append(success)

@@ -1,4 +1,4 @@
-"""A team: the part of a workflow that the designer learns and writes. Roles bring the rest."""
+"""A team's topology, which is its roles and edges. The designer learns only that, and the roles supply the rest."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, Self
@@ -26,7 +26,10 @@ class Topology(NamedTuple):
 
     @classmethod
     def mended(cls, roles: Sequence[str], edges: Sequence[Edge]) -> Self:
-        """A valid team: the last member reads whomever no one does, and edges past the limit go where they can."""
+        """Build a valid team from some roles and edges.
+
+        The last member reads any that nobody reads. Past the limit, edges go whose source has another reader.
+        """
         last, read = len(roles) - 1, {source for source, _ in edges}
         kept = [*edges, *((source, last) for source in range(last) if source not in read)]
         while len(kept) > MAX_EDGES:
@@ -40,7 +43,7 @@ class Topology(NamedTuple):
         return len(self.roles) - len({reader for _, reader in self.edges})
 
     def workflow(self, grammar: Grammar) -> Workflow:
-        """The team as a workflow. If no role uses tools, the first member holds them, so the rest hear its finds."""
+        """Turn the team into a workflow. If no role uses tools, the first member gets them and reports to the rest."""
         roles = [grammar.role(name) for name in self.roles]
         holders = [index for index, role in enumerate(roles) if role.uses_tools] or [0]
         nodes: list[Node] = []

@@ -1,4 +1,4 @@
-"""The curriculum: dense teams first, then lean ones with some of the dense replayed."""
+"""Training a designer: on dense teams first, then on lean ones with some of the dense replayed."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

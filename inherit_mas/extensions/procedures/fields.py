@@ -58,12 +58,12 @@ class Field:
 
 
 def spelled(value: Any) -> str:
-    """A field by its path and anything else as JSON, so that a value can pass for neither a field nor a step."""
+    """Write a field as its path and anything else as JSON, so that a value can pass for neither a field nor a step."""
     return str(value) if isinstance(value, Field) else to_json(value, fallback=str).decode()
 
 
 def parse_step(text: Any) -> tuple[str, dict[str, Any]]:
-    """The tool and its arguments. What follows `->` only tells a reader what the tool returns."""
+    """Parse a step into its tool and its arguments. What follows `->` only tells a reader what the tool returns."""
     if not (step := _STEP.fullmatch(_stripped(text))):
         raise ValueError(f"{quoted(text)} is not of the form tool(name = value, ...)")
     arguments, rest = {}, (step[2] or "").strip()
@@ -77,7 +77,7 @@ def parse_step(text: Any) -> tuple[str, dict[str, Any]]:
 
 
 def parse_value(text: str) -> Any:
-    """A constant, or else a field."""
+    """Parse an argument's text as a constant, or else as a field."""
     text = _stripped(text)
     if re.fullmatch(_TEXT, text):
         return _unquoted(text)

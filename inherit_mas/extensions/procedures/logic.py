@@ -120,7 +120,7 @@ def simplified(condition: Condition, given: Condition = True) -> Condition:
 
 
 def _exclusions(tests: Sequence[Test]) -> Iterator[Condition]:
-    """A field is never two different texts at once."""
+    """Yield conditions that always hold, because a field is never two different texts at once."""
     choices = [test for test in tests if test.operator == "in" and all(isinstance(v, str) for v in test.values)]
     for one, other in combinations(choices, 2):
         if one.field == other.field and set(one.values).isdisjoint(other.values):
@@ -146,7 +146,10 @@ class _TruthTable:
         return self._passing[condition] if isinstance(condition, Test) else self._all * condition
 
     def reduced(self, condition: Condition, relevant: int) -> Condition:
-        """A part of a group matters only in the rows that the other parts leave open."""
+        """Drop the parts of a condition that do not change its result in the `relevant` rows.
+
+        A part of a group matters only in the rows that the other parts leave open.
+        """
         if (rows := self.rows(condition) & relevant) in (0, relevant):
             return bool(rows)
         if not isinstance(condition, Group):

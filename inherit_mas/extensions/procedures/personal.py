@@ -1,4 +1,4 @@
-"""A task's procedure and tools, cut down to what its attributes leave open."""
+"""Pruning a task's procedure and tools to those that can still apply, given the customer's attributes."""
 
 import re
 from collections.abc import Mapping, Sequence

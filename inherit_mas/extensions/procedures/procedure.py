@@ -42,7 +42,7 @@ class Step:
             yield from (value for value in arguments.values() if isinstance(value, Field))
 
     def knowing(self, value_of: Callable[[Field], Any]) -> "Step | None":
-        """What is left of it once the known fields are filled in, or None if it is then never taken."""
+        """Fill in the known fields and return what is left of the step, or None if it can then never be taken."""
 
         def inlined(arguments: Arguments) -> Arguments:
             values = {name: value_of(value) for name, value in arguments.items() if isinstance(value, Field)}
@@ -91,7 +91,7 @@ class Procedure:
         return list(calls.values())
 
     def pruned(self, attributes: Mapping[str, Any]) -> "Procedure":
-        """The procedure for one customer. An absent field is unknown, as every outcome is, and keeps its branches."""
+        """Prune the procedure for one customer. Absent fields and all outcomes are unknown, so their branches stay."""
         left: dict[str, Step] = {}
 
         def value_of(field: Field) -> Any:

@@ -1,4 +1,4 @@
-"""From the written form, where conditionals act on a list of steps, to steps that each know their own condition."""
+"""Reading a procedure's JSON form, where conditionals act on a list of steps, into steps with their own conditions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -71,7 +71,7 @@ def _steps(data: Any) -> tuple[Step, ...]:
 
 
 def _governed(step: Step, rules: Sequence[_Rule], earlier: Mapping[str, Step]) -> Step | None:
-    """The rules in order, as they read when the step is reached: no later tool has been called by then."""
+    """Apply the rules to a step in order, as they read when it is reached: no later tool has been called by then."""
 
     def without_tool_called(test: Test) -> Condition:
         if test.field.tool is None or test.field.keys != ("tool_called",):

@@ -1,4 +1,4 @@
-"""`review FILE` as a run of one task, whose candidates are plans and not workflows."""
+"""The command `review FILE`, which is a run of one task whose candidates are plans and not workflows."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -54,7 +54,7 @@ class PlanFile:
             return cls(query, tools, read_plan(_field(document, "steps"), tools), document)
 
     def read_reference(self, path: Path) -> StepPlan:
-        """The reference in a plan file, or in one of steps alone. It measures other plans, so must be sound."""
+        """Read the reference plan from a plan file, or one of steps alone. It measures others, so it must be sound."""
         with _document(path) as document:
             if _key(document, "query") and _text(document, "query").casefold().split() != self.query.casefold().split():
                 raise ValueError("its query is not the plan's; if they mean the same, leave it out")
@@ -172,7 +172,7 @@ def _like(label: Any, number: int) -> Any:
 
 
 def _key(fields: Any, name: str) -> str | None:
-    """How `fields` spells this one, if it has it."""
+    """Return the key under which `fields` has the field `name`, in any of its spellings, or None."""
     for spelling in _SPELLINGS[name] if isinstance(fields, dict) else ():
         if found := [key for key in fields if re.sub(r"[\s_-]", "", key).lower() == spelling]:
             if found[1:]:

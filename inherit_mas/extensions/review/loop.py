@@ -61,7 +61,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Subject(Generic[P]):
-    """One kind of plan: how it is shown, and how a model writes one."""
+    """The thing under review: its task, how its plan is shown as steps, and how a model writes a new plan."""
 
     task: str
     setting: str

@@ -1,4 +1,4 @@
-"""A plan against its reference: seven weighted metrics, and a rating by step F1.
+"""Scoring a plan against its reference, with seven weighted metrics and a rating by step F1.
 
 What code cannot tell about the two is asked of the judge model, in one call.
 """
@@ -84,7 +84,10 @@ async def ask_opinion(ask: Ask, query: str, tools: str, plan: StepPlan, referenc
 
 
 def _copies(plan: StepPlan, reference: StepPlan) -> dict[int, int]:
-    """Steps that are a reference step but for numbering, case and spacing, as is all that they depend on."""
+    """Map each step that copies a reference step to that step's number.
+
+    A copy differs only in numbering, case and spacing, and all that it depends on is a copy too.
+    """
 
     def plain(step: Step, numbers: dict[int, int]) -> Step:
         prompt = BRACKETED.sub(lambda found: f"({numbers.get(int(found[1]), found[1])})", step.prompt)

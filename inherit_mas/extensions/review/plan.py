@@ -62,7 +62,7 @@ class StepPlan(BaseModel, frozen=True):
                 yield f"depends on {k}, which is not an earlier step"
 
     def errors(self, tools: Collection[str]) -> Iterator[str]:
-        """Why it could not be run."""
+        """Yield each reason why the plan could not be run."""
         for number, step in enumerate(self.steps, 1):
             unknown = [] if step.tool in tools else [f"uses {step.tool!r}, which is not one of the tools"]
             for fault in (*unknown, *self.edge_faults(number), *self.format_faults(number)):

@@ -19,7 +19,10 @@ _UNREADABLE = ("vector", "tokens")
 
 
 def shown_call(scope: Scope, call: Row, sources: Mapping[str, Call]) -> Row:
-    """One of `requests.rebuilt`, with its long values as their numbers. `sources` has the call that paid."""
+    """Prepare a call of `requests.rebuilt` for a page, replacing long values with their numbers in `scope.values`.
+
+    `sources` has the call that paid for it.
+    """
     source, reply = sources.get(call["source_call_id"]), call["reply"]
     if isinstance(reply, dict):
         reply = {name: part for name, part in reply.items() if name not in _UNREADABLE}

@@ -41,7 +41,10 @@ def compare(scope: Scope, chosen: Collection[str] | None = None) -> Row:
 
 
 def comparisons(scope: Scope) -> Row:
-    """For a report, which can ask for nothing: `compare`, and in `ready` the likely choices by their sorted ids."""
+    """Precompute the compare page for a report, which has no server to ask.
+
+    It is the result of `compare`, with the likely choices in `ready` under their sorted ids.
+    """
     page, runs = compare(scope), _runs(scope)
     choices = [[run for run in runs if run["run_id"] in own["usual"]] for own in page["sets"]]
     if len(runs) <= MAX_FREELY_CHOSEN:
@@ -55,7 +58,7 @@ def _runs(scope: Scope) -> list[Row]:
 
 
 def _sets(runs: Sequence[Row]) -> list[Row]:
-    """The set with the latest run first."""
+    """Group the runs that have the same tasks. The group with the latest run comes first."""
     by_tasks: dict[tuple[str, str], list[Row]] = {}
     for run in reversed(runs):
         by_tasks.setdefault((run["environment"], run["task_set"]), []).insert(0, run)
@@ -65,7 +68,10 @@ def _sets(runs: Sequence[Row]) -> list[Row]:
 
 
 def _usual(runs: Sequence[Row]) -> list[str]:
-    """An unfinished run would cut the others to its tasks, so it is left out while two have finished."""
+    """Choose the runs that are compared by default.
+
+    An unfinished run would cut the others to its tasks, so it is left out while two have finished.
+    """
     whole = [run for run in runs if run["finished"] == run["tasks"]]
     return [run["run_id"] for run in (whole if len(whole) > 1 else runs)[-MAX_COMPARED:]]
 

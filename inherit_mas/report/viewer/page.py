@@ -1,4 +1,4 @@
-"""The one page. Served, it asks for its data; as a report, it carries its data."""
+"""The viewer's HTML page. When served it asks for its data, and as a report it carries its data."""
 
 import base64
 import gzip
@@ -43,7 +43,7 @@ def report(store: Store, run_ids: Sequence[str], store_flag: str = "") -> str:
 
 
 def _packed(data: Any) -> str:
-    """As base64, no text in it can end its element."""
+    """Encode data as gzipped JSON in base64, so that no text in it can end its HTML element."""
     return base64.b64encode(gzip.compress(orjson.dumps(data), 6, mtime=0)).decode()
 
 

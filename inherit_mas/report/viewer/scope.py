@@ -1,4 +1,4 @@
-"""What every view is made from."""
+"""The open store that every view is made from, with the look-ups that the views share."""
 
 import json
 import shlex

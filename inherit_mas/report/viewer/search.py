@@ -103,7 +103,7 @@ def _row(row: Row, settings: Row) -> Row:
 
 
 def _download(scope: Scope, run_id: str, team: Row) -> Row:
-    """What can be had of a team, which is its `team` file or its `workflow`, and whether that `holds_rows`."""
+    """Say whether a team's `download` is its `team` file or only its `workflow`, and whether that `holds_rows`."""
     if not team.get("workflow"):
         return {"download": None, "holds_rows": False}
     workflow, written = Workflow.model_validate(team["workflow"]), scope.team_file(run_id)

@@ -1,4 +1,4 @@
-"""The viewer on loopback, for whoever holds the printed address."""
+"""The viewer's HTTP server. It listens on loopback, and answers only those who hold the printed address."""
 
 import secrets
 import sys
@@ -35,7 +35,7 @@ class Viewer(ThreadingHTTPServer):
     """The viewer's server. It opens the store for each request alone, so no run depends on it between them."""
 
     def __init__(self, store: Path, port: int = 0, store_flag: str = "") -> None:
-        """The store need not exist yet. `store_flag` is what a suggested command needs in order to find it."""
+        """Listen on `port`, for a store that need not exist yet. Suggested commands get `store_flag` to find it."""
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
@@ -47,7 +47,7 @@ class Viewer(ThreadingHTTPServer):
         self.tickets: set[str] = set()
 
     def single_use_url(self) -> str:
-        """It leads to `url` once. Other users can read the command line that starts a browser."""
+        """Make an address that leads to `url` once, since other users can read the command that starts a browser."""
         self.tickets.add(ticket := secrets.token_urlsafe(24))
         return self.url.replace(self.token, ticket)
 
@@ -83,7 +83,7 @@ class Viewer(ThreadingHTTPServer):
         return None
 
     def _stamp(self) -> list[str]:
-        """Changes with every commit, and is had without opening the store."""
+        """Return a value that changes with every commit, without opening the store."""
         stamp = []
         for path in (self.store, Path(f"{self.store}.wal")):
             with suppress(OSError):
@@ -129,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def _is_from_own_page(self) -> bool:
-        """Any port will do in Host, so that the viewer can be reached through an SSH tunnel."""
+        """Whether the viewer's own page sent the request. Host may have any port, so that an SSH tunnel works."""
         host = self.headers.get("Host", "")
         return (
             host.partition(":")[0] in ("127.0.0.1", "localhost")
@@ -149,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:
-        """Paths hold the token."""
+        """Log nothing, because paths hold the token."""
 
 
 def _json(data: Any) -> Reply:

@@ -76,14 +76,14 @@ def _is_action(action: Any) -> bool:
 
 
 def shown_settings(settings: Row) -> Row:
-    """Those that are set, with files by their name alone: the folders of a machine do not belong in a report."""
+    """The settings that are set, with files by their name alone: a machine's folders do not belong in a report."""
     unshown = _UNSHOWN | _unused(settings)
     kept = {name: value for name, value in settings.items() if name not in unshown and value not in (None, {}, [])}
     return {name: _without_folders(value) for name, value in kept.items()}
 
 
 def labels(runs: Sequence[Row]) -> list[list[str]]:
-    """From the settings of some runs: for each, its value of every setting in which they differ."""
+    """Label each run with its value of every setting in which the runs differ. `runs` holds their settings."""
     known = [_comparable(settings) for settings in runs]
     # The code's hash covers the method, so it is news only where one method has two.
     has_new_code = len({(own.get("method"), own.get("code")) for own in known}) > len({o.get("method") for o in known})
@@ -99,7 +99,10 @@ def _unused(settings: Row) -> set[str]:
 
 
 def _comparable(settings: Row) -> Row:
-    """With the environment's options, such as its corpus. A command for a server may name anything, so it is hashed."""
+    """A run's settings together with its environment's options, such as its corpus.
+
+    The command of an MCP server may name anything, so it is hashed.
+    """
     source = (settings.get("origin") or {}).get("source", {})
     options = {name: digest(value)[:6] if name == "mcp" else value for name, value in source.items() if value}
     return shown_settings(options | settings | {"code": (settings.get("code") or "")[:6] or None})

@@ -29,7 +29,10 @@ def starters() -> Row:
 
 
 def result(store: Store, query: str, *, with_csv: bool = False) -> Row:
-    """The first rows as text, since JavaScript would round large integers. The `csv` has all, with the same values."""
+    """Run a query, and return its first rows as text, since JavaScript would round large integers.
+
+    The `csv` has all the rows, with the same values.
+    """
     table = _run(store, query)
     shown = table.rows[:SHOWN_ROWS]
     return {

@@ -1,4 +1,4 @@
-"""What every reader makes of a document, and how that becomes paragraphs."""
+"""The blocks and headings that every document reader yields, and how they become paragraphs."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,7 +66,10 @@ def paragraphs(name: str, parts: Iterable[Block | Heading]) -> Iterator[Paragrap
 
 
 def _under_headings(parts: Iterable[Block | Heading]) -> Iterator[tuple[str, Block]]:
-    """Each block with what leads in to it. That includes a heading with only another under it, so it is not lost."""
+    """Yield each block with its heading, joined to any text that leads in to it.
+
+    That includes a heading with only another under it, so it is not lost.
+    """
     heading, unused = Heading(""), False
     held: list[str] = []
     page, size, flushed = None, 0, 0

@@ -198,7 +198,7 @@ def _text(node: LexborNode) -> str:
 
 
 def _data_rows(table: LexborNode) -> list[list[LexborNode]]:
-    """The cells of a table of data. One that only lays out the page has none."""
+    """Return the cells of a table of data by row, or nothing for a table that only lays out the page."""
     if table.attributes.get("role") == "presentation" or any(
         child.css_first("table, h1, h2, h3, h4, pre") for child in table.iter()
     ):

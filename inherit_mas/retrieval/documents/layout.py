@@ -75,7 +75,10 @@ def _stands_out(paragraph: _Paragraph, body_size: float) -> bool:
 
 
 def _is_header(row: Line) -> bool:
-    """A bold row, unless it ends in a number, as a total does or a chapter in a table of contents."""
+    """Whether a row is a table's header.
+
+    It must be bold, and not end in a number as a total does or a chapter in a table of contents.
+    """
     return row.bold and len(row.text) <= MAX_HEADING_CHARS and any(map(str.isalpha, row.cells[-1]))
 
 

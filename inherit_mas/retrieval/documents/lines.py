@@ -60,7 +60,7 @@ def _outermost(page: list[Line], body_size: float) -> Iterator[list[Line]]:
 
 
 def _signs(row: list[Line]) -> Iterator[tuple[float, str | int]]:
-    """What a running line shares with those of other pages: its height, and its text or how it counts the pages."""
+    """Yield what a running header or footer shares with other pages: its height, and its text or its numbering."""
     height, text = round(row[0].baseline, 0), " ".join(line.text for line in row)
     if not (len(row) > 1 and row[0].bold):  # a table's header is needed on each page
         yield height, text

@@ -89,7 +89,7 @@ def _annotations(page: pdfium.PdfPage) -> Iterator[str]:
 
 
 def _has_picture(page: pdfium.PdfPage) -> bool:
-    """An image, or more shapes than a blank page's background."""
+    """Whether a page has an image, or more shapes than a blank page's background."""
     kinds = [part.type for part in islice(page.get_objects(), 5)]
     return raw.FPDF_PAGEOBJ_IMAGE in kinds or len(kinds) == 5
 
