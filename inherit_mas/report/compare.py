@@ -97,9 +97,8 @@ def compare_arms(
     names = list(dict.fromkeys(name for run in runs for name in run.metric_names(tasks)))
     headline = find_metric(metric, names) if metric else next(iter(names), None)
     # Macro F1 is of all rows together. What a single task has is whether it is right.
-    metric = (
-        "em" if (is_macro := headline == MACRO_F1 and any(r.facts["headline"] == MACRO_F1 for r in runs)) else headline
-    )
+    is_macro = headline == MACRO_F1 and any(run.facts["headline"] == MACRO_F1 for run in runs)
+    metric = "em" if is_macro else headline
     if metric and (lacking := [run.id for run in runs if metric not in run.metric_names(tasks)]):
         kept = [arm for arm in arms if not set(arm[1]).intersection(lacking)]
         if kept:
@@ -136,7 +135,7 @@ def compare_arms(
             "changed": _changed(groups[0], group, tasks) if number else None,
         }
         if is_macro and (own := quality[number][0]):
-            row["metrics"] = {MACRO_F1: own["mean"]} | mean_metrics([result["metrics"] or {} for result in results])
+            row["metrics"] = {MACRO_F1: own["mean"]} | row["metrics"]
         rows.append(row)
     about = {"environment": runs[0].facts["environment"], "title": runs[0].facts["title"], "tasks": len(tasks)}
     about |= {"metric": headline, "task_metric": metric}
