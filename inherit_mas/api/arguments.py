@@ -1,4 +1,4 @@
-"""The arguments that the functions of the API share, as settings, an environment and a store."""
+"""Turns the arguments that the API's functions share into settings, an environment and a store."""
 
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -30,7 +30,7 @@ Where = str | os.PathLike[str] | Store | None
 
 
 def settings_with(judge: object, settings: dict[str, Any]) -> Settings:
-    """The checked settings. A function is known by its name, and a workflow may be a `Team` or a file's path."""
+    """Build and check the settings. A function is stored by its name, and `workflow` may be a `Team` or a path."""
     if callable(method := settings.get("method")):
         settings = settings | {"method": f"{method.__module__}:{getattr(method, '__name__', 'a function')}"}
     if isinstance(start := settings.get("workflow"), str | os.PathLike):
@@ -53,9 +53,10 @@ def environment_of(
     like: Environment | None = None,
     **own: Any,
 ) -> Environment:
-    """The environment for some rows, unless they are one already.
+    """Build the environment for some rows. If `rows` is an environment already, check it and return it.
 
-    `own` are the keywords of `own_tasks`. Or the rows take the tools and output of an environment that they are `like`.
+    `own` holds the keywords of `own_tasks`. With `like`, the rows take the tools and the output type of that
+    environment instead.
     """
     file = {"encoding": encoding, "sheet": sheet, "quotes": quotes}
     if isinstance(rows, Environment):
@@ -78,7 +79,7 @@ def environment_of(
 
 @contextmanager
 def opened(store: Where) -> Iterator[Store]:
-    """The store that a `store=` argument names. A file that was opened here is let go at the end."""
+    """Open the store that a `store=` argument names. A file that was opened here is closed when the block ends."""
     if isinstance(store, Store):
         yield store
     elif in_memory(made := Store(store or os.environ.get("INHERIT_MAS_STORE") or "inherit.duckdb", create=True)):

@@ -14,20 +14,23 @@ T = TypeVar("T", covariant=True)
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Batch(Sequence[Result[T]]):
-    """The results of one run, in the order of its rows. It holds no file open."""
+    """A sequence with one `Result` for each row, in order. `evolve_many` and `Team.evaluate` return it.
+
+    It holds no file open.
+    """
 
     run_id: str
     metrics: Metrics
-    """Means over the rows that were scored. A row without an output counts as 0."""
+    """The mean of each metric over the rows that were scored. A row without an output counts as 0."""
     ledger: dict[str, Any]
-    """The whole run's `spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+    """What the run cost: `spent_tokens`, `inherited_tokens` and `spent_usd`, which is None if a price is unknown."""
     _results: Sequence[Result[T]]
     _rows: Sequence[Mapping[str, Any]]
 
     def rows(self) -> list[dict[str, Any]]:
-        """Each row as it was given, with `task_id`, `output` as JSON data, `valid` and a column for each metric.
+        """Return the rows as dicts, with `task_id`, `output` (as JSON data), `valid` and each metric added.
 
-        A column of the user's that has one of these names gains the prefix `given_`.
+        If one of your own columns has one of these names, it gets the prefix `given_`.
 
         Example:
             pandas.DataFrame(batch.rows()).to_csv("predictions.csv")

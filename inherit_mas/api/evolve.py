@@ -43,31 +43,36 @@ def evolve(
     attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
-    """Evolve a team of agents for one task, and return its best result. No write tool runs until `apply`.
+    """Evolve a team of agents for one task, and return its best result.
+
+    Write tools are not called here. The writes come back as a plan, which `Result.apply` carries out.
 
     Args:
         task: What to do, in words.
-        tools: Typed functions, or `Tool` objects.
-        output: The type wanted, such as a pydantic model. The default is text.
-        check: Returns what is wrong with an output, if anything. It may be async.
-        judge: Scores an output from 0 to 1, perhaps with feedback, in place of a model. It may be async.
-        sandbox: Returns a context manager that gives the write tools, bound to a private copy of their data.
-        procedure: What the agents must follow. It is pruned to `attributes`.
-        attributes: What is known beforehand about whom the task is for.
-        authenticate: No agent starts unless this returns True.
+        tools: What the agents may call: functions with type hints, or `Tool` objects.
+        output: The type that the output must have, such as a pydantic model. The default is text.
+        check: A function that takes an output and returns what is wrong with it, or None. It may be async.
+        judge: A function that scores an output from 0 to 1, perhaps with feedback. It replaces the model that would
+            score it, and may be async.
+        sandbox: A function that lets plans be tried out safely. It returns a context manager that gives the write
+            tools, bound to a private copy of their data.
+        procedure: The steps that the agents must follow. Branches that `attributes` rule out are removed first.
+        attributes: What is known beforehand about the person whom the task is for, such as `{"tier": "gold"}`.
+        authenticate: A function without arguments. No agent starts unless it returns True.
         brief: What every agent is told about this kind of task.
-        roles: The parts that agents may play, each a `Role` or a name.
+        roles: The roles that agents may have, each given as a `Role` or by its name.
         docs: A folder of documents to search and cite.
-        store: A path, ":memory:" or an open `Store`. The default is INHERIT_MAS_STORE, else inherit.duckdb.
-        **settings: Those of docs/settings.md, such as `model`, `candidates` and `budget_usd`.
+        store: Where calls and results are kept: a path, ":memory:" or an open `Store`. The default is
+            INHERIT_MAS_STORE, else inherit.duckdb.
+        **settings: Any setting in docs/settings.md, such as `model`, `candidates` and `budget_usd`.
 
     Returns:
-        The winner and its lineage. A poor result does not raise, so test `valid`.
+        The best output, with every attempt that was made. A poor output raises no error, so test `valid`.
 
     Raises:
         InputError: An argument is wrong, or `check` or `judge` returned something that it may not.
         ProviderError: The provider refuses every call.
-        Stopped: A budget or the retries ran out. Call again, and what was paid for is inherited.
+        Stopped: A budget or the retries ran out. If you call again, the calls that were paid for are reused.
         StoreError: The store cannot be used.
 
     Example:
@@ -100,7 +105,7 @@ async def evolve_async(
     attributes: Attributes = None, authenticate: Authenticate = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, **settings: Any,
 ) -> Result[Any]:
-    """`evolve`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    """The async form of `evolve`. If it is cancelled, the calls in flight are saved first."""
     with naming_keywords():
         chosen = settings_with(judge, settings)
         if not isinstance(task, str) or not task.strip():

@@ -29,17 +29,19 @@ def evolve_many(
     """Evolve a team for each row, in one run with one budget. The arguments not listed here are those of `evolve`.
 
     Args:
-        rows: A list of texts or dicts, a data frame, a file's path or an `Environment`.
-        input: The column or columns that agents are shown. The default is the one with a usual name. Rows without a
-            header have their columns numbered from 1.
-        answer: The column of right answers, which no model sees. The default is the one with a usual name.
+        rows: The tasks, as a list of texts or dicts, a data frame, a file's path or an `Environment`.
+        input: The column or columns that agents are shown. The default is the column with a usual name, such as
+            `task` or `question`. If the rows have no header, their columns are numbered from 1.
+        answer: The column of right answers, which no model sees. The default is the column with a usual name, such
+            as `answer` or `label`.
         id: The column of ids. The default is `id`, else a hash of the input.
-        encoding: That of a file which is not UTF-8, such as `"cp1252"`.
+        encoding: The file's encoding if it is not UTF-8, such as `"cp1252"`.
         sheet: The sheet of a workbook, or the key of a JSON file, that holds the rows.
-        quotes: What encloses a cell of CSV or TSV: `"double"`, `"single"` or `"none"`.
-        metric: `"em"`, `"f1"`, `"macro_f1"` or `"graded"`, or a function that scores an output and its whole row from
-            0 to 1. It may be async, and may return a dict with a figure for each field.
-        progress: Whether to say on stderr which columns were taken and how far the run is.
+        quotes: The quotation marks around the cells of a CSV or TSV file: `"double"`, `"single"` or `"none"`.
+        metric: How outputs are scored: `"em"`, `"f1"`, `"macro_f1"`, `"graded"`, or a function that takes an output
+            and its whole row and returns a score from 0 to 1. The function may be async, and may return a dict with
+            a score for each field.
+        progress: Whether to print the chosen columns and the run's progress on stderr.
 
     Returns:
         A `Result` for each row that has an input, in order. A row that failed does not raise, so test its `valid`.
@@ -48,8 +50,8 @@ def evolve_many(
     Raises:
         InputError: An argument or a row is wrong, or the metric raised or returned something that it may not.
         ProviderError: The provider refuses every call.
-        Stopped: A budget or the retries ran out. Its `batch` has the results so far. Call again, and what was paid
-            for is inherited.
+        Stopped: A budget or the retries ran out. Its `batch` has the results so far. If you call again, the calls
+            that were paid for are reused.
         StoreError: The store cannot be used.
 
     Example:
@@ -69,7 +71,7 @@ async def evolve_many_async(
     judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None, roles: Roles = None,
     docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Batch[Any]:
-    """`evolve_many`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    """The async form of `evolve_many`. If it is cancelled, the calls in flight are saved first."""
     with naming_keywords():
         chosen = settings_with(judge, settings)
         environment = environment_of(
@@ -87,7 +89,7 @@ async def evolve_many_async(
 
 
 def batch_of(run: EvolutionRun) -> Batch[Any]:
-    """Raises the run's problem, unless every task has come to an end."""
+    """Collect a run's results. If a task is unfinished, raise the error that ended the run instead."""
     job = run.job
     problem = run.problem if run.finished < len(job.tasks) else None
     if problem and not isinstance(problem, Stopped):

@@ -20,37 +20,41 @@ from inherit_mas.report.optimization import optimization
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Optimized:
-    """The best team of a search, and the evidence for it."""
+    """What `optimize` returns: the best team that it found, and how that team scored."""
 
     run_id: str
     team: Team
     first: dict[str, Any]
-    """The first team's `val` and `test` metric and its `tokens_per_task`. A figure that was not measured is None."""
+    """How the team that the search started from did: its `val` and `test` metric, and its `tokens_per_task`.
+    A figure that was not measured is None."""
     best: dict[str, Any]
-    """The same for `team`."""
+    """The same figures for the best team."""
     gain: dict[str, float] | None
-    """The `mean` of best less first over the test rows, with the `low` and `high` end of its paired 95% interval."""
+    """How much better the best team is than the first on the test rows: the `mean` difference, and the `low` and
+    `high` end of its paired 95% interval."""
     verdict: str
-    """In words, whether a gain was shown, and what else bears on the figures."""
+    """A few sentences that say whether a gain was shown, and what to keep in mind when you read the figures."""
     labels: Sequence[dict[str, Any]]
-    """If the answers are labels, each `label` with its `val_rows` and `test_rows`, and `team`'s `val` and `test`."""
+    """The best team's scores by label, if the answers are labels. Each entry has the `label`, its numbers of
+    `val_rows` and `test_rows`, and the `val` and `test` score."""
     fields: Sequence[dict[str, Any]] = ()
-    """If the output has several fields, each `field` with `team`'s `val` and `test` figure."""
+    """The best team's `val` and `test` score for each `field`, if the output has several."""
     stages: Sequence[dict[str, Any]] = ()
-    """For a classifier or a cascade, on the test rows: each stage's last `node` and its `model`, the `share` of rows
-    that it answered, its `metric` on those, and its `tokens_per_task` and `usd_per_task`."""
+    """How each stage of a classifier or a cascade did on the test rows. Each entry has the stage's last `node` and its
+    `model`, the `share` of rows that it answered, its `metric` on those, and its `tokens_per_task` and
+    `usd_per_task`."""
     abstained: float | None = None
-    """The share of the test rows on which `team` abstained, if it can."""
+    """The share of the test rows on which the best team gave no answer because it was unsure, if it may do that."""
     precision: float | None = None
-    """Its metric on the others."""
+    """The best team's metric on the test rows that it did answer."""
     failures: Sequence[dict[str, Any]]
-    """Each `cause` of an output that was missing or invalid, with its `count` and the ids of its `rows`."""
+    """Why outputs were missing or invalid. Each entry has a `cause`, its `count` and the ids of its `rows`."""
     teams: Sequence[dict[str, Any]]
-    """The run's rows of the view `teams`."""
+    """Every team that was tried, as rows of the SQL view `teams`."""
     frontier: Sequence[str]
     """The ids of the validated teams that no other beats on both quality and cost."""
     ledger: dict[str, Any]
-    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+    """What the search cost: `spent_tokens`, `inherited_tokens` and `spent_usd`, which is None if a price is unknown."""
 
     def __repr__(self) -> str:
         return f"Optimized({self.team}, verdict={self.verdict!r}, run_id={self.run_id!r})"
@@ -67,19 +71,20 @@ def optimize(
     """Find one team that does well on rows like these. The arguments not listed here are those of `evolve_many`.
 
     Args:
-        val: The rows that rank teams, in any form that `rows` takes, or a fraction of `rows`.
-        test: The same for the rows that are scored once, at the end. With 0 there are none.
-        judge: Stands in for the metric if the rows have no answers. The default is a model.
-        **settings: Those of docs/settings.md, such as `rounds`, `models`, `embeddings` and `budget_usd`. With a
-            saved team as `workflow`, the search updates it.
+        val: The validation rows, on which teams are compared. Give them in any form that `rows` takes, or give a
+            fraction of `rows`.
+        test: The test rows, which are scored only once, at the end. Give them as you would `val`, or 0 for none.
+        judge: A function that scores the outputs if the rows have no answers. The default is a model.
+        **settings: Any setting in docs/settings.md, such as `rounds`, `models`, `embeddings` and `budget_usd`. To
+            update a saved team, pass it as `workflow`.
 
     Returns:
-        The best team so far, also when the budget was reached.
+        The best team, with its scores. If the budget runs out, this is the best team found until then.
 
     Raises:
         InputError: An argument or a row is wrong, there are too few rows, or the metric raised.
         ProviderError: The provider refuses every call, or no reply was usable.
-        Stopped: The retries ran out. Call again, and what was paid for is inherited.
+        Stopped: The retries ran out. If you call again, the calls that were paid for are reused.
         StoreError: The store cannot be used.
 
     Example:
@@ -100,7 +105,7 @@ async def optimize_async(
     check: Check[Any] = None, judge: Judge[Any] = None, sandbox: Sandbox | None = None, brief: str | None = None,
     roles: Roles = None, docs: Docs = None, store: Where = None, progress: bool = True, **settings: Any,
 ) -> Optimized:
-    """`optimize`, on the caller's event loop. If it is cancelled, the calls in flight are saved first."""
+    """The async form of `optimize`. If it is cancelled, the calls in flight are saved first."""
     with naming_keywords():
         shares = {name: part for name, part in (("val", val), ("test", test)) if isinstance(part, int | float)}
         chosen = settings_with(judge, settings | shares)

@@ -30,31 +30,33 @@ _LEDGERS = f"SELECT task_id, {LEDGER} FROM calls WHERE run_id = ? GROUP BY task_
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Result(Generic[T]):
-    """The best candidate for a task, and how it came about. It holds no file open."""
+    """What `evolve` returns: the best output for a task, and the attempts that led to it. It holds no file open."""
 
     run_id: str
     task_id: str
     output: T | None
-    """None if no workflow gave one that parses."""
+    """The best output, or None if no workflow gave one that could be read as the output type."""
     valid: bool
     """Whether there is an output and no finding is an error."""
     confidence: float | None = None
-    """From 0 to 1, or None if nothing could be measured. It orders outputs, and is not a probability."""
+    """How sure the output is, from 0 to 1, or None if nothing could be measured. Use it to rank outputs: it is not a
+    probability."""
     abstained: bool = False
     """Whether a team with `min_precision` withheld its output. It then has none, and scores 0."""
     findings: Sequence[Finding]
+    """The errors and warnings that the checks found in the output."""
     workflow: Workflow
-    """In a batch, it has no nodes if the task ended without a winner."""
+    """The workflow that gave the output. In a batch, it has no nodes if the task ended without a best candidate."""
     metrics: Metrics | None
-    """From the gold answer or the metric. None if the task has neither."""
+    """The output's scores against the right answer or by your metric. None if the task has neither."""
     lineage: Sequence[dict[str, Any]]
-    """The task's rows of the view `candidates`, in order, each with its `nodes` and `tokens`."""
+    """Every attempt at the task, in order. Each is a row of the SQL view `candidates`, with `nodes` and `tokens`."""
     ledger: dict[str, Any]
-    """`spent_tokens`, `inherited_tokens`, and `spent_usd`, which is None if a price is unknown."""
+    """What the task cost: `spent_tokens`, `inherited_tokens` and `spent_usd`, which is None if a price is unknown."""
     _plan: WinningPlan
     _tools: Sequence[Tool]
     _store: Path | Store | None
-    """A store in memory is held itself, and only if there is a plan."""
+    """Where `apply` records its writes. A store in memory has no path, so it is kept open, but only for a plan."""
 
     @property
     def plan(self) -> Sequence[Action]:
@@ -64,12 +66,13 @@ class Result(Generic[T]):
     def apply(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
         """Carry out the planned writes in order, leaving out any that have been made already.
 
-        An action that failed or whose outcome is unknown stops the plan, until `retry` or `skip` is given.
+        If a write fails or its outcome is unknown, the plan stops there. To go on, call again with `retry` or `skip`.
 
         Args:
-            retry: Make that action once more.
-            skip: Go on without it.
-            again: Disregard what other runs of the same task have applied. It holds for a later `retry` or `skip`.
+            retry: Try the write that stopped the plan once more.
+            skip: Leave that write out, and go on with the rest.
+            again: Make the writes even if another run of the same task has made them, as for a weekly report. A later
+                `retry` or `skip` does not need it again.
 
         Returns:
             An observation for each write that this call made.
@@ -86,7 +89,7 @@ class Result(Generic[T]):
         return wait_for(self.apply_async(retry=retry, skip=skip, again=again))
 
     async def apply_async(self, *, retry: bool = False, skip: bool = False, again: bool = False) -> list[Observation]:
-        """`apply`, on the caller's event loop."""
+        """The async form of `apply`."""
         if self._store is None and self.valid:
             return []
         with nullcontext(self._store) if isinstance(self._store, Store) else Store(self._store or ":memory:") as store:
@@ -117,7 +120,7 @@ class Result(Generic[T]):
 
 
 def results_of(run: EvolutionRun) -> list[Result[Any]]:
-    """A `Result` for each task of a run, in order, including the unfinished ones."""
+    """Build a `Result` for each task of a run, in order, including the unfinished ones."""
     tasks = run.job.tasks
     ledgers = run.store.sql(_LEDGERS, [run.run_id], max_rows=EVERY_ROW).pairs()
     lineages = task_lineages(run.store, run.run_id, [task.id for task in tasks])
@@ -151,7 +154,7 @@ def _result(run: EvolutionRun, task: Task, row: dict[str, Any], ledger: dict[str
 
 
 def ledger_of(summary: dict[str, Any]) -> dict[str, Any]:
-    """A run's totals, under the names that a task's `ledger` has."""
+    """Return a run's totals from its summary, under the keys of `Result.ledger`."""
     return {f"{kind}_tokens": n for kind, n in summary["tokens"].items()} | {"spent_usd": summary["spent_usd"]}
 
 

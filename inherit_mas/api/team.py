@@ -41,23 +41,26 @@ class Reply:
     """A team's answer to one task, with its confidence, citations and cost."""
 
     output: Any
-    """What `run` returns, or None if the team abstained."""
+    """The output, as `Team.run` returns it, or None if the team abstained."""
     confidence: float | None
-    """From 0 to 1. Only a classifier, a stage of a cascade and a team with `min_precision` measure it."""
+    """How sure the team is, from 0 to 1. Only a classifier, a stage of a cascade and a team with `min_precision`
+    measure this. For any other it is None."""
     abstained: bool
-    """Whether the team was less sure than its `min_precision` allows."""
+    """Whether the team withheld its output, because it was less sure than its `min_precision` allows."""
     citations: Sequence[Any]
-    """Those of an answer from documents, each with its `title`, its `sentence` number and its `text`."""
+    """The sentences that an answer from documents cites, each with a `title`, a `sentence` number and its `text`."""
     nodes: Sequence[str]
     """The ids of the nodes that ran."""
     ledger: dict[str, Any]
-    """`spent_tokens`, `spent_completion_tokens`, `inherited_tokens`, and `spent_usd`: None if a price is unknown."""
+    """What the request cost: `spent_tokens`, `spent_completion_tokens`, `inherited_tokens` and `spent_usd`, which is
+    None if a price is unknown."""
 
 
 class Team:
-    """One workflow for all tasks of a kind. Any number of threads and asyncio tasks may run it at once.
+    """A finished team of agents, which you can run on new tasks of the kind that it was optimised for.
 
-    `optimize` returns one, and `Team.load` reads one from its file.
+    `optimize` returns one, and `Team.load` reads one from its file. Any number of threads and asyncio tasks may run it
+    at once.
 
     Example:
         team = Team.load("team.json")
@@ -85,7 +88,7 @@ class Team:
         store: Where = None,
         **settings: Any,
     ) -> Self:
-        """Read a team file.
+        """Load a team from its file. A file holds no code, so pass the tools and functions that the team had.
 
         Args:
             path: A file that `optimize` or `save` wrote.
@@ -94,9 +97,9 @@ class Team:
             output: The type that it was optimised with. Without it, `run` returns plain JSON data.
             authenticate: A function of a `Task`. No agent starts unless it returns True.
             check: A function that says what is wrong with an output, as in `optimize`. A failure raises `CheckFailed`.
-            environment: The `Environment` that it was optimised on, if it was. It takes the place of the five above.
-            store: A path or an open `Store`, to inherit from and to book every request in, under one run.
-            **settings: Those of docs/settings.md, such as `model` and `api_base`. A budget is for each request.
+            environment: The `Environment` that it was optimised on, if any. It replaces the five arguments above.
+            store: A path or an open `Store`. The team reuses its calls, and records all requests there as one run.
+            **settings: Any setting in docs/settings.md, such as `model` and `api_base`. A budget is for each request.
 
         Raises:
             InputError: The file cannot be read as a team, or code that the team had is missing or has changed.
@@ -116,7 +119,7 @@ class Team:
 
     @property
     def workflow(self) -> Workflow:
-        """Its nodes, with their instructions, tools and models."""
+        """The team's workflow: its nodes, with their instructions, tools and models."""
         return self._spec.workflow
 
     def run(self, task: Request) -> Any:
@@ -139,7 +142,7 @@ class Team:
         return wait_for(self.run_async(task))
 
     async def run_async(self, task: Request) -> Any:
-        """`run`, on the caller's event loop."""
+        """The async form of `run`."""
         if (reply := await self.respond_async(task)).abstained:
             raise Abstained(
                 f"the team's confidence is {reply.confidence:g}, below its {self.workflow.output.threshold:g}"
@@ -147,11 +150,14 @@ class Team:
         return reply.output
 
     def respond(self, task: Request) -> Reply:
-        """`run`, with the confidence, the citations, the nodes that ran and the cost beside the output."""
+        """Run the team on one task, and return the output with its confidence, citations, nodes and cost.
+
+        Unlike `run`, this does not raise an error if the team abstains.
+        """
         return wait_for(self.respond_async(task))
 
     async def respond_async(self, task: Request) -> Reply:
-        """`respond`, on the caller's event loop."""
+        """The async form of `respond`."""
         spec = self._spec
         with naming_keywords():
             candidate, ledger = await self._server.serve(self._task(task))
@@ -171,7 +177,7 @@ class Team:
         )
 
     def messages(self, task: Request) -> list[dict[str, Any]]:
-        """The first request that `run` would send, as chat messages with a `role` and a `content`.
+        """Return the first request that `run` would send, as chat messages with a `role` and a `content`.
 
         No chat model is called, but the reads that come before the request are made. The list is empty if the team
         needs no chat model for this task.
@@ -189,10 +195,11 @@ class Team:
         """Score the team on rows with answers. The arguments not listed here are those of `evolve_many`.
 
         Args:
-            fail_under: Raise `GateFailed` if the first of the batch's `metrics` is under this.
-            against: Raise it if the paired 95% interval shows a loss to this team on the same rows.
-            store: The default is the team's own store, and else that of `evolve_many`.
-            **settings: Changes to those that the team was loaded with, such as `offline`. A budget is for all the rows.
+            fail_under: Raise `GateFailed` if the first of the batch's `metrics` is below this score.
+            against: Another team to score on the same rows. Raise `GateFailed` if the paired 95% interval shows that
+                the other team is better.
+            store: Where calls and results are kept. The default is the team's own store, or else as in `evolve_many`.
+            **settings: Settings to change for this call, such as `offline`. A budget is for all the rows together.
 
         Example:
             print(team.evaluate("held_out.csv", answer="queue", fail_under=0.9).metrics)
@@ -225,7 +232,7 @@ class Team:
         return task
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the team file. If it holds training rows as worked examples, say so on stderr."""
+        """Write the team to a JSON file. If that holds any of your training rows, a note on stderr says so."""
         said = save_team(self._spec, Path(path).expanduser())
         if self._spec.examples:
             print(plain(said), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Waiting for work from a caller's own code, so that an interrupt loses nothing that was paid for."""
+"""Runs the engine from a caller's own code, so that an interrupt loses nothing that was paid for."""
 
 import asyncio
 import contextvars
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 async def carry_out(run: Run, *, progress: bool = False) -> None:
-    """If this is cancelled, the calls in flight are saved first."""
+    """Carry out a run. If this is cancelled, the calls in flight are saved first."""
     async with following(run) if progress else nullcontext():
         running, cancelled = asyncio.create_task(run.run()), None
         while not running.done():
@@ -29,7 +29,7 @@ async def carry_out(run: Run, *, progress: bool = False) -> None:
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C cancels the work, lets it finish saving, and then raises KeyboardInterrupt."""
+    """Run a coroutine from sync code. Ctrl-C cancels it, lets it finish saving, and raises KeyboardInterrupt."""
     return _on_another_thread(work) if _in_a_loop() else asyncio.run(work)
 
 
@@ -41,7 +41,7 @@ def _in_a_loop() -> bool:
 
 
 def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
-    """For a notebook, whose own loop is busy running the cell."""
+    """Run a coroutine on a new thread, because a notebook's own event loop is busy running the cell."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(work, context=contextvars.copy_context())
     over = threading.Event()

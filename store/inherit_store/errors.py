@@ -9,6 +9,6 @@ class QueryError(StoreError):
 
 
 class StoreFull(StoreError):
-    """A write failed. Everything committed before it is safe."""
+    """A write to the store failed, as on a full disk. Everything that was committed before it is safe."""
 
     exit_status = 3

@@ -33,10 +33,12 @@ def locate(path: str | os.PathLike[str]) -> Path:
 
 
 class Store:
-    """An open store. Any number of threads and processes may have it open at once, and it survives a fork.
+    """An open store: the DuckDB file that holds runs, candidates and every call.
+
+    Any number of threads and processes may have it open at once, and it survives a fork.
 
     Args:
-        path: The DuckDB file, or ":memory:" for a new store that has none and ends when it is closed.
+        path: The DuckDB file, or ":memory:" for a new store in memory, which is lost when it is closed.
         create: Make the store if there is none.
 
     Raises:
@@ -57,19 +59,19 @@ class Store:
     def sql(
         self, query: str, parameters: Sequence[Any] = (), *, max_rows: int = MAX_ROWS, timeout: float = TIMEOUT
     ) -> Table:
-        """Run one SELECT over the views.
+        """Run one SELECT statement over the store's SQL views.
 
         Args:
             query: The statement, with `?` for each parameter.
-            parameters: Their values.
-            max_rows: A larger result is refused.
+            parameters: The values of those parameters.
+            max_rows: The most rows that the result may have. A larger result is an error.
             timeout: Seconds until the query is interrupted.
 
         Returns:
             The result. Iterating over it gives a dict for each row.
 
         Raises:
-            QueryError: The query is wrong, is no SELECT, or ran past a limit.
+            QueryError: The query is wrong, is not a SELECT, or ran past a limit.
 
         Example:
             store.sql("SELECT task_id, score FROM results WHERE run_id = ?", [run_id]).pairs()
