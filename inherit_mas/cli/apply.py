@@ -17,16 +17,23 @@ if TYPE_CHECKING:
 
 def apply(
     run: RunName = None,
-    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: every task of the run.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    task: Annotated[
+        str | None,
+        typer.Argument(metavar="[TASK]", help="The task whose writes to make. Default: every task of the run."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Make the writes without asking first.")] = False,
     retry: Annotated[
-        bool, typer.Option("--retry", help="Make an action that failed, or whose outcome is unknown, once more.")
+        bool, typer.Option("--retry", help="Try a write that failed, or whose outcome is unknown, once more.")
     ] = False,
-    skip: Annotated[bool, typer.Option("--skip", help="Go on without that action.")] = False,
-    again: Annotated[bool, typer.Option("--again", help="Disregard what other runs of the task applied.")] = False,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Leave out a write that failed, or whose outcome is unknown, and go on.")
+    ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Make the writes even if another run of the same task has made them.")
+    ] = False,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """Show the writes that a run's winners planned and, if you agree, make them. None is made twice."""
+    """Show the writes that a run has planned, and make them if you agree. No write is made twice."""
     import asyncio
 
     from inherit_mas.app.apply import Consent, apply_plan, require_applicable, winning_plans

@@ -25,9 +25,11 @@ def audit(
     run: RunName = None,
     verify: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=10_000, help="Send N inherited calls again and compare. Spends tokens."),
+        Option(metavar="N", min=1, max=10_000, help="Send N reused calls again and compare. This costs tokens."),
     ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Chooses the calls to verify.")] = 0,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=2**63 - 1, help="The random seed that picks the calls to verify.")
+    ] = 0,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:

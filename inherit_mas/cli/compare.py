@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 
 FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print the comparison.")]
-Metric = Annotated[str | None, Option(metavar="NAME", help="What to compare. Default: the first metric.")]
+Metric = Annotated[str | None, Option(metavar="NAME", help="The metric to compare. Default: the first one.")]
 
 
 @dataclass
@@ -36,14 +36,14 @@ class Grid:
 
 
 def compare(
-    runs: Annotated[list[str], Argument(metavar="RUN RUN...", help="Differences are against the first.")],
+    runs: Annotated[list[str], Argument(metavar="RUN RUN...", help="The runs. Each is compared with the first.")],
     metric: Metric = None,
     common: Annotated[bool, Option("--common", help="Use only the tasks that all the runs have.")] = False,
     form: FormatFlag = Format.TABLE,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Compare runs' quality and tokens, with paired bootstrap intervals."""
+    """Compare the quality and the cost of two or more runs, with paired bootstrap intervals."""
     from inherit_mas.report.compare import compare_runs
     from inherit_mas.report.lookup import find_run
 

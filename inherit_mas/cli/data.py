@@ -29,7 +29,7 @@ def index(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Build a search index for --corpus."""
+    """Build a search index of some documents, which a run can then use as its --corpus."""
     from rich.progress import SpinnerColumn, TimeElapsedColumn
 
     from inherit_mas.retrieval import build_index
@@ -50,10 +50,11 @@ def index(
 
 def get(
     name: Annotated[
-        str, typer.Argument(help=f"{', '.join(n for n in benchmarks.NAMES if n != 'example')} or wikipedia.")
+        str, typer.Argument(help=f"One of {', '.join(n for n in benchmarks.NAMES if n != 'example')} or wikipedia.")
     ],
     to: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The data folder.", show_default="INHERIT_MAS_DATA, or your own")
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder to download to.", show_default="INHERIT_MAS_DATA, or your own"),
     ] = None,
     json: Json = False,
 ) -> None:

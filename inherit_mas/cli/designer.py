@@ -20,7 +20,7 @@ from inherit_mas.extensions.designer import needing_extra
 if TYPE_CHECKING:
     from inherit_mas.extensions.designer.successes import Success
 
-app = Typer(help="Learn to write first workflows from a store's successes.", no_args_is_help=True)
+app = Typer(help="Train a small model that writes each task's first workflow.", no_args_is_help=True)
 
 
 @app.command(cls=Sections)
@@ -30,12 +30,20 @@ def train(
     environment: Annotated[
         str | None, Argument(metavar="[ENV]", help="Learn from this environment's runs. Default: from all.")
     ] = None,
-    collect: Annotated[bool, Option("--collect", help="First run dense and lean teams on ENV's tasks.")] = False,
+    collect: Annotated[
+        bool, Option("--collect", help="First run large and small teams on ENV's tasks, to learn from.")
+    ] = False,
     data: Data = None,
     tasks: flags.Tasks = None,
     limit: flags.Limit = None,
     solved_at: Annotated[
-        float, Option(metavar="SCORE", min=0, max=100, help="The gold metric in percent, or judge's score, to reach.")
+        float,
+        Option(
+            metavar="SCORE",
+            min=0,
+            max=100,
+            help="A task counts as solved at this score: its metric in percent, or else the judge's.",
+        ),
     ] = 90,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,

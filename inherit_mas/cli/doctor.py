@@ -13,7 +13,7 @@ _RETRIES = 1
 
 @flags.with_settings("model", "api_base", "temperature", "option", "price", "timeout")
 def doctor(json: Json = False, **given: Any) -> None:
-    """Make a few small calls to see whether a model's key, tools, structured output, usage and price work."""
+    """Check in a few small calls that a model works: its key, tools, structured output, token counts and price."""
     import asyncio
     from dataclasses import asdict
 

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 @flags.with_settings(use="serve", also=("judge_model",))
 def evaluate(
-    team: Annotated[Path, Argument(metavar="TEAM", help="A file that `optimize` wrote.")],
+    team: Annotated[Path, Argument(metavar="TEAM", help="The team file that `optimize` wrote.")],
     data: Data = None,
     fail_under: Annotated[float | None, Option(metavar="X", help="Exit with 4 if the score is under this.")] = None,
     against: Annotated[
-        Path | None, Option(metavar="TEAM", help="Exit with 4 if the paired 95% interval shows a loss to this team.")
+        Path | None,
+        Option(metavar="TEAM", help="Another team. Exit with 4 if the paired 95% interval shows that it is better."),
     ] = None,
     env: flags.TeamEnvironment = "tasks",
     tasks: flags.Tasks = None,
@@ -33,7 +34,7 @@ def evaluate(
     json: Json = False,
     **given: Any,
 ) -> None:
-    """Score a saved team on rows, and fail if it has got worse."""
+    """Score a saved team on rows with answers, and fail if it is below a given score or worse than another team."""
     import asyncio
 
     from inherit_mas.app.evolution_run import EvolutionRun

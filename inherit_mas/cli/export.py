@@ -11,7 +11,9 @@ from inherit_mas.core.errors import InputError
 if TYPE_CHECKING:
     from inherit_store import Store
 
-app = typer.Typer(help="Write out what a store holds.", no_args_is_help=True)
+app = typer.Typer(
+    help="Write a run's predictions, a workflow, the prompts or a copy of the store.", no_args_is_help=True
+)
 
 
 @app.command()
@@ -19,7 +21,10 @@ def predictions(
     run: RunName = None,
     format: Annotated[
         str | None,
-        typer.Option(metavar="jsonl|csv", help="Default: a benchmark's own format; else csv for a .csv, or jsonl."),
+        typer.Option(
+            metavar="jsonl|csv",
+            help="The file format. Default: a benchmark's own format, else csv if FILE ends in .csv, else jsonl.",
+        ),
     ] = None,
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
@@ -60,13 +65,16 @@ def _in_benchmarks_format(store: "Store", run_id: str) -> str | None:
 def workflow(
     run: RunName = None,
     task: Annotated[
-        str | None, typer.Argument(metavar="[TASK]", help="Default: the best by the metric, then by the judge.")
+        str | None,
+        typer.Argument(metavar="[TASK]", help="A task id. Default: the best task by the metric, then by the judge."),
     ] = None,
-    format: Annotated[str, typer.Option(metavar="json|mermaid", help="`run --workflow` reads JSON.")] = "json",
+    format: Annotated[
+        str, typer.Option(metavar="json|mermaid", help="JSON for `run --workflow`, or a Mermaid diagram.")
+    ] = "json",
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
-    """Write the workflow that won a task."""
+    """Write the best workflow that a run found for a task."""
     from inherit_mas.core.workflow.graph import Workflow
     from inherit_mas.report.export import mermaid
     from inherit_mas.report.lookup import find_run, find_task
@@ -98,8 +106,10 @@ def workflow(
 
 @app.command()
 def prompts(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="With the prompts that it replaced.")] = None,
-    method: Annotated[str | None, typer.Option(metavar="MODULE:NAME", help="With your own method's prompts.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Write the prompts as this run had them.")] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Also write the prompts of this method of your own.")
+    ] = None,
     out: Out = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:

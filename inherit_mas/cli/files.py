@@ -45,7 +45,10 @@ def _use_as_defaults(context: typer.Context, path: Path | None) -> None:
 Config = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", is_eager=True, callback=_use_as_defaults, help="Flags from a TOML file. Typed ones win."
+        metavar="FILE",
+        is_eager=True,
+        callback=_use_as_defaults,
+        help="Read flags from a TOML file. Flags on the command line override it.",
     ),
 ]
 

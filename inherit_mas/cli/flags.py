@@ -17,8 +17,14 @@ if TYPE_CHECKING:  # pydantic is imported only by a command that needs it
 
 Command = Callable[..., None]
 
-Tasks = Annotated[str | None, Option(metavar="IDS|FILE|paper", help="Only these tasks; ids with commas.")]
-Limit = Annotated[int | None, Option(metavar="N", min=1, help="Only the first N tasks.")]
+Tasks = Annotated[
+    str | None,
+    Option(
+        metavar="IDS|FILE|paper",
+        help="Use only these tasks: ids with commas between them, a file of ids, or the paper's tasks.",
+    ),
+]
+Limit = Annotated[int | None, Option(metavar="N", min=1, help="Use only the first N tasks.")]
 TeamEnvironment = Annotated[
     str, Option("--env", metavar="ENV", help="The benchmark or module:name that the team was optimised on.")
 ]
@@ -43,7 +49,10 @@ def declared() -> "dict[str, Flag]":
 def with_settings(
     *names: str, use: str = "evolve", but: tuple[str, ...] = (), also: tuple[str, ...] = ()
 ) -> Callable[[Command], Command]:
-    """Give a command the flags named, or all that apply to a `use`, `but` some flags and sections and `also` others.
+    """Decorate a command so that it takes settings as flags.
+
+    It gets the flags in `names` or, without any, all that apply to `use`. `but` leaves out flags or whole sections, and
+    `also` adds flags.
 
     It must be registered with `Sections`. The flags that were given arrive as keywords, named as their fields are.
     """
@@ -67,7 +76,7 @@ def with_settings(
 def take_source(
     given: dict[str, Any], data: Path | None = None, tasks: str | None = None, environment: str = ""
 ) -> "Source":
-    """Take the environment's options out of `given`, which leaves the settings."""
+    """Move the environment's options from `given` into a `Source`, so that only settings are left in `given`."""
     from inherit_mas.benchmarks.base import Source
     from inherit_mas.core.settings import Settings
 

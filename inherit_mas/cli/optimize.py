@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 @flags.with_settings(use="optimize")
 def optimize(
     environment: Annotated[
-        str, Argument(metavar="ENV", help=f"tasks (your file), {', '.join(benchmarks.NAMES)} or module:name.")
+        str,
+        Argument(
+            metavar="ENV",
+            help=f"Where the rows come from: tasks (your file), {', '.join(benchmarks.NAMES)} or module:name.",
+        ),
     ],
     out: Annotated[Path, Option(metavar="FILE", help="Where the best team is written.")] = Path("team.json"),
     data: Data = None,
@@ -38,7 +42,7 @@ def optimize(
     json: Json = False,
     **given: Any,
 ) -> None:
-    """Find one team for a whole data set, and save it."""
+    """Find one team that does well on a whole data set, and save it to a file."""
     from inherit_mas.app.job import Origin
     from inherit_mas.app.search_run import SearchRun
     from inherit_mas.core.settings import Settings
@@ -73,7 +77,10 @@ def _prepared(
     ids: str | None,
     limit: int | None,
 ) -> "Iterator[tuple[Store, Job, DataSet]]":
-    """A file of validation or test rows is read as --data is. The store is opened once the rows have been read."""
+    """Read and split the rows of a search, and build its job. The store is opened once the rows have been read.
+
+    A file of validation or test rows is read in the same way as --data.
+    """
     import asyncio
 
     from inherit_mas.app.data_set import prepare

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DEFAULT_STORE = Path("inherit.duckdb")
 
 StoreFile = Annotated[
-    Path, Option("--store", envvar="INHERIT_MAS_STORE", metavar="FILE", help="The DuckDB file of runs.")
+    Path, Option("--store", envvar="INHERIT_MAS_STORE", metavar="FILE", help="The DuckDB file that holds the runs.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 RunName = Annotated[str | None, Argument(metavar="[RUN]", help="A run id or a prefix of one. Default: the latest.")]
@@ -52,6 +52,6 @@ def require_writable(out: Path | None, store: Path, *, by_renaming: bool = False
 
 
 def store_flag(path: Path) -> str:
-    """What a suggested command needs in order to find this store, also in a shell without INHERIT_MAS_STORE."""
+    """Return the --store flag that a suggested command needs, even in a shell without INHERIT_MAS_STORE."""
     is_usual = path == DEFAULT_STORE and not os.environ.get("INHERIT_MAS_STORE")
     return "" if is_usual else f" --store {shlex.quote(str(path))}"

@@ -28,6 +28,7 @@ _OUTPUTS_SHOWN = 5
 
 
 def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, json: bool) -> None:
+    """Run a job with live progress, and print its summary. With `run_id`, resume that run."""
     runner = evolution_run(store, job, run_id)
 
     def report(summary: dict[str, Any]) -> None:
@@ -40,7 +41,7 @@ def carry_out(store: Store, path: Path, job: Job, run_id: str | None = None, *, 
 
 
 def follow(runner: Run, report: Callable[[dict[str, Any]], None], flag: str) -> None:
-    """Run, and hand `report` the summary. If the run did not complete, say why and exit."""
+    """Carry out a run, and pass its summary to `report`. If the run did not complete, say why and exit."""
     try:
         asyncio.run(_watch(runner))
         report(summarize(runner.store, runner.run_id) | setbacks(runner.store, runner.run_id))
@@ -88,7 +89,7 @@ def _breakdown(runner: EvolutionRun) -> dict[str, dict[str, float]]:
 
 
 def _plans(runner: EvolutionRun) -> list[WinningPlan]:
-    """Those that `apply` would take. A benchmark's plans are scored, never applied."""
+    """Return the plans that `apply` would carry out. A benchmark's plans are only scored."""
     environment = runner.job.environment
     if isinstance(environment, Benchmark) or not may_be_applied(runner.job.settings.method):
         return []
@@ -97,7 +98,7 @@ def _plans(runner: EvolutionRun) -> list[WinningPlan]:
 
 
 def _answer(runner: EvolutionRun) -> dict[str, Any]:
-    """For `solve`: the output, whether it is valid, and the findings."""
+    """Return the output of `solve`, whether it is valid, and its findings. Other commands get an empty dict."""
     if not (runner.job.origin and "question" in runner.job.origin.source.options):
         return {}
     sql = "SELECT output, valid, findings FROM candidates WHERE run_id = ? AND selected"

@@ -29,9 +29,9 @@ _ENDINGS = {
     *("budget_tokens", "budget_usd", "price", "timeout", "retries"),
 )
 def review(
-    file: Annotated[Path, Argument(metavar="FILE", help="JSON with a query, tools and steps.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The plan: a JSON file with a query, tools and steps.")],
     reference: Annotated[Path | None, Option(metavar="FILE", help="Score the plan against this one.")] = None,
-    revise: Annotated[bool, Option(help="With --no-revise, only score the plan.", show_default=False)] = True,
+    revise: Annotated[bool, Option(help="Repair the plan (the default), or only score it.", show_default=False)] = True,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the revised plan here.")] = None,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,

@@ -16,7 +16,10 @@ from inherit_mas.core.errors import InputError
 @flags.with_settings()
 def run(
     environment: Annotated[
-        str, Argument(metavar="ENV", help=f"{', '.join(benchmarks.NAMES)}, tasks (your file) or module:name.")
+        str,
+        Argument(
+            metavar="ENV", help=f"What to solve: {', '.join(benchmarks.NAMES)}, tasks (your file) or module:name."
+        ),
     ],
     data: Data = None,
     tasks: flags.Tasks = None,
@@ -59,7 +62,7 @@ def solve(
     "rounds",
 )
 def resume(run: RunName = None, store: StoreFile = DEFAULT_STORE, json: Json = False, **given: Any) -> None:
-    """Go on with a run that stopped or was killed. Its budgets count what it has spent already."""
+    """Continue a run that stopped or was killed. What it has spent already counts towards its budgets."""
     from inherit_mas.app.job import Job
     from inherit_mas.cli.progress import carry_out
     from inherit_mas.report.lookup import find_run

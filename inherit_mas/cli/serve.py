@@ -21,20 +21,22 @@ if TYPE_CHECKING:
 
 @flags.with_settings(use="serve", but=("Your rows",))
 def serve(
-    team: Annotated[Path, Argument(metavar="TEAM", help="A file that `optimize` wrote.")],
+    team: Annotated[Path, Argument(metavar="TEAM", help="The team file that `optimize` wrote.")],
     host: Annotated[
         str, Option(metavar="H", help="The address to listen on. Any but loopback needs INHERIT_MAS_TOKEN.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any free port.")] = 8000,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65_535, help="The port to listen on, or 0 for any free one.")
+    ] = 8000,
     env: flags.TeamEnvironment = "tasks",
     data: Data = None,
     config: Config = None,
     store: Annotated[
-        Path | None, Option(metavar="FILE", help="Book every request in this DuckDB file, and inherit from it.")
+        Path | None, Option(metavar="FILE", help="Record every request in this DuckDB file, and reuse its calls.")
     ] = None,
     **given: Any,
 ) -> None:
-    """Answer HTTP requests with a saved team, also from OpenAI's clients."""
+    """Serve a saved team over HTTP. OpenAI's clients can call it as if it were a model."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serve", "`serve`")
 

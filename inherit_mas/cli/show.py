@@ -42,7 +42,7 @@ def show(
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Show how each task's workflow evolved. With a task, also its instructions and critiques."""
+    """Show how each task's workflow evolved. If you name a task, also show its instructions and critiques."""
     from inherit_mas.cli.tree import lineage_tree
     from inherit_mas.report.ending import ending
     from inherit_mas.report.lineage import task_lineages
@@ -106,7 +106,7 @@ def _results(store: "Store", run_id: str) -> list[dict[str, Any]]:
 
 def why(
     candidate: Annotated[str, Argument(help="A candidate id or a prefix of one. `show` lists them.")],
-    node: Annotated[str, Argument(help="A node of its workflow.")],
+    node: Annotated[str, Argument(help="The id of a node in that candidate's workflow.")],
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:

@@ -21,13 +21,15 @@ class Format(StrEnum):
 
 def sql(
     query: Annotated[str, Argument(help='One SELECT over the views. "SHOW TABLES" lists them.')],
-    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.table,
-    max_rows: Annotated[int, Option(metavar="N", min=1, help="Refuse a larger result.")] = 100_000,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=0.01, max=86_400, help="Interrupt after this.")] = 10,
+    form: Annotated[Format, Option("--format", case_sensitive=False, help="How to print the result.")] = Format.table,
+    max_rows: Annotated[int, Option(metavar="N", min=1, help="Fail if the result has more than N rows.")] = 100_000,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", min=0.01, max=86_400, help="Stop the query after this many seconds.")
+    ] = 10,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Query the store. It is read-only, and works during a run."""
+    """Run a SQL query on the store. It can only read, and it works while a run is going."""
     from inherit_mas.report.export import as_csv
 
     with open_store(store) as opened:

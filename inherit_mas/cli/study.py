@@ -1,4 +1,4 @@
-"""`study`: arms x environments x seeds, under one cost ceiling."""
+"""`study`: runs each variant on each environment with each seed, under one budget."""
 
 import sys
 from contextlib import redirect_stdout
@@ -25,13 +25,16 @@ if TYPE_CHECKING:
 )
 def study(
     name: Annotated[
-        str, typer.Argument(metavar="FILE|NAME", help="A TOML file, or paper-workbench, paper-hotpotqa or paper-reuse.")
+        str,
+        typer.Argument(
+            metavar="FILE|NAME", help="The study: a TOML file, or paper-workbench, paper-hotpotqa or paper-reuse."
+        ),
     ],
     data: Data = None,
     limit: flags.Limit = None,
     metric: Metric = None,
     store: StoreFile = DEFAULT_STORE,
-    yes: Annotated[bool, typer.Option("--yes", help="Accept the ceiling without being asked.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Start without asking whether the budget may be spent.")] = False,
     form: FormatFlag = Format.TABLE,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the tables as Markdown.")] = None,
     json: Json = False,

@@ -8,7 +8,7 @@ _LABELS_SHOWN = 10
 
 
 def print_search(report: dict[str, Any], *, detailed: bool) -> None:
-    """With `detailed`, every team that was tried, and the best one's nodes."""
+    """Print what a search found. With `detailed`, add every team that was tried, and the best team's nodes."""
     from inherit_mas.core.workflow.graph import Workflow
     from inherit_mas.report.optimization import cost_column
 

@@ -23,7 +23,10 @@ class Snapshot(StrEnum):
 
 
 def check(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
-    """Compute the store's hashes again and follow its references. Exits with 1 if it is damaged."""
+    """Check the store for damage, by computing its hashes again and following its references.
+
+    It exits with 1 if the store is damaged.
+    """
     with open_store(store) as opened:
         report = _check(opened)
     if json:
@@ -38,14 +41,14 @@ def check(store: StoreFile = DEFAULT_STORE, json: Json = False) -> None:
 
 def gc(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Run ids, or prefixes of them.")],
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and change nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be removed, and change nothing.")] = False,
     forget_actions: Annotated[
         bool, Option("--forget-actions", help="Also remove the record of what `apply` did.")
     ] = False,
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
-    """Remove runs, and what only they used. Calls that other runs inherited stay."""
+    """Remove runs from the store, with the data that only they used. Calls that other runs reused are kept."""
     from inherit_mas.report.lookup import find_run
     from inherit_store.records import Records
 
@@ -66,7 +69,7 @@ def gc(
 
 
 def merge(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Other stores. They are left unchanged.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="The stores to add. They are left unchanged.")],
     store: StoreFile = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
@@ -114,10 +117,14 @@ def _print_joined(runs: "list[Standing]", store: Path) -> None:
 
 
 def export_store(
-    out: Annotated[Path, Option(metavar="PATH", help="A new file or, for Parquet, a new folder.")],
+    out: Annotated[Path, Option(metavar="PATH", help="Where to write: a new file or, for Parquet, a new folder.")],
     form: Annotated[
         Snapshot | None,
-        Option("--format", case_sensitive=False, help="Default: parquet if PATH ends in .parquet, else duckdb."),
+        Option(
+            "--format",
+            case_sensitive=False,
+            help="The format of the copy. Default: parquet if PATH ends in .parquet, else duckdb.",
+        ),
     ] = None,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:

@@ -13,7 +13,9 @@ from inherit_mas.cli.terminal import complain, say, write_out
 
 
 def ui(
-    port: Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any free port.")] = 0,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65_535, help="The port to listen on, or 0 for any free one.")
+    ] = 0,
     open_browser: Annotated[bool, Option("--open/--no-open", help="Open the page in a browser.")] = True,
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
