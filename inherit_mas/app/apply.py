@@ -52,7 +52,7 @@ class Consent:
     skip: bool = False
     """Go on without that action."""
     again: bool = False
-    """Disregard what other runs of the same task have applied."""
+    """Make the writes even if another run of the same task has made them."""
 
     def __post_init__(self) -> None:
         if self.retry and self.skip:
@@ -68,6 +68,7 @@ def may_be_applied(method: str) -> bool:
 
 
 def require_applicable(store: Store, run_id: str) -> None:
+    """Raise an error if the run has been removed, or is of a kind whose plans are never applied."""
     run = Records(store).get(tables.Run, [run_id]).get(run_id)
     if not run or run.status == "removed":
         raise InheritError(f"run {run_id} has been removed, so its plan cannot be applied: solve the task again")
@@ -79,7 +80,10 @@ def require_applicable(store: Store, run_id: str) -> None:
 
 
 def winning_plans(store: Store, run_id: str, task_ids: Collection[str]) -> list[WinningPlan]:
-    """Of the tasks named, which must have write tools: in any other, a field `actions` is the user's own."""
+    """Read the winning plans of some tasks from the store.
+
+    Name only tasks that have write tools. In any other task, an output field called `actions` is the user's own data.
+    """
     if not task_ids:
         return []
     rows = [row for row in store.sql(_WINNERS, [run_id], max_rows=EVERY_ROW).rows if row[0] in task_ids]
@@ -97,7 +101,7 @@ class Progress:
 
 
 def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
-    """How far the plan has got. Raises if it may not go ahead."""
+    """Work out how far a plan has got. Raise an error if it may not go ahead."""
     if not plan.valid:
         raise InheritError(f"task {plan.task_id} has no valid result, so its plan cannot be applied")
     require_applicable(store, plan.run_id)
@@ -133,7 +137,7 @@ def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
 
 
 def _is_in(plan: WinningPlan, row: tables.Action) -> bool:
-    """For an action whose own plan is lost: whether this plan would repeat it."""
+    """Whether this plan would repeat an action whose own plan is no longer in the store."""
     made = json.loads(row.arguments).items()
     return any(action.tool == row.tool and made <= action.arguments.items() for action in plan.actions)
 
@@ -149,7 +153,10 @@ async def apply_plan(
     consent: Consent,
     on_done: Callable[[Observation], None] = lambda _: None,
 ) -> list[Observation]:
-    """The actions that this call made. Each is on disk as started before it runs, and with its outcome after."""
+    """Make the plan's remaining writes, and return their results.
+
+    Each write is recorded as started before it runs, and with its outcome afterwards, so a kill cannot hide one.
+    """
     writers = {tool.name: tool for tool in tools if tool.writes}
     made = []
     with Records(store).claim(f"apply-{digest(plan.task)}", "a plan for this task is being applied right now"):

@@ -67,7 +67,10 @@ async def prepare(
     origin: Origin | None = None,
     judge: JudgeFunction | None = None,
 ) -> tuple[Job, DataSet]:
-    """The job and the rows of a search. `val` and `test` are environments with rows of their own, or fractions."""
+    """Split and check the rows of a search, and build its job.
+
+    `val` and `test` are environments with rows of their own, or fractions.
+    """
     if isinstance(environment, PreparingEnvironment):
         raise InputError(f"{environment.name} runs agents of its own before a team, so it cannot be optimised")
     parts = [rows_of(p, select_tasks(p, None)) if isinstance(p, Environment) else p for p in (val, test)]
@@ -122,7 +125,7 @@ def _split(
 
 
 def _labels_among(team: TeamSpec) -> list[str]:
-    """Those of a team's examples, if it is known to answer with labels."""
+    """Return the labels in a team's examples, if the team is known to answer with labels."""
     is_labels = team.workflow.has_classifier or labels_of_team(team)
     return sorted({example.answer for example in team.examples.root}) if is_labels else []
 
@@ -160,7 +163,7 @@ def _cautions(job: Job, split: Split, metric: str | None, labels: Sequence[str])
 
 
 async def _metric_of(rows: Sequence[Row]) -> str | None:
-    """The headline metric's name. Scoring no output calls no function of the user's."""
+    """Return the name of the metric that ranks teams, or None. This calls no function of the user's."""
     grades = [(row, await graded(row.environment, row.task, None)) for row in rows]
     unscored = [row for row, grade in grades if not (grade and grade.metrics)]
     if 0 < len(unscored) < len(rows):

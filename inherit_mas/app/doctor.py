@@ -67,7 +67,10 @@ class Diagnosis:
 
 
 async def examine(settings: Settings) -> Diagnosis:
-    """The calls are booked in a store of their own, so that none is inherited and the user's store is not touched."""
+    """Try a model in a few small calls, and report what works.
+
+    The calls go into a temporary store, so that none is inherited and the user's store is not touched.
+    """
     with TemporaryDirectory() as folder, Store(Path(folder, "doctor.duckdb"), create=True) as store:
         async with Journal(store) as journal, CONNECTIONS.kept():
             doctor = _Doctor(settings, store, journal)

@@ -46,7 +46,7 @@ class EvolutionRun(Run):
         super().__init__(store, job, run_id)
         self._keeps_winners = keep_winners
         self.winners: dict[str, Winner] = {}
-        """By task, if they are kept. A user's type may not survive a trip through the store's JSON."""
+        """The winners by task id, with `keep_winners`. A user's output type may not survive the store's JSON."""
         self.restarted = 0
         """Unfinished tasks whose candidates were set aside, because other prompts made them."""
         self._listed = job.tasks
@@ -61,7 +61,7 @@ class EvolutionRun(Run):
         return run
 
     def _settings(self) -> dict[str, Any]:
-        """As they are stored with the run."""
+        """Return the settings as they are stored with the run."""
         return self.job.stored_settings()
 
     def _completed(self) -> set[str]:
@@ -81,7 +81,7 @@ class EvolutionRun(Run):
         return run
 
     def _retry_failed_tasks(self) -> None:
-        """A replay of their failed calls would only fail again, so those are made anew. The others are replayed."""
+        """Have the failed calls of failed tasks sent again, since a replay of them would only fail again."""
         failed = Records(self.store).failed_calls(self.run_id)
         self.ledger.to_retry = set(failed)
         # The new path may be shorter. Each round that it does reach replaces its draft.
@@ -122,7 +122,7 @@ class EvolutionRun(Run):
             self.ledger.emit(TaskEvent(pair[1].id, status))
 
     async def _solve(self, position: int, task: Task) -> str:
-        """Returns the task's status."""
+        """Solve one task, score its candidates and save its result. Return the task's status."""
         self.ledger.emit(TaskEvent(task.id, "running"))
         job, lineage = self.job, Lineage(self.ledger, task.id)
         context, winner = await self._solver.solve(
@@ -146,7 +146,7 @@ class EvolutionRun(Run):
         return result.status
 
     async def _fail(self, position: int, task: Task, why: str, winner: str | None = None) -> str:
-        """It scores as no output, so that failing cannot raise a run's average."""
+        """Record that a task failed. It is scored as having no output, so that failing cannot raise the average."""
         why, metrics = as_text(why), None
         log().error("task failed", task=task.id, why=why)
         with suppress(Exception):  # the scorer may be what failed
@@ -160,7 +160,7 @@ class EvolutionRun(Run):
 
 
 def count_copies(tasks: Sequence[Task]) -> dict[int, int]:
-    """By position, how many earlier tasks have the same text, where there are any."""
+    """Map the position of each repeated task to the number of earlier tasks with the same text."""
     seen: Counter[str] = Counter()
     copies = {}
     for position, task in enumerate(tasks):

@@ -34,7 +34,11 @@ async def require_gate(jobs: Sequence[Job], fail_under: float | None) -> None:
 
 
 def gate(run: EvolutionRun, against: EvolutionRun | None, fail_under: float | None) -> dict[str, Any]:
-    """The run's summary with its `metric` and `score`, any `against` and `gain`, and why it has not `passed`."""
+    """Decide whether a team passes the gate.
+
+    Return the run's summary with `metric`, `score`, `abstained`, `precision`, `against`, `gain` and `passed`. If the
+    team did not pass, `reasons` says why.
+    """
     store = run.store
     summary, ours = summarize(store, run.run_id), scored_results(store, run.run_id)
     sql = "SELECT task_id FROM results WHERE run_id = ? AND abstained"

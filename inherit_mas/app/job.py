@@ -86,11 +86,12 @@ class Origin:
         return TypeAdapter(cls).validate_python(stored)
 
     def load(self) -> Environment:
-        """Enough for a benchmark. The user's own code and servers need `opened`."""
+        """Load the environment of a benchmark. For the user's own code and MCP servers, use `opened`."""
         return load_environment(self.name, self.source)
 
     @contextmanager
     def opened(self) -> Iterator[Environment]:
+        """Load the environment in the folder where it was first started, and keep its MCP servers running."""
         if self.folder and not self.folder.is_dir():
             raise InputError(f"the run's own code was started in {self.folder}, which no longer exists")
         with chdir(self.folder) if self.folder else nullcontext(), open_environment(self.name, self.source) as loaded:
@@ -110,9 +111,9 @@ class Job:
     designer: "Designer | None"
     judge: Judge
     team: TeamSpec
-    """With the workflow that was given, or else one agent."""
+    """The team's description. Its workflow is the one that was given, or else a single agent."""
     code: str | None
-    """Its `code_version`, if it came from the command line."""
+    """The version of the code that does the work, if the job came from the command line."""
 
     @classmethod
     def of(
@@ -126,7 +127,10 @@ class Job:
         method: Method | str | None = None,
         use: Use = "evolve",
     ) -> Self:
-        """`judge` and `method` are the functions that the settings name, if the caller has them already."""
+        """Check the tasks, settings and models, and build the job. Bad input raises InputError.
+
+        `judge` and `method` are the functions that the settings name, if the caller has them already.
+        """
         settings = for_method(_for_use(settings, use))
         if settings.team:
             fit(environment, tasks[0], settings.team, with_output=use != "optimize")
@@ -181,7 +185,7 @@ class Job:
         return cls(environment, tasks, settings, origin, method, models, designer, chosen, team, code)
 
     def serving(self, team: TeamSpec) -> "Job":
-        """The job of serving a team that this job has found, with the same addresses, secrets and prices."""
+        """Build the job that serves a team which this job found, with the same addresses, secrets and prices."""
         kept = Settings.fields_where(lambda flag: "serve" in flag.scope) - {"budget_tokens", "budget_usd", "reuse"}
         given = self.settings.model_dump(include=kept - {"meta_model"}, exclude_defaults=True)
         used = {model.name for role, model in self.models.items() if role == "worker" or model.name in team.model_names}
@@ -191,7 +195,7 @@ class Job:
     @classmethod
     @contextmanager
     def of_run(cls, store: Store, run_id: str, **changes: Any) -> Iterator[Self]:
-        """The job that a stored run was doing, with some settings changed."""
+        """Rebuild the job of a stored run, with some settings changed."""
         origin = Origin.of_run(store, run_id)
         settings, then = settings_of_run(store, run_id, changes)
         # By hash, since the texts may be more than one query can return.
@@ -227,6 +231,7 @@ class Job:
         return concurrency_of(self.settings, self.models)
 
     def stored_settings(self) -> dict[str, Any]:
+        """Return what is stored as the run's settings: no secrets, and all that `resume` has to compare."""
         settings = self.settings.model_dump(mode="json")
         settings["options"] = without_secrets(settings["options"])
         settings["endpoints"] = {role: model.endpoint for role, model in self.models.items()}
@@ -276,7 +281,7 @@ def _for_use(settings: Settings, use: Use) -> Settings:
 
 
 def _with_writes_named(workflow: Workflow, environment: Environment, task: Task) -> Workflow:
-    """A workflow file may also name groups of writes among its nodes' tools."""
+    """Move any groups of write tools that a workflow file lists among its nodes' tools into its `writes`."""
     groups = {group.name for group in groups_of(environment.tools(task))}
     nodes = (node.but(tools=tuple(tool for tool in node.tools if tool not in groups)) for node in workflow.nodes)
     return Workflow(
@@ -285,7 +290,7 @@ def _with_writes_named(workflow: Workflow, environment: Environment, task: Task)
 
 
 def _merged(stored: Any, given: Any) -> Any:
-    """A secret header joins the stored headers."""
+    """Merge two values, dict by dict, so that a secret header is added to the stored headers."""
     if isinstance(stored, dict) and isinstance(given, dict):
         return stored | {name: _merged(stored.get(name), value) for name, value in given.items()}
     return given

@@ -36,7 +36,7 @@ def runs_own_code(name: str, source: Source) -> bool:
 
 
 def _without_named_metric(source: Source) -> tuple[Source, str | None]:
-    """A metric that is given by its name suits any environment, and so is no option of one."""
+    """Take a metric that is given by name out of the options, since it suits every environment."""
     options = dict(source.options)
     if ":" in (name := str(options.pop("metric", ":"))):
         return source, None
@@ -44,7 +44,7 @@ def _without_named_metric(source: Source) -> tuple[Source, str | None]:
 
 
 def led_by(environment: Environment, metric: str | None) -> Environment:
-    """The environment with this metric as its headline, if one is named."""
+    """Return the environment with this metric as its main one, if a metric is named."""
     if metric:
         environment = copy(environment)
         environment.headline_metric = metric
@@ -104,7 +104,7 @@ def _own_environment(reference: str, source: Source) -> Environment:
 
 
 def require_usable(environment: Environment, reference: str) -> Environment:
-    """The user's environment, if its output, tasks and tools are of the right kinds. Errors call it `reference`."""
+    """Check that a user's environment has a usable output, tasks and tools. Errors call it `reference`."""
     with blaming(reference):
         output = getattr(environment, "output", None)
         if not (isinstance(output, type) and issubclass(output, BaseModel)):
@@ -124,7 +124,7 @@ def chosen_tasks(environment: Environment, choice: str | None, limit: int | None
 
 
 def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
-    """What `--tasks` names: `paper`, a file of ids or of rows that have them, or ids with commas between them."""
+    """Return the ids that `--tasks` names: `paper`, a file of ids or of rows with ids, or a list with commas."""
     if choice.lower() == "paper":
         return as_benchmark(environment, "--tasks paper").paper_task_ids()
     known = {task.id for task in environment.tasks()}

@@ -25,7 +25,7 @@ def is_own(name: str) -> bool:
 
 
 def own_method(solve: Method, name: str) -> Method:
-    """The user's function, held to what a method must do."""
+    """Wrap the user's method, and check that it is async and returns a candidate that it has run."""
     why = f"the method {name} must be an `async def` of one argument, the task's context"
     if not inspect.iscoroutinefunction(solve):
         raise InputError(why)
@@ -41,7 +41,7 @@ def own_method(solve: Method, name: str) -> Method:
 
 
 def for_method(settings: Settings) -> Settings:
-    """The settings, checked against their method, and with its own number of candidates if none was asked for."""
+    """Check the settings against their method, and use its own number of candidates if none was asked for."""
     module = loop if is_own(settings.method) else _module(settings.method)
     for name in ("workflow", "designer", "examples", "review"):
         if getattr(settings, name) and module is not loop:
@@ -54,7 +54,7 @@ def for_method(settings: Settings) -> Settings:
 
 
 def built_in_methods() -> dict[str, str]:
-    """The module of each."""
+    """Map the name of each built-in method to its module."""
     return {"inherit": loop.__name__} | {
         file.name.replace("_", "-"): f"{methods.__name__}.{file.name}"
         for file in pkgutil.iter_modules(methods.__path__)

@@ -130,7 +130,7 @@ async def _on_a_terminal(tally: Tally, console: Console) -> None:
 
 
 async def _in_a_notebook(tally: Tally) -> None:
-    """Rich would need ipywidgets here."""
+    """Draw the bar as plain text, because Rich would need ipywidgets in a notebook."""
 
     def draw(end: str) -> None:
         bar = "█" * (16 * tally.finished // max(tally.total, 1))

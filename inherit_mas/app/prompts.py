@@ -35,7 +35,7 @@ def prompts_file(changed: Mapping[str, str]) -> str:
 
 
 def _declare_all() -> None:
-    """A prompt sits beside the step that uses it, so it is known once that module is imported."""
+    """Import every module that declares a prompt, since a prompt is known only once its module is imported."""
     root = Path(__file__).parents[1]
     for file in root.rglob("*.py"):
         if re.search(rb"^\w+ = Prompt\(", file.read_bytes(), re.MULTILINE):

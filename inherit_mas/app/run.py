@@ -1,4 +1,4 @@
-"""What every kind of run has: its books, its limits, a clean stop, and a status in the store."""
+"""What every kind of run has: a ledger, limits, a clean stop, and a status in the store."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ class Run(ABC):
     """One run of a job. To resume is to do the unfinished work from its start: the gateway replays what is booked."""
 
     def __init__(self, store: Store, job: Job, run_id: str | None = None) -> None:
-        """With `run_id`, that run goes on."""
+        """Prepare a new run or, with `run_id`, prepare to resume that one."""
         self.store, self.job = store, job
         self.run_id = run_id or secrets.token_hex(6)
         self.finished = self.failed = 0
@@ -77,7 +77,7 @@ class Run(ABC):
         asyncio.get_running_loop().call_later(patience, lambda: [lane.cancel() for lane in self._lanes])
 
     async def _connect(self, stack: AsyncExitStack) -> None:
-        """A cluster can take minutes to start, so an interrupt cuts this short."""
+        """Set up the sending of model calls. A cluster can take minutes to start, so an interrupt ends this."""
         try:
             async with asyncio.timeout(None) as self._connecting:
                 self._gateway.sender.send = await stack.enter_async_context(sending(self.job))
@@ -87,7 +87,7 @@ class Run(ABC):
             self._connecting = None
 
     def _prefer_own_replies(self, settings: dict[str, Any]) -> None:
-        """After a merge a request may have several replies. A rerun takes those that the same settings got before."""
+        """Prefer the replies that these settings got before, since after a merge a request may have several."""
         for theirs, replies in Records(self.store).preferences():
             if same_requests(settings, theirs):
                 self.ledger.preferred |= replies
@@ -102,18 +102,18 @@ class Run(ABC):
 
     @abstractmethod
     def _work(self) -> list[Coroutine[Any, Any, None]]:
-        """The lanes of work, which go side by side."""
+        """Return the coroutines that do the run's work. They run concurrently."""
 
     @abstractmethod
     def _outcome(self) -> Exception | str | None:
-        """Why the run did not complete, or else any word on how it ended."""
+        """Return the error that kept the run from completing, or else a note on how it ended, if any."""
 
     def _new_run(self, method: str, settings: dict[str, Any]) -> tables.Run:
         named: dict[str, Any] = {"id": self.run_id, "environment": self.job.environment.name, "method": method}
         return tables.Run(**named, status="running", settings=as_text(settings))
 
     async def _stored_run(self, settings: dict[str, Any]) -> tuple[tables.Run, dict[str, Any]]:
-        """The run's row with these settings, and those that it had. The books go on from what it has spent."""
+        """Return the stored run's row with these settings, and its earlier settings. Carry its spending forward."""
         self.ledger.carry_forward(self.store, self.job.settings.prices)
         stored = await self._journal.get(tables.Run, self.run_id)
         if not stored or stored.status == "removed":

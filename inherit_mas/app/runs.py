@@ -8,6 +8,6 @@ from inherit_store import Store
 
 
 def evolution_run(store: Store, job: Job, run_id: str | None = None, *, keep_winners: bool = False) -> EvolutionRun:
-    """With `run_id`, that run goes on."""
+    """Create a shard's run, a run with recall or a plain one. With `run_id`, it resumes that run."""
     kind = ShardRun if job.settings.shard else RecallRun if job.settings.recall else EvolutionRun
     return kind(store, job, run_id, keep_winners=keep_winners)

@@ -46,14 +46,14 @@ class SearchRun(Run):
 
     @property
     def team(self) -> TeamSpec | None:
-        """The best so far, once there is one."""
+        """The best team so far, or None if there is none yet."""
         if not (self._search and self._search.trials) or self._search.ranking.leader.proposal.origin == OLD:
             return None
         return self._search.team.saved_with(self._search.ranking.leader.workflow)
 
     @cached_property
     def _digest(self) -> str:
-        """The same for runs that would take the same path on the same budget."""
+        """A hash that is the same for searches that would take the same path on the same budget."""
         settings, stored = self.job.settings, self.job.stored_settings()
         prices = stored["prices"] if settings.budget_usd is not None else None
         shaping = {name: stored.get(name) for name in sorted(_SHAPE_A_SEARCH)}
@@ -126,7 +126,7 @@ class SearchRun(Run):
         super()._close(run)
 
     def _is_result(self, row: Row) -> bool:
-        """The run's results are the best team's on the test rows or, without any, on the validation rows."""
+        """Whether a row counts in the run's results: the test rows do or, without any, the validation rows."""
         return row.split == ("test" if self.data.split.test else "val")
 
     def _row(self, position: int, row: Row, leader: Trial | None = None) -> tables.Task:

@@ -50,7 +50,10 @@ class Server:
         self._processes: dict[int, _Process] = {}
 
     async def serve(self, task: Task, gateway: type[Gateway] = Gateway) -> tuple[Candidate, Ledger]:
-        """The team's one candidate, and the request's books. Raises InheritError if it has no valid output."""
+        """Run the team on a task, and return its candidate and the request's ledger.
+
+        Raise InheritError if there is no output, or if checks are on and the output fails one.
+        """
         process = self._processes.setdefault(os.getpid(), _Process(self._store, self._width))
         task_id = secrets.token_hex(6)  # not a count, which the children of a forking server would share
         row: dict[str, Any] = {"id": digest([self.run_id, task_id]), "run_id": self.run_id, "task_id": task_id}
@@ -135,7 +138,7 @@ class _Process:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """A semaphore that works across event loops, in order of arrival."""
+        """Wait for a free slot, in order of arrival. This is a semaphore that works across event loops."""
         turn: Future[None] = Future()
         with self._lock:
             self._waiting.append(turn)
@@ -165,7 +168,7 @@ class _Process:
                 self.journal.add(run)
 
     def close(self) -> None:
-        """Whatever a full disk kept from being saved is tried once more."""
+        """Give up the claim on the run, after one more try to save what a full disk kept from being saved."""
         if self._claim and isinstance(self.journal, Journal):
             with self._claim, suppress(StoreError):
                 self.journal.flush().result()

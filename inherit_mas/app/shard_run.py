@@ -19,9 +19,10 @@ from inherit_store.store import EVERY_ROW
 
 
 class ShardRun(EvolutionRun):
-    """A run that lists all of a job's tasks and solves one share. Its `job` has that share, of the budgets too.
+    """A run that lists all of a job's tasks, and solves only one shard's share of them.
 
-    Its id follows from the job, so all shards agree on it, and a shard that is started again goes on.
+    Its `job` holds that share of the tasks and of the budgets. The run's id is a hash of the whole job, so all shards
+    agree on it, and a shard that is started again resumes.
     """
 
     def __init__(self, store: Store, job: Job, run_id: str | None = None, *, keep_winners: bool = False) -> None:

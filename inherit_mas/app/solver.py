@@ -30,7 +30,7 @@ SAMPLES_PER_COPY = 1000
 
 
 class Solver:
-    """Takes a task through authentication and its procedure to a method, and gives that its first workflow."""
+    """Authenticates a task, prunes its procedure and hands it to a method. It also supplies the first workflow."""
 
     def __init__(self, job: Job, gateway: Gateway, store: Store | None) -> None:
         self._job, self._gateway = job, gateway
@@ -43,7 +43,10 @@ class Solver:
     async def solve(
         self, environment: Environment, task: Task, lineage: Lineage, method: Method, copy: int = 0
     ) -> tuple[TaskContext, Candidate]:
-        """The task's context and the method's result. `copy` counts the run's earlier tasks with the same text."""
+        """Solve a task with a method, and return its context and the best candidate.
+
+        `copy` is the number of earlier tasks in the run that have the same text.
+        """
         caller = Caller(self._gateway, lineage.task_id, lineage.next_id, copy * SAMPLES_PER_COPY)
         context = TaskContext(TaskSpec(environment, task), self._job.team, caller, self._job.judge, lineage, self)
         prepared = await _authenticate_and_prepare(context)
@@ -56,7 +59,11 @@ class Solver:
         return context, await method(context)
 
     async def first(self, context: TaskContext) -> Proposal:
-        """A recalled workflow. Or else the user's, a designer's or a synthesis, and then perhaps a review of it."""
+        """Choose a task's first workflow.
+
+        A recalled workflow is used as it is. Otherwise it is the user's, the designer's or one that the meta-model
+        writes, and it is reviewed if the settings ask for that.
+        """
         settings, grammar, designer = context.settings, context.spec.grammar, self._job.designer
         if self.recallable and (known := recalled(self.recallable, context.spec)):
             return known
@@ -74,7 +81,7 @@ class Solver:
 
 
 async def _authenticate_and_prepare(context: TaskContext) -> TaskSpec | Candidate:
-    """Raises Unauthenticated unless the environment authenticates the task. Its procedure is pruned meanwhile."""
+    """Authenticate a task while its procedure is pruned. Raise Unauthenticated if it does not pass."""
     spec, environment = context.spec, context.spec.environment
     is_open = getattr(environment.authenticate, "__func__", None) is Environment.authenticate  # so it needs no thread
     authentication = asyncio.sleep(0, True) if is_open else call(environment.authenticate, spec.task)

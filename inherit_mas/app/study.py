@@ -28,7 +28,7 @@ _BUDGETS = {"budget_tokens", "budget_usd"}
 
 
 class Bench(BaseModel, extra="forbid"):
-    """An environment and its tasks, as `run` takes them. Paths are relative to the data folder."""
+    """One environment of a study, with its tasks as `run` takes them. Paths are relative to the data folder."""
 
     name: str
     data: Path | None = None
@@ -91,7 +91,7 @@ class Cell:
 
 
 def spent(store: Store, cells: list[Cell], but: str | None = None) -> dict[str, float]:
-    """What the study's runs have paid, reckoned as their budgets reckon, under each budget's name."""
+    """Add up the tokens and dollars that the study's runs have spent, under the name of each budget."""
     paid = dict.fromkeys(_BUDGETS, 0.0)
     for run_id, cell in {cell.run_id(store): cell for cell in cells}.items():
         if run_id and run_id != but:
@@ -102,7 +102,7 @@ def spent(store: Store, cells: list[Cell], but: str | None = None) -> dict[str, 
 
 
 def within_ceiling(store: Store, cell: Cell, cells: list[Cell]) -> Job:
-    """The cell's job, whose budget is what the other runs have left."""
+    """Return the cell's job, with what the other runs have left of the study's budget as its own."""
     settings, paid = cell.job.settings, spent(store, cells, but=cell.run_id(store))
     ceilings = {name: most for name in _BUDGETS if (most := getattr(settings, name)) is not None}
     left = {name: type(most)(max(0, most - paid[name])) for name, most in ceilings.items()}
@@ -110,7 +110,7 @@ def within_ceiling(store: Store, cell: Cell, cells: list[Cell]) -> Job:
 
 
 def read_study(name: str) -> Study:
-    """From a file, or else one of those that are shipped."""
+    """Read a study from a file, or by the name of one that comes with the package."""
     path = Path(name).expanduser()
     if not path.is_file() and not path.suffix:
         if name.lower() not in SHIPPED:
@@ -134,7 +134,10 @@ def read_study(name: str) -> Study:
 
 
 def plan(study: Study, given: dict[str, Any]) -> list[Cell]:
-    """Every run, checked before any starts. What is typed replaces [settings]; an arm's own fields win."""
+    """List and check every run of a study before any starts.
+
+    Flags that were `given` override the file's [settings], and an arm's own settings override both.
+    """
     replaced = {"meta_model", "judge_model"} if "model" in given else set()
     replaced |= _BUDGETS if given.keys() & _BUDGETS else set()
     shared = {name: value for name, value in study.settings.items() if name not in replaced} | given

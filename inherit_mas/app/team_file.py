@@ -1,4 +1,4 @@
-"""Between a team and an environment: describing the one from the other, saving it, and fitting it back."""
+"""Team files: describing a team, saving and reading it, and setting up an environment to run a saved one."""
 
 import tempfile
 from collections.abc import Sequence
@@ -77,7 +77,7 @@ def _returns_answer(environment: Environment) -> bool:
 
 
 def _hooks(environment: Environment) -> tuple[str, ...]:
-    """The names of those methods that the environment has made its own."""
+    """Return the names of the methods in `_HOOKS` that the environment overrides."""
     methods = {name: getattr(environment, name) for name in _HOOKS}
     return tuple(name for name, own in methods.items() if getattr(own, "__func__", own) is not vars(Environment)[name])
 
@@ -201,7 +201,7 @@ def require_what_was_learned(team: TeamSpec, settings: Settings) -> None:
 
 
 def model_of(schema: Schema) -> type[BaseModel]:
-    """A model that is described to an agent as the original was, and holds plain JSON data."""
+    """Build a pydantic model from a saved schema. Agents see the same schema, and its fields hold plain JSON."""
 
     def field(part: Schema) -> Any:
         def valid(value: Any) -> Any:
@@ -230,7 +230,7 @@ def _signature(tool: Tool) -> ToolSignature:
 
 
 def _spelled(signature: ToolSignature) -> str:
-    """Names and types. A reworded description makes no other tool."""
+    """Spell a tool's parameter names and types. Descriptions are left out, so that rewording one is no change."""
     fields = strict(signature.parameters).get("properties", {})
     typed = ", ".join(f"{name}: {sketch(field)}" for name, field in fields.items())
     return f"({typed}){', a write' * signature.writes}"

@@ -18,7 +18,7 @@ MOST_LABELS_NAMED = 20
 
 
 def environments_before(environments: Sequence[Environment], team: TeamSpec) -> dict[int, Environment]:
-    """By the `id` of each environment, one in which the team runs as it was saved: with only the labels that it had."""
+    """Map the `id` of each environment to one in which the team runs as saved, with only its old labels."""
     before = {id(environment): environment for environment in environments}
     for name, environment in before.items():
         if labels_of_team(team) and isinstance(environment, Tasks) and environment.output in (Answer, CitedAnswer):
@@ -41,7 +41,10 @@ def must_learn(team: TeamSpec, rows: Sequence[Row], before: Mapping[int, Environ
 def updated(
     job: Job, new: Sequence[WorkedExample], before: Mapping[int, Environment]
 ) -> tuple[TeamSpec, OldTeam | None]:
-    """The job's team with the new rows among its examples and, unless they change nothing, the team as it was."""
+    """Return the team with the new rows among its examples, and the old team to compare it with.
+
+    The old team is None if the new rows change nothing.
+    """
     team, saved = job.team, job.settings.team
     assert saved
     has_vectors = bool(team.classifier or team.examples.have_vectors)

@@ -109,6 +109,6 @@ def _compared(call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
 
 
 def _said(reply: Message) -> tuple[Any, ...]:
-    """Without what providers invent anew each time: ids of tool calls, and signatures."""
+    """Return a reply's text and tool calls, without the ids and signatures that differ on every call."""
     functions = (call["function"] for call in reply.get("tool_calls", ()))
     return reply["content"], [(function.get("name"), function.get("arguments")) for function in functions]

@@ -44,7 +44,7 @@ class Database:
     """
 
     def __init__(self, path: Path, locks: Locks | None) -> None:
-        """Without locks, the file is opened read-only."""
+        """Open the file. Without locks, it is opened read-only."""
         self.path = path
         self._locks = locks
         exports = locks.scratch_folder(EXPORT) if locks else None
@@ -63,7 +63,7 @@ class Database:
             raise
 
     def _recover(self) -> None:
-        """Before memory is limited, because format 1 took batches of any size."""
+        """Read the inbox back, and migrate an old file. Memory is limited last, as format 1 had huge batches."""
         for (number,) in self._connection.execute("SELECT rowid FROM _private.inbox ORDER BY 1").fetchall():
             [(batch,)] = self._connection.execute(f"FROM _private.inbox WHERE rowid = {number}").fetchall()
             self._mirror(orjson.loads(batch), len(batch))
@@ -76,7 +76,7 @@ class Database:
         schema.limit(self._connection, self.path)
 
     def put(self, rows: Sequence[tuple[str, Record]]) -> None:
-        """A row that its table would refuse is refused here, or it would block the inbox for ever."""
+        """Commit rows to the inbox. A row that its table would refuse is refused here, or it would block the rest."""
         batch = orjson.dumps(rows)
         if len(batch) > MAX_BYTES:
             raise StoreError(
@@ -118,7 +118,11 @@ class Database:
                 self._mutex.notify_all()
 
     def collect(self, run_ids: Sequence[str], dry_run: bool, forget_actions: bool) -> dict[str, Any]:
-        """A run claims its lock before it reads or writes, and cannot do either until this returns."""
+        """Remove runs, unless any run is going.
+
+        None can start meanwhile: a run claims its lock before it reads or writes, and can do neither until this
+        returns.
+        """
         if self._locks is None:
             raise StoreError(f"{self.path} is read-only")
         with self._settled() as connection, connection.cursor() as cursor:
@@ -127,7 +131,7 @@ class Database:
             return garbage.collect(cursor.execute("USE store"), run_ids, dry_run, forget_actions)
 
     def copy(self, folder: str) -> None:
-        """DuckDB makes the copy, because nothing else may open its file while it holds the lock."""
+        """Export all rows to a folder. DuckDB does this itself, as nothing else may open the file that it locks."""
         with self._settled() as connection, connection.cursor() as cursor:
             try:
                 schema.export_rows(cursor, Path(folder))
@@ -172,7 +176,7 @@ class Database:
                 raise StoreFull(f"cannot write to {self.path}; is the disk full? ({reason})") from error
 
     def _reopen(self) -> None:
-        """After a checkpoint fails, as on a full disk, DuckDB refuses all work until the file is opened again."""
+        """Open the file again. After a failed checkpoint, as on a full disk, DuckDB refuses all work until then."""
         self._connection.close()
         try:
             self._connection = schema.connect(self.path, read_only=self._locks is None)
@@ -240,7 +244,7 @@ class Database:
         return self._shapes[table]
 
     def _mark_killed_runs(self) -> None:
-        """A run holds its lock until its last status is written, so one still running without it is dead."""
+        """Mark as killed each run that is still `running` without its lock, which a live run holds to the end."""
         going = f"SELECT id, status FROM _private.run WHERE status IN ('running', '{STARTING}')"
         for run_id, status in self._connection.execute(going).fetchall():
             if not self._locks or self._locks.is_taken(run_id):

@@ -67,7 +67,10 @@ WHERE id IN (FROM leaving);
 def collect(
     cursor: duckdb.DuckDBPyConnection, run_ids: Sequence[str], dry_run: bool, forget_actions: bool
 ) -> dict[str, Any]:
-    """Counts of what goes, by table, and of the calls that stay, by run. Closing the cursor undoes a failure."""
+    """Remove runs, and return how many rows went from each table and how many calls of each run were kept.
+
+    After a failure, closing the cursor rolls everything back.
+    """
     cursor.begin()
     cursor.execute(_CHOOSE, [list(run_ids)]).execute(_MARK)
     removed = {name: cursor.execute(f"SELECT count(*) FROM dead_{name}").fetchall()[0][0] for name in _TABLES}

@@ -83,7 +83,7 @@ class Holder:
             self._listener.close()
 
     def _hang_up(self) -> None:
-        """This sends each guest to the next holder."""
+        """Disconnect the other processes, so that each turns to the next holder."""
         with self._guests_lock:
             threads = list(self._guests.values())
             for connection in self._guests:
@@ -132,7 +132,7 @@ def _remove_socket(name: str) -> None:
 
 
 def ask_holder(locks: Locks, idle: "list[Connection[Any, Any]]", operation: str, arguments: list[Any]) -> Any:
-    """One request, on an idle connection or a new one. Raises Closed if no holder answers."""
+    """Send one request to the process that holds the file. Raise Closed if none answers."""
     with ExitStack() as undo:
         try:
             try:

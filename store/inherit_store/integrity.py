@@ -58,7 +58,10 @@ _RULES = {
 
 
 def check(store: Store, hashers: Mapping[str, Callable[..., str]]) -> dict[str, Any]:
-    """The rows `checked` and the `damage` found. `hashers` has, for each hashed table, the function of its parts."""
+    """Check a store, and return the numbers of rows `checked` and the `damage` found.
+
+    `hashers` gives the hash function of each table whose rows are hashed.
+    """
     checked, damage = dict.fromkeys(_HASHES, 0), []
     try:
         for table, (problem, column, parts) in _HASHES.items():
@@ -77,7 +80,7 @@ def check(store: Store, hashers: Mapping[str, Callable[..., str]]) -> dict[str, 
 def _rehash(
     store: Store, table: str, column: str, parts: str, hashed: Callable[..., str]
 ) -> tuple[int, int, list[str]]:
-    """A page at a time, so that memory does not grow with the store."""
+    """Compute a table's hashes again, a page at a time, so that memory does not grow with the store."""
     [[last]] = store.sql(f"SELECT coalesce(max(rowid), 0) FROM _private.{table}").rows
     rows, count, examples = 0, 0, list[str]()
     for start in range(0, last + 1, _PAGE_ROWS):

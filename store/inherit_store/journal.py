@@ -1,4 +1,4 @@
-"""The store as event loops see it: the reads and writes of many tasks, grouped, on one other thread."""
+"""Async access to a store. The reads and writes of many tasks are grouped, and made on one other thread."""
 
 import asyncio
 import math

@@ -1,4 +1,4 @@
-"""The engine's way to a store, from any thread of any of its owner's processes."""
+"""The engine's connection to a store, which works from any thread and any process of the store's owner."""
 
 import atexit
 import os
@@ -20,7 +20,7 @@ _HANDOVER_SECONDS = 60
 
 
 class Link:
-    """One user's share of the process's connection to a store. Makes the store if there is none."""
+    """One `Store`'s handle on the connection that its process shares. It creates the store if there is none."""
 
     def __init__(self, path: Path) -> None:
         with _registering:
@@ -36,7 +36,7 @@ class Link:
         return found
 
     def claim(self, name: str, if_taken: str) -> AbstractContextManager[None]:
-        """Be the only one at work on a run or a plan. `gc` refuses meanwhile."""
+        """Lock a run or a plan, so that no one else works on it. `gc` refuses to run meanwhile."""
         if self._shared.locks is None:
             raise StoreError(f"{self._shared.path} is read-only")
         return self._shared.locks.holding(name, if_taken)
@@ -63,7 +63,7 @@ class Link:
 
 
 class MemoryLink(Link):
-    """The one way to a database of its own, which is gone once this is closed or freed."""
+    """The connection to a store in memory, which is gone once this is closed or freed."""
 
     def __init__(self) -> None:
         self._locks = MemoryLocks()

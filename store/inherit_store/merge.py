@@ -69,7 +69,7 @@ def _copied(source: Path, copy: Path) -> Path:
 
 
 def merge(target: Store, source: Store) -> Merged:
-    """Add one of `opened_copies`.
+    """Add the runs and calls of `source`, which is one of `opened_copies`, to `target`.
 
     Raises StoreError, before anything is written, if a run that both have went on differently in each.
     The shards of a run are joined, and there that holds for each task.
@@ -113,7 +113,7 @@ class _Merge:
         return Merged(listed, updated, sum(calls.values()), rivals)
 
     def _ahead_in_source(self, shared: Sequence[str]) -> list[str]:
-        """Those of the runs that both have, of which the source knows at least as much."""
+        """Of the runs that both stores have, return those that are at least as far on in the source."""
         ours, theirs = (self._calls(store, shared) for store in (self._target, self._source))
         ahead = []
         for run in shared:
@@ -195,7 +195,7 @@ class _Merge:
         return row != here[row["id"]] and (row.get("run_id"), row.get("task_id")) not in self._further_here
 
     def _copy_actions(self) -> None:
-        """Of two records of one write, that stands which does most to keep it from being made again."""
+        """Copy the records of writes. Of two for one write, keep the one that best prevents a repeat."""
 
         def weight(row: Record) -> tuple[int, str]:
             return ["failed", "started", "skipped", "done"].index(row["status"]), row["updated_at"]
@@ -237,7 +237,7 @@ def _forked(here: dict[str, int], there: dict[str, int], *, is_removed: bool) ->
 
 
 def _get(store: Store, table: str, ids: Sequence[str]) -> dict[str, Record]:
-    """With times as text, as they are when they come from another process."""
+    """Read rows by id, with times as text, as they are when they come from another process."""
     rows: dict[str, Record] = orjson.loads(orjson.dumps(store._link.get(table, ids)))
     return rows
 

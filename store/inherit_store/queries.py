@@ -34,7 +34,7 @@ class Table:
         return (dict(zip(self.columns, row, strict=True)) for row in self.rows)
 
     def pairs(self) -> dict[Any, Any]:
-        """The second column by the first."""
+        """Return a dict that maps each row's first value to its second."""
         return {row[0]: row[1] for row in self.rows}
 
     def __len__(self) -> int:
@@ -44,7 +44,11 @@ class Table:
 def select(
     cursor: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[Any], max_rows: int, timeout: float
 ) -> str:
-    """The result as JSON text. No one guard is enough, so all of these are used, with the instance's."""
+    """Run a query and return its result as JSON text.
+
+    No single guard is enough, so the query is inspected, run in a read-only transaction and timed, on top of the guards
+    in `schema`.
+    """
     timer = threading.Timer(timeout, cursor.interrupt)
     timer.daemon = True
     try:

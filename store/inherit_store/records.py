@@ -55,7 +55,7 @@ class Records:
         self._store = store
 
     def claim(self, name: str, if_taken: str) -> AbstractContextManager[None]:
-        """Be the only one at work on a run or a plan, or raise StoreError with the message `if_taken`."""
+        """Lock a run or a plan. If someone else has the lock, raise StoreError with the message `if_taken`."""
         return self._store._link.claim(name, if_taken)
 
     def put(self, *rows: Row) -> None:
@@ -63,7 +63,7 @@ class Records:
         self._store._link.put([row.as_record() for row in rows])
 
     def get(self, table: type[R], ids: Iterable[str | None]) -> dict[str, R]:
-        """Those of the rows that exist, by id."""
+        """Return the rows with these ids, by id, leaving out those that do not exist."""
         found = self._store._link.get(str(table.__tablename__), [name for name in set(ids) if name])
         return {name: table.from_record(row) for name, row in found.items()}
 
@@ -80,7 +80,7 @@ class Records:
         return [(settings, calls) for settings, calls in self._store.sql(_PREFERENCES, max_rows=EVERY_ROW).rows]
 
     def team_file(self, run_id: str) -> str | None:
-        """That of a search's best team, once the search has ended."""
+        """Return the team file of a search's best team, or None if the search has not ended."""
         sql = "SELECT any_value(file) FROM _private.team WHERE run_id = ? AND selected"
         found: str | None = self._store.sql(sql, [run_id]).rows[0][0]
         return found
@@ -91,12 +91,12 @@ class Records:
         return [(task_id, text) for task_id, text in self._store.sql(sql, [run_id], max_rows=EVERY_ROW).rows]
 
     def calls_of_tasks(self, run_id: str, task_ids: Sequence[str]) -> list[Call]:
-        """Each node's calls are in order."""
+        """Return the calls of some tasks, with each node's calls in order."""
         sql = f"FROM _private.call WHERE run_id = $1 AND {AMONG_TASKS} {_CALL_ORDER}"
         return self._select(Call, sql, run_id, json.dumps(task_ids))
 
     def calls_of_node(self, candidate_id: str, node_id: str | None) -> list[Call]:
-        """In order. Without a node, the candidate's meta and judge calls."""
+        """Return a node's calls in order or, without a node, the candidate's meta and judge calls."""
         sql = f"FROM _private.call WHERE candidate_id = ? AND node_id IS NOT DISTINCT FROM ? AND {_NOT_IN_BULK}"
         return self._select(Call, f"{sql} {_CALL_ORDER}", candidate_id, node_id)
 

@@ -28,12 +28,12 @@ _GUARDS = """
 
 
 def literal(text: object) -> str:
-    """For ids, paths and JSON, which hold no NUL. Binding a parameter would double the cost of a look-up."""
+    """Quote an id, a path or JSON for SQL. It must hold no NUL. A bound parameter doubles a look-up's cost."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
 def attach(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    """An instance of its own for the file."""
+    """Open the file in a DuckDB instance of its own."""
     connection = duckdb.connect(config={"max_temp_directory_size": "4GB", "temp_directory": f"{path}.tmp"})
     connection.execute("SET enable_progress_bar = false")  # it prints to stdout
     return connection.execute(_attaching(path, read_only))
@@ -48,7 +48,7 @@ def limit(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
 
 
 def _attaching(path: Path, read_only: bool) -> str:
-    """Under a fixed name and type. Left to itself, DuckDB derives both from the file's name."""
+    """Return the SQL that attaches the file under a fixed name and type, which DuckDB would otherwise guess."""
     return f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {read_only}); USE store;"
 
 
@@ -73,7 +73,7 @@ def connect(path: Path, *, read_only: bool = False, exports: Path | None = None)
 
 
 def _in_memory() -> duckdb.DuckDBPyConnection:
-    """It spills to no folder, and has no threads of its own, which a fork would lose."""
+    """Create a store in memory. It spills to no folder, and has no threads of its own, which a fork would lose."""
     connection = duckdb.connect(config={"temp_directory": "", "threads": 1})
     connection.execute(f"SET enable_progress_bar = false; {_attaching(MEMORY, False)}")
     _apply(connection, MIGRATIONS)
@@ -107,7 +107,7 @@ def _explained(failure: str) -> Iterator[None]:
 
 
 def _create(path: Path) -> None:
-    """Under another name first, so that a kill cannot leave half a store."""
+    """Create a store, under another name at first, so that a kill cannot leave half of one."""
     draft = path.with_name(f".{path.name}.new")
     for leftover in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
         leftover.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ _FREEZE = """UPDATE _private.run SET status = 'stopped', message = 'still going 
 
 
 def export(store: Store, out: Path, *, parquet: bool) -> None:
-    """A DuckDB file, or a folder with a Parquet file for each view. It appears whole or not at all."""
+    """Copy a store to a DuckDB file, or to a folder of Parquet files. The copy appears whole or not at all."""
     try:
         out = out.expanduser().absolute()
         _require_free(out)
@@ -37,7 +37,7 @@ def export(store: Store, out: Path, *, parquet: bool) -> None:
 
 
 def _require_free(out: Path) -> None:
-    """An existing file may be this store or another, with calls that were paid for."""
+    """Refuse a path that exists, since it may be a store with calls that were paid for."""
     if out.exists() or out.is_symlink():
         raise StoreError(f"{out} exists, and is never overwritten: remove it or give another --out")
     if out.suffix == ".wal" or Path(f"{out}.wal").exists():

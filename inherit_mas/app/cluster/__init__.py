@@ -17,7 +17,7 @@ from inherit_mas.runtime.sender import Send
 
 @asynccontextmanager
 async def sending(job: Job) -> AsyncIterator[Send]:
-    """The way to make this job's model calls, ready for the first."""
+    """Give the function that sends this job's model calls, from this process or through a cluster."""
     workers, scheduler = job.settings.workers, job.settings.scheduler
     if workers is None and scheduler is None:
         async with CONNECTIONS.kept():

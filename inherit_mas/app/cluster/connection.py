@@ -24,7 +24,7 @@ _LOOPBACK = "127.0.0.1"
 
 @asynccontextmanager
 async def joined(address: str, connections: int, security: Security | None = None) -> AsyncIterator[Client]:
-    """Without `security`, Dask's own TLS settings apply."""
+    """Connect to a running scheduler. Without `security`, Dask's own TLS settings apply."""
     address = _checked(address)
     async with AsyncExitStack() as stack:
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # the sender reports what matters
@@ -48,7 +48,10 @@ async def joined(address: str, connections: int, security: Security | None = Non
 
 
 def _checked(address: str) -> str:
-    """Whoever can answer as the scheduler can run code here, so beyond this machine it must prove who it is."""
+    """Return the scheduler's address in full, and refuse one on another machine that does not use TLS.
+
+    Whoever can answer as the scheduler can run code here, so it must prove who it is.
+    """
     try:
         url = urlsplit(address.strip() if "://" in address else f"tcp://{address.strip()}")
         host = url.hostname if url.port and url.scheme in ("tcp", "tls") and "@" not in url.netloc else None
@@ -71,7 +74,7 @@ def _is_loopback(host: str) -> bool:
 
 
 class _WithoutHttp(ServerNode):
-    """Even with no dashboard, Dask serves logs and metrics to anyone, and has no setting against it."""
+    """A Dask node with its HTTP server switched off. Dask would otherwise serve logs and metrics to anyone."""
 
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
         super().start_http_server([], f"{_LOOPBACK}:0")  # type: ignore[no-untyped-call]
@@ -88,7 +91,7 @@ class _Worker(_WithoutHttp, Worker):
 
 @asynccontextmanager
 async def started(workers: int, connections: int) -> AsyncIterator[Client]:
-    """Each end of each connection proves that it has a key which is made for this run."""
+    """Start a cluster on loopback. All its connections use TLS, with a key that is made for this run."""
     security = Security.temporary()
     listening = {"host": _LOOPBACK, "protocol": "tls://", "security": security, "dashboard": False}
     with silence_logging_cmgr(logging.CRITICAL), TemporaryDirectory() as scratch:
@@ -131,7 +134,7 @@ async def _keep_worker(options: dict[str, Any]) -> None:
 
 
 async def _work(options: dict[str, Any]) -> None:
-    """Until the scheduler goes, so that a killed driver leaves no worker behind."""
+    """Run a worker until the scheduler goes away, so that a killed driver leaves no worker behind."""
     with silence_logging_cmgr(logging.CRITICAL):
         async with _Worker(nthreads=1, memory_limit=0, death_timeout=60, **options) as worker:
             await worker.finished()

@@ -34,7 +34,7 @@ class Pool:
 
     @asynccontextmanager
     async def open(self, workers: int) -> AsyncIterator[Self]:
-        """Waits for so many workers, and makes do with fewer if time runs out."""
+        """Wait until this many workers are ready. If time runs out, go on with fewer."""
         watching = asyncio.create_task(self._watch())
         try:
             await _until(lambda: len(self._calls) >= workers or 0 < len(self._refusals) == len(self._greetings))
@@ -48,7 +48,7 @@ class Pool:
             await asyncio.wait(tasks)
 
     async def send(self, model: Model, request: Resolved, arguments: dict[str, Any]) -> Reply:
-        """One attempt, on the worker with the fewest calls in flight."""
+        """Send a request once, through the worker with the fewest calls in flight."""
         await _until(lambda: bool(self._calls))
         if not self._calls:
             raise Stopped(f"the Dask cluster has had no worker for {WAIT_SECONDS:g} s")
@@ -110,7 +110,7 @@ class Pool:
 
 
 async def _until(condition: Callable[[], bool]) -> None:
-    """Or until `WAIT_SECONDS` have passed."""
+    """Wait until the condition holds, or until `WAIT_SECONDS` have passed."""
     clock = asyncio.get_running_loop().time
     end = clock() + WAIT_SECONDS
     while not condition() and clock() < end:

@@ -123,7 +123,7 @@ class Tasks(Environment):
 
     @contextmanager
     def sandbox(self, task: Task) -> Iterator[Sequence[Tool]]:
-        """Without a copy of the data, a function's types can still refuse an action."""
+        """Give the tools on which a plan is tried. Without the user's sandbox, only the arguments are checked."""
         vetting = [replace(t, function=t.function.vet) for t in self._tools if isinstance(t.function, TypedFunction)]
         with self._sandbox() if self._sandbox else nullcontext(()) as copies:
             yield [*vetting, *map(self._stand_in, copies)]  # of two with one name, the later is used
@@ -157,7 +157,10 @@ class Tasks(Environment):
         self.headline_metric = metric.strip().lower() if isinstance(metric, str) else None
 
     def _take_output(self, output: Any) -> None:
-        """Providers want an object at the root, and citations need a place beside the answer."""
+        """Set the output model. Any other type, or one that needs citations beside it, goes in a field `answer`.
+
+        Providers want an object at the root of a schema.
+        """
         try:
             if _is_model(output) and not self.citation_field:
                 self.set_output(output, is_whole=True)
@@ -176,7 +179,10 @@ class Tasks(Environment):
         self.set_output(create_model("Answer", __base__=base, answer=(kind, ...)), is_whole=False)
 
     def set_output(self, output: type[BaseModel], *, is_whole: bool) -> None:
-        """Unless the output `is_whole`, users get its `answer`. The gold answers are read anew, in its type."""
+        """Set the output model, and read the gold answers again in its type.
+
+        Users get the whole output if `is_whole`, and otherwise its field `answer`.
+        """
         self.output, self._is_whole, table = output, is_whole, self.table
         model: Any = output if is_whole else output.model_fields["answer"].annotation
         path = [] if is_whole else ["answer"]
@@ -258,7 +264,7 @@ def _with_text(output: Any) -> citations.Answer:
 
 
 def _roles(given: Sequence[Role | str]) -> list[Role]:
-    """A bare name is the usual role of that name, or else a new one that may use tools."""
+    """Turn the `roles` argument into roles. A name is the built-in role of that name, or a new one with tools."""
     if not (isinstance(given, list | tuple) and given and all(isinstance(role, Role | str) for role in given)):
         raise InputError('roles takes a list, as in roles=[Role("lawyer", "finds the clause that applies"), "critic"]')
     usual = {role.name: role for role in ROLES}

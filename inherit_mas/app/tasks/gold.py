@@ -98,7 +98,7 @@ def answer_field(model: type[BaseModel], column: str, cells: Mapping[str, Any], 
 
 
 def decoded(cell: Any) -> Any:
-    """A table holds a list, a set or an object as text: as JSON, or as Python prints it."""
+    """Parse a cell that holds a list, a set or an object as JSON or as Python prints it. Leave others alone."""
     if isinstance(cell, str) and (cell.startswith(("[", "{", "(")) or cell in ("null", "None", "set()")):
         with suppress(ValueError):
             return json_data(from_json(cell))

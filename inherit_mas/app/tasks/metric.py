@@ -15,9 +15,10 @@ MetricFunction = Callable[[Any, dict[str, Any]], Rating | Mapping[str, Any] | Aw
 
 
 class Metric:
-    """Calls the user's function. Its figure goes by the function's name.
+    """Scores outputs with the user's function. The metric is named after that function.
 
-    A dict gives a figure for each field. The row's own is their mean, unless the dict has a `score`.
+    The function may return a dict with a score for each field. The row then scores their mean, unless the dict has a
+    `score`.
     """
 
     def __init__(self, function: MetricFunction) -> None:
@@ -27,7 +28,7 @@ class Metric:
         self._function, self.name = function, name if name.isidentifier() else "metric"
 
     async def grade(self, output: Any, row: Mapping[str, Any], row_id: str) -> Grade:
-        """A fault raises `Misuse`, because a zero in its place would pass for a wrong answer."""
+        """Score one output. If the function fails, raise `Misuse`, since a zero would look like a wrong answer."""
         giver = f"on the row with the id {row_id!r}, the metric"
         try:
             rating = await call(self._function, output, dict(row))

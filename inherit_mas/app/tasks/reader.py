@@ -107,7 +107,7 @@ def read_tasks(source: Any, choice: ColumnChoice = _USUAL_NAMES) -> TaskTable:
 
 
 def _without_header(rows: Rows, choice: ColumnChoice) -> Rows:
-    """Columns may be numbered although the first row names them. It is no task if it has a usual name there."""
+    """Drop the first row if the columns were chosen by number and that row turns out to be a header."""
     first, usual = rows.records[0], (*INPUTS, *LAST_RESORTS, *ANSWERS)
     if rows.records[1:] and any(column_key(str(first.get(number))) in usual for number in choice.positions):
         warn_skipped(rows.path, [first.place], "a header")
@@ -134,7 +134,7 @@ def _with_reply_as_answer(columns: Columns, names: Collection[str], choice: Colu
 
 
 def _answer(cell: Any, *, is_list: bool) -> Any:
-    """`is_list` says that the column holds lists, even where a table has to hold them as text."""
+    """Read a cell as an answer. `is_list` says that the column holds lists, even if they are written as text."""
     data: Any = json_data(cell)
     if isinstance(data, str):
         data = decoded(value_text(data)) if is_list else value_text(data)

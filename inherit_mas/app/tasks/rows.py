@@ -135,7 +135,7 @@ def _role(message: Mapping[str, Any]) -> str:
 
 
 def _said(message: Mapping[str, Any]) -> str:
-    """The content of a message is a text or a list of parts."""
+    """Return the text of a chat message, whose content is a text or a list of parts."""
     content = json_data(message.get("content", message.get("value")))
     if not isinstance(content, list):
         return value_text(content)

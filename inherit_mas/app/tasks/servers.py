@@ -29,6 +29,7 @@ _SCHEME = re.compile(r"^\s*(bearer|basic|token)\s", re.IGNORECASE)
 
 @contextmanager
 def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[list[Tool]]:
+    """Start the MCP servers, and give their tools until the block ends."""
     launches = list(map(_launch, commands))
     tools: list[Tool] = []
     with ExitStack() as servers:
@@ -41,7 +42,10 @@ def served_tools(commands: Sequence[str], read_only: Sequence[str]) -> Iterator[
 
 
 def refuse_secrets(commands: Sequence[str]) -> None:
-    """For a new run only: one that is stored must always be able to resume and apply."""
+    """Raise InputError if a command seems to hold a secret.
+
+    Only a new run is checked, because a stored one must always be able to resume and apply.
+    """
     for command in commands:
         if any(_secrets(command_words(command))) or redact(command, {}) != command:
             raise InputError(

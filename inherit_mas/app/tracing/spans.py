@@ -69,7 +69,7 @@ class Spans:
                 self._call(event)
 
     def _span(self, place: _Place, since: int | None = None) -> Span:
-        """It is begun if need be, as a candidate is by its first call."""
+        """Return the open span of a task, a candidate or a node, and start it if there is none."""
         if place not in self._open:
             attributes, links = _own(run_id=self._run_id, task_id=place[0]), []
             if place[1:]:
@@ -86,7 +86,7 @@ class Spans:
         return self._open[place]
 
     def _end(self, place: _Place, status: str = "stopped") -> None:
-        """With all that is still open under it."""
+        """End a span, and every span that is still open under it."""
         for under in reversed([key for key in self._open if key[: len(place)] == place]):
             _finish(self._open.pop(under), status)
 
@@ -120,7 +120,7 @@ def _own(**values: Any) -> dict[str, Any]:
 
 
 def _usage(call: CallEvent) -> dict[str, Any]:
-    """An inherited call costs nothing."""
+    """Return a model call's attributes. An inherited call is shown as costing nothing."""
     paid, provider = not call.inherited, provider_of(call.name)
     return {
         **({"gen_ai.provider.name": _PROVIDERS.get(provider, provider)} if provider else {}),
