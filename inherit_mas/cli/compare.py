@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from inherit_mas.cli.options import DEFAULT_STORE, Json, StoreFile, open_store
-from inherit_mas.cli.terminal import dollars, print_json, print_table, say
+from inherit_mas.cli.terminal import dollars, figure, print_json, print_table, say
 from inherit_mas.core.errors import InputError
 from inherit_mas.report.plain import plain
 
@@ -96,7 +96,7 @@ def grids(comparison: dict[str, Any]) -> dict[str, Grid]:
         "the returned one": lambda arm: str((arm["changed"] or {}).get("returned", "-")),
         "any candidate's": lambda arm: str((arm["changed"] or {}).get("any_candidate", "-")),
     }
-    means = [[name, *(_number(arm["metrics"].get(name)) for arm in arms)] for name in first["metrics"]]
+    means = [[name, *(figure(arm["metrics"].get(name)) for arm in arms)] for name in first["metrics"]]
     scored = bool(first["quality"])
     found = {
         "quality": scored and grid("Quality", quality),
@@ -147,10 +147,6 @@ def _name(arm: dict[str, Any]) -> str:
 
 def _interval(estimate: dict[str, float] | None, form: str) -> str:
     return "{mean:{0}} [{low:{0}}, {high:{0}}]".format(form, **estimate) if estimate else "-"
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
 
 
 def _agreement(agreement: float | None, pairs: int, tied: int) -> str:

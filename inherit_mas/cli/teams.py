@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from inherit_mas.cli.terminal import cell, dollars, one_line, print_table, say
+from inherit_mas.cli.terminal import cell, dollars, figure, one_line, print_table, say
 
 _LABELS_SHOWN = 10
 
@@ -25,7 +25,8 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
                 one_line(t["change"], 48),
                 t["status"],
                 t["val_rows"],
-                *_worth(t),
+                figure(t["val_metric"]),
+                _tokens(t),
                 t["won"],
                 t["lost"],
             ]
@@ -35,7 +36,7 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
         say()
     names = ("old", "new") if teams[0]["origin"] == "old" else ("first", "best")
     ends = list(zip(names, (report["first"], report["best"]), strict=True))
-    rows = ([name, t["round"], _figure(t["val"]), _figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
+    rows = ([name, t["round"], figure(t["val"]), figure(t["test"]), _tokens(t), _price(t)] for name, t in ends)
     print_table(["team", "round", f"val {report['metric']}", "test", "tokens a task", "per 1,000 tasks"], rows)
     if stages := report["stages"]:
         rows_used = "validation rows" if report["best"]["test"] is None else "test rows (the costs above are on val)"
@@ -45,7 +46,7 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
                 s["model"] or s["node"],
                 cell(s["threshold"]),
                 f"{s['share']:.0%}",
-                _figure(s["metric"]),
+                figure(s["metric"]),
                 _tokens(s),
                 _price(s),
                 "-" if s["cost_share"] is None else f"{s['cost_share']:.0%}",
@@ -59,12 +60,12 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
         say("\nThe best team by field, the weakest first:")
         print_table(
             ["field", "val", "test"],
-            ([one_line(f["field"], 40), _figure(f["val"]), _figure(f["test"])] for f in fields),
+            ([one_line(f["field"], 40), figure(f["val"]), figure(f["test"])] for f in fields),
         )
     if labels := report["labels"][: None if detailed else _LABELS_SHOWN]:
         say("\nThe best team on the rows of each label, the weakest first:")
         rows = (
-            [one_line(r["label"], 40), r["val_rows"], _figure(r["val"]), r["test_rows"], _figure(r["test"])]
+            [one_line(r["label"], 40), r["val_rows"], figure(r["val"]), r["test_rows"], figure(r["test"])]
             for r in labels
         )
         print_table(["label", "val rows", "val", "test rows", "test"], rows)
@@ -78,7 +79,7 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
     if cheaper := [team for team in frontier if team[cost] < (report["best"][cost] or 0)]:
         price = "{price} for 1,000 tasks" if cost == "usd_per_task" else "{tokens} tokens"
         costs = (price.format(price=_price(team), tokens=_tokens(team)) for team in cheaper)
-        listed = (f"round {t['round']} ({_figure(t['val_metric'])}, {c})" for t, c in zip(cheaper, costs, strict=True))
+        listed = (f"round {t['round']} ({figure(t['val_metric'])}, {c})" for t, c in zip(cheaper, costs, strict=True))
         say(f"Cheaper, and beaten by no team on both quality and cost: {'; '.join(listed)}.")
     if detailed:
         say("\nThe best team:")
@@ -88,14 +89,6 @@ def print_search(report: dict[str, Any], *, detailed: bool) -> None:
             sure = node.threshold and f"answers from a confidence of {node.threshold:g}"
             facts = "; ".join(filter(None, [reads or "", ", ".join(node.tools), examples, node.model, sure or ""]))
             say(f"  {node.id}{f' ({facts})' if facts else ''}: {one_line(node.instruction, 2000)}")
-
-
-def _worth(team: dict[str, Any]) -> list[str]:
-    return [_figure(team["val_metric"]), _tokens(team)]
-
-
-def _figure(metric: float | None) -> str:
-    return "-" if metric is None else f"{metric:.3f}"
 
 
 def _tokens(team: dict[str, Any]) -> str:

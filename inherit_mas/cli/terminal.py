@@ -68,6 +68,10 @@ def cell(value: Any) -> str:
     return plain(value)
 
 
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
 def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"

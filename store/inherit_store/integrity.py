@@ -5,11 +5,10 @@ from typing import Any
 
 from inherit_store.errors import QueryError
 from inherit_store.garbage import VERIFICATION
-from inherit_store.store import Store
+from inherit_store.store import LONG_TIMEOUT, Store
 
 _PAGE_ROWS = 2000
 _EXAMPLES = 3
-_PATIENCE = 3600
 
 # For each table: what is wrong with a row that fails, its hash, and the parts hashed.
 _HASHES = {
@@ -69,7 +68,7 @@ def check(store: Store, hashers: Mapping[str, Callable[..., str]]) -> dict[str, 
             damage.append({"problem": problem, "count": count, "examples": examples})
         for problem, sql in _RULES.items():
             tally = f"SELECT count(*) AS count, min(id, {_EXAMPLES}) AS examples FROM ({sql})"
-            damage += ({"problem": problem} | row for row in store.sql(tally, timeout=_PATIENCE))
+            damage += ({"problem": problem} | row for row in store.sql(tally, timeout=LONG_TIMEOUT))
     except QueryError as error:
         if not any(sign in str(error).lower() for sign in ("corrupt", "malformed")):
             raise
@@ -85,7 +84,7 @@ def _rehash(
     rows, count, examples = 0, 0, list[str]()
     for start in range(0, last + 1, _PAGE_ROWS):
         sql = f"SELECT id, {column}, {parts} FROM _private.{table} WHERE rowid >= ? AND rowid < ?"
-        page = store.sql(sql, [start, start + _PAGE_ROWS], timeout=_PATIENCE).rows
+        page = store.sql(sql, [start, start + _PAGE_ROWS], timeout=LONG_TIMEOUT).rows
         wrong = [name for name, expected, *content in page if hashed(*content) != expected]
         rows, count, examples = rows + len(page), count + len(wrong), (examples + wrong)[:_EXAMPLES]
     return rows, count, examples

@@ -51,9 +51,9 @@ class Journal:
         """Return once these rows, and all added before them, are on disk."""
         await self._after_this_turn(self._next_commit(rows))
 
-    def flush(self, *rows: Row) -> Future[_Found]:
-        """`commit`, for a caller without an event loop."""
-        self._start(exchange := self._next_commit(rows))
+    def flush(self) -> Future[_Found]:
+        """Start to commit the rows that have been added, for a caller without an event loop."""
+        self._start(exchange := self._next_commit(()))
         return exchange
 
     def _next_commit(self, rows: Iterable[Row]) -> Future[_Found]:

@@ -18,13 +18,12 @@ from inherit_store import schema, shards
 from inherit_store.batches import Record, batches
 from inherit_store.errors import StoreError
 from inherit_store.locks import Locks
-from inherit_store.store import EVERY_ROW, Store, locate
+from inherit_store.store import EVERY_ROW, LONG_TIMEOUT, Store, locate
 
 MERGING = "merging"
 """The status of a new run until all its rows are here. The view `runs` leaves it out."""
 
 _PAGE_ROWS = 500
-_PATIENCE = 3600
 _CALLS = "SELECT id, run_id, task_id, hash(reply, error, created_at) FROM _private.call WHERE run_id IN ({})"
 _TASKS = "SELECT task_id, status FROM _private.task WHERE run_id IN ({})"
 _STAGES = {"failed": 1, "completed": 2}
@@ -166,7 +165,7 @@ class _Merge:
         """The source's rows, in the order in which they were written."""
         where, parameters = ("true", []) if runs is None else (f"{key} IN ({_OF_RUNS})", [_json(runs)])
         sql = f"SELECT id FROM _private.{table} WHERE {where} ORDER BY {order}, rowid"
-        ids = [name for (name,) in self._source.sql(sql, parameters, max_rows=EVERY_ROW, timeout=_PATIENCE).rows]
+        ids = [name for (name,) in self._source.sql(sql, parameters, max_rows=EVERY_ROW, timeout=LONG_TIMEOUT).rows]
         for start in range(0, len(ids), _PAGE_ROWS):
             rows = _get(self._source, table, page := ids[start : start + _PAGE_ROWS])
             yield [rows[name] for name in page]
@@ -243,7 +242,7 @@ def _get(store: Store, table: str, ids: Sequence[str]) -> dict[str, Record]:
 
 
 def _rows(store: Store, sql: str, runs: Sequence[str]) -> Sequence[Sequence[Any]]:
-    return store.sql(sql.format(_OF_RUNS), [_json(runs)], max_rows=EVERY_ROW, timeout=_PATIENCE).rows
+    return store.sql(sql.format(_OF_RUNS), [_json(runs)], max_rows=EVERY_ROW, timeout=LONG_TIMEOUT).rows
 
 
 def _json(ids: Sequence[str]) -> str:

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from inherit_store.batches import Record
-from inherit_store.store import EVERY_ROW, Store
+from inherit_store.store import EVERY_ROW, LONG_TIMEOUT, Store
 
 _TASKS = """
 SELECT sha256(text), status, task_id IN (SELECT task_id FROM _private.call WHERE run_id = $1)
 FROM _private.task WHERE run_id = $1 ORDER BY position
 """
-_PATIENCE = 3600
 _MOST_NAMED = 20
 
 
@@ -58,7 +57,7 @@ def counts(store: Store) -> dict[str, int]:
 
 
 def standing(store: Store, run_id: str, count: int) -> Standing:
-    rows = store.sql(_TASKS, [run_id], max_rows=EVERY_ROW, timeout=_PATIENCE).rows
+    rows = store.sql(_TASKS, [run_id], max_rows=EVERY_ROW, timeout=LONG_TIMEOUT).rows
     dealt = list(zip(deal((text for text, *_ in rows), count), rows, strict=True))
     pending = [shard for shard, (_, status, _) in dealt if status == "pending"]
     begun = {shard for shard, (_, status, has_calls) in dealt if has_calls or status != "pending"}

@@ -15,6 +15,8 @@ from inherit_store.schema import MEMORY
 MAX_ROWS = 100_000
 EVERY_ROW = 10**9
 TIMEOUT = 30.0
+LONG_TIMEOUT = 3600
+"""Seconds for a query that reads a whole table, as a check or a merge does."""
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
