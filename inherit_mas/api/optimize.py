@@ -1,6 +1,6 @@
 """Finding one team for a whole data set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -109,6 +109,7 @@ async def optimize_async(
     with naming_keywords():
         shares = {name: part for name, part in (("val", val), ("test", test)) if isinstance(part, int | float)}
         chosen = settings_with(judge, settings | shares)
+        tools = list(tools) if isinstance(tools, Iterator) else tools  # each set of rows gets them
         read = partial(
             environment_of, team=chosen.team, input=input, answer=answer, id=id, encoding=encoding, sheet=sheet,
             quotes=quotes, metric=metric, output=output, tools=tools, check=check, sandbox=sandbox, brief=brief,

@@ -1,6 +1,7 @@
 """Finding an environment by name, and choosing among its tasks."""
 
 import importlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -128,12 +129,18 @@ def wanted_ids(environment: Environment, choice: str) -> Sequence[str]:
     if choice.lower() == "paper":
         return as_benchmark(environment, "--tasks paper").paper_task_ids()
     known = {task.id for task in environment.tasks()}
-    if choice in known or len(choice) >= 256 or not (path := Path(choice)).is_file():
+    if not (path := file_of_ids(environment, choice)):
         return _listed_ids([choice], known)
     with suppress(InputError):  # as for a workbook, which is not text
         if known.issuperset(ids := _listed_ids(read_text(path).splitlines(), known)):
             return ids
     return _column_of_ids(path) or _listed_ids(read_text(path).splitlines(), known)
+
+
+def file_of_ids(environment: Environment, choice: str) -> Path | None:
+    """The file that `--tasks` names, unless it names tasks itself."""
+    is_own = choice.lower() == "paper" or any(task.id == choice for task in environment.tasks())
+    return Path(choice) if not is_own and os.path.isfile(choice) else None  # noqa: PTH113, which raises on a long name
 
 
 def _column_of_ids(path: Path) -> list[str]:

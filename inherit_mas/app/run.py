@@ -13,7 +13,7 @@ from inherit_mas.app.job import Job
 from inherit_mas.app.solver import Solver
 from inherit_mas.app.tracing import traced
 from inherit_mas.core.environment import Environment
-from inherit_mas.core.errors import InputError, Stopped
+from inherit_mas.core.errors import InheritError, InputError, Stopped, explain
 from inherit_mas.core.events import RunEvent
 from inherit_mas.core.grades import gold_of
 from inherit_mas.core.hashing import digest
@@ -51,6 +51,8 @@ class Run(ABC):
         self._solver = Solver(job, self._gateway, store)
         self._connecting: asyncio.Timeout | None = None
         self._lanes: list[asyncio.Task[None]] = []
+        self._unhandled: Exception | None = None
+        """An error that ended a lane of work. A run with one has not completed, whatever else it achieved."""
 
     async def run(self) -> None:
         with Records(self.store).claim(self.run_id, f"run {self.run_id} is still going in another process"):
@@ -64,7 +66,8 @@ class Run(ABC):
                 self._announce(run)
                 self._lanes = list(map(asyncio.create_task, self._work()))
                 try:
-                    await asyncio.gather(*self._lanes, return_exceptions=True)
+                    ends = await asyncio.gather(*self._lanes, return_exceptions=True)
+                    self._unhandled = next((end for end in ends if isinstance(end, Exception)), None)
                 finally:
                     self._close(run)
 
@@ -142,6 +145,8 @@ class Run(ABC):
 
     def _close(self, run: tables.Run) -> None:
         outcome = self._outcome()
+        if (error := self._unhandled) and not self.problem:
+            outcome = InheritError(f"{type(error).__name__}: {explain(error)}")
         self.problem = outcome if isinstance(outcome, Exception) else None
         resumable = getattr(self.problem, "exit_status", None) == Stopped.exit_status
         run.status = "stopped" if resumable else "failed" if self.problem else "completed"

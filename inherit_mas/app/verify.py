@@ -61,9 +61,9 @@ class Verification:
         with Records(self.store).claim(booked_as, f"run {self.run_id} is being verified in another process"):
             async with Journal(self.store) as journal:
                 ledger = Ledger(journal, booked_as)
-                unbudgeted = self.settings.model_copy(update={"budget_tokens": None, "budget_usd": None})
+                free = self.settings.model_copy(update={"budget_tokens": None, "budget_usd": None, "offline": False})
                 models = {f"{role}:{name}": model for (role, name), model in self.models.items()}
-                sender = Gateway(unbudgeted, models, ledger, Capabilities(self.store)).sender
+                sender = Gateway(free, models, ledger, Capabilities(self.store)).sender
                 outcomes = await all_of(*(self._resend(sender, call) for call in self.calls))
         calls = list(map(_compared, self.calls, outcomes))
         results = [call["result"] for call in calls]

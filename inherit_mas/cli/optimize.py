@@ -44,6 +44,7 @@ def optimize(
 ) -> None:
     """Find one team that does well on a whole data set, and save it to a file."""
     from inherit_mas.app.job import Origin
+    from inherit_mas.app.loader import file_of_ids
     from inherit_mas.app.search_run import SearchRun
     from inherit_mas.core.settings import Settings
 
@@ -54,6 +55,8 @@ def optimize(
     if any(isinstance(p, Path) and p.resolve() == out.resolve() for p in (source.data, settings.val, settings.test)):
         raise InputError(f"{out} holds your rows: give --out another file")
     with _prepared(partial(open_store, store, create=True), origin, settings, tasks, limit) as (opened, job, rows):
+        if tasks and (file := file_of_ids(job.environment, tasks)):
+            tasks = str(file.absolute())  # so that `resume` works from any folder
         _carry_out(SearchRun(opened, job, rows, out=str(out), tasks=tasks, limit=limit), store, out, json=json)
 
 

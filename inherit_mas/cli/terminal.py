@@ -47,7 +47,7 @@ def write_out(text: str, out: Path | None) -> None:
         sys.stdout.write(plain(text) if sys.stdout.isatty() else text)
         return
     try:
-        out.write_text(text, "utf-8", newline="")
+        out.expanduser().write_text(text, "utf-8", newline="")
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from error
     complain(f"Wrote {out}")

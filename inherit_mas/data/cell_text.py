@@ -28,11 +28,16 @@ def cell_text(value: object, code: str = "") -> str:
                 str(int(Decimal(str(value)))) if value % 1 == 0 else f"{value:.15g}"
             )
         case timedelta():
-            minutes, seconds = divmod(round(value.total_seconds()), 60)
-            return f"{minutes // 60}:{minutes % 60:02}" + (f":{seconds:02}" if "s" in (code or "s") else "")
+            return _duration(round(value.total_seconds()), code.lower() or "h:mm:ss")
         case date() | time() if code:
             return _moment(value, _sections(code)[0]) or str(value)
     return str(value)
+
+
+def _duration(total_seconds: int, code: str) -> str:
+    minutes, seconds = divmod(abs(total_seconds), 60)
+    text = str(minutes) if "[m" in code else f"{minutes // 60}:{minutes % 60:02}"
+    return "-" * (total_seconds < 0) + text + (f":{seconds:02}" if "s" in code else "")
 
 
 @lru_cache(maxsize=256)

@@ -50,6 +50,8 @@ def read_records(path: Path) -> Iterator[Record]:
 
     The content decides the format, and only a JSON list is held in memory.
     """
+    if path.is_fifo():
+        raise InputError(f"{path} is a pipe, which cannot be read twice: save it as a file first")
     with opened(path) as file:
         start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     read = read_parquet if start.startswith(PARQUET) else _json_list if start.startswith(b"[") else _json_lines

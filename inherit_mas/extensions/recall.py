@@ -22,7 +22,8 @@ RELATED = 0.2
 """From this one, a workflow is recalled if it is of one agent. That agent is then given every tool and write."""
 MAX_WORDS = 400
 
-_WORD = regex.compile(rf"{UNSPACED}|\w+(?:[-.@:/']\w+)*")
+_SPACED = rf"[\w--{UNSPACED}]+"
+_WORD = regex.compile(rf"(?V1){UNSPACED}|{_SPACED}(?:[-.@:/']{_SPACED})*")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。\n])")
 _NAME = regex.compile(r"(?<=\w\W+)\b\p{Lu}\w*|\b\S*\d\S*|\S+@\S+")
 """A capital inside a sentence, a number or an address. The editor may have copied one from the old task's evidence."""

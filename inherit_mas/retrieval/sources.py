@@ -83,6 +83,8 @@ def _read(source: Path, skipped: list[Skipped]) -> Iterable[Paragraph]:
         return _read_folder(source, skipped)
     if source.suffix.lower() in (*SUFFIXES, *OTHER_DOCUMENTS):
         return _read_file(source, well_formed(source.name), skipped)
+    if source.suffix == ".bz2" and Path(source.stem).suffix.lower() in (*SUFFIXES, *OTHER_DOCUMENTS):
+        raise InputError(f"{source} is a compressed document: unpack it first")
     if source.suffix == ".bz2" and not {".json", ".jsonl"} & {*source.suffixes}:
         return map(_paragraph, _archive(source))
     return _corpus(source)

@@ -47,8 +47,8 @@ class Database:
         """Open the file. Without locks, it is opened read-only."""
         self.path = path
         self._locks = locks
-        exports = locks.scratch_folder(EXPORT) if locks else None
-        self._connection = schema.connect(path, read_only=locks is None, exports=exports)
+        self._exports = locks.scratch_folder(EXPORT) if locks else None
+        self._connection = schema.connect(path, read_only=locks is None, exports=self._exports)
         self._mutex = threading.Condition(threading.Lock())
         self._closed = self._is_invalidated = False
         self._readers: set[duckdb.DuckDBPyConnection] = set()
@@ -179,7 +179,7 @@ class Database:
         """Open the file again. After a failed checkpoint, as on a full disk, DuckDB refuses all work until then."""
         self._connection.close()
         try:
-            self._connection = schema.connect(self.path, read_only=self._locks is None)
+            self._connection = schema.connect(self.path, read_only=self._locks is None, exports=self._exports)
         except StoreError as error:
             raise StoreFull(f"{error}; is the disk full?") from error
         self._unsorted.clear()

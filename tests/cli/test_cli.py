@@ -1,5 +1,6 @@
 """The commands, as a user types them."""
 
+import bz2
 import io
 import json
 from contextlib import redirect_stdout
@@ -150,3 +151,15 @@ def test_redirected_output_is_utf_8_whatever_the_code_page(cli):
     with redirect_stdout(io.TextIOWrapper(file := io.BytesIO(), "cp1252", write_through=True)):
         cli("sql", "SELECT '東京' AS city", "--format", "csv")
         assert file.getvalue().decode() == "city\n東京\n"
+
+
+def test_an_output_file_may_be_named_from_the_home_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cli.run()
+    cli("export", "workflow", "--out=~/flow.json")
+    assert (tmp_path / "flow.json").stat().st_size
+
+
+def test_a_compressed_document_is_not_taken_for_wikipedia(cli, tmp_path):
+    (tmp_path / "notes.txt.bz2").write_bytes(bz2.compress(b"A note."))
+    assert "unpack it" in cli("index", "notes.txt.bz2", "--out", "index", status=2).err

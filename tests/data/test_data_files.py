@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 
 import duckdb
 import pytest
@@ -148,3 +149,9 @@ def test_the_data_folder_is_the_variable_or_else_the_users_own(monkeypatch, tmp_
     assert data_folder() == tmp_path
     monkeypatch.setenv("INHERIT_MAS_DATA", "")
     assert data_folder().parts[-2:] == ("inherit-mas", "data")
+
+
+def test_records_in_a_pipe_are_refused_by_name_and_not_read_in_part(tmp_path):
+    os.mkfifo(tmp_path / "rows")
+    with pytest.raises(InputError, match="is a pipe"):
+        list(read_records(tmp_path / "rows"))

@@ -104,6 +104,8 @@ def test_a_damaged_workbook_is_one_line(path, damaged):
         (MOMENT, "m/d/yyyy h:mm:ss AM/PM", "2/1/2024 3:04:05 PM"),
         (time(0, 3, 9), "mm:ss", "03:09"),
         (timedelta(hours=26, minutes=5), "[h]:mm", "26:05"),
+        (timedelta(minutes=-30), "[h]:mm", "-0:30"),
+        (timedelta(minutes=90), "[mm]:ss", "90:00"),
     ],
 )
 def test_a_cell_is_written_by_its_format_code(value, code, text):

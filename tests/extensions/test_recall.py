@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from inherit_mas import InputError, Store, evolve, evolve_many
+from inherit_mas.extensions.recall import likeness
 from inherit_mas.testing import Fail, ScriptedModel
 from inherit_mas.testing.prompts import agent, verdict
 from tests.scripted import MODEL
@@ -93,3 +94,8 @@ def test_a_stopped_run_resumes_on_the_same_path_and_its_audit_shows_what_recall_
         ["show", later],
     ):
         cli(*arguments)
+
+
+def test_a_digit_does_not_make_one_word_of_a_text_without_spaces():
+    assert likeness("2024年の売上を教えて", "2023年の売上を教えて") > 0.8
+    assert likeness("Mail a.b@example.com", "Mail a.c@example.com") == 0.5

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from experiments import planted_model
-from inherit_mas import InputError, Store, optimize
+from inherit_mas import InheritError, InputError, Store, optimize
 from inherit_mas.optimizer import race
 from inherit_mas.optimizer.split import labels_of, split_rows
 from inherit_mas.testing import Fail, ScriptedModel
@@ -254,3 +254,28 @@ def test_a_race_stops_the_worse_and_the_merely_equal_but_not_the_better_or_the_c
     assert race.can_win(leader[:54], leader, cheaper=True)
     assert race.can_win([1] * 54, leader, cheaper=False)
     assert list(race.checkpoints(50)) == [8, 16, 24, 36, 50]
+
+
+def test_tools_from_a_generator_reach_the_validation_rows_too(model):
+    def weigh(parcel: str) -> int:
+        """Weigh a parcel."""
+        return 1
+
+    model.script = lambda asked: {"answer": "north"}
+    optimize(ROWS[:8], val=ROWS[8:16], test=0, tools=iter([weigh]), model=model.name, rounds=0)
+    assert model.requests and all(asked.tools for asked in model.requests)
+
+
+def test_a_search_that_fails_while_saving_has_not_completed(model, monkeypatch):
+    monkeypatch.setattr("inherit_mas.optimizer.search.Search.save_file", lambda _: 1 / 0)
+    with pytest.raises(InheritError, match="ZeroDivisionError"):
+        optimize(ROWS[:15], model=model.name, rounds=0)
+
+
+def test_a_search_on_a_file_of_ids_resumes_from_another_folder(cli, server, tmp_path, monkeypatch):
+    Path("own.jsonl").write_text("\n".join(json.dumps(row | {"id": f"r{n}"}) for n, row in enumerate(ROWS)))
+    Path("ids.txt").write_text("\n".join(f"r{n}" for n in range(15)))
+    flags = "--data", "own.jsonl", "--tasks", "ids.txt", "--model", MODEL, "--api-base", server.url
+    cli("optimize", "tasks", *flags, "--rounds", 0)
+    monkeypatch.chdir(tmp_path.parent)
+    assert len(cli("resume", "--store", tmp_path / "inherit.duckdb", "--rounds", 1, "--json").json["teams"]) == 2

@@ -114,3 +114,9 @@ def test_an_inherited_call_is_valued_at_this_runs_price(cli):
     a_task = arms[0]["tokens"]["mean"]
     assert [arm["usd"] for arm in arms] == [None, pytest.approx(a_task * 2e-6), pytest.approx(a_task * 6e-6)]
     cli("check")
+
+
+def test_a_run_that_was_offline_can_be_verified(cli):
+    cli.run()
+    cli.run("--offline")
+    assert cli("audit", "--verify", 1, "--json").json["verified"]["same"] == 1
