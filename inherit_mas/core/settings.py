@@ -121,7 +121,7 @@ class Settings(Declared, frozen=True):
         5, "The most candidates a task gets. Unless it is set, evoagent takes 4 and tacomas 10.", ge=1, le=100
     )
     stop_at: Annotated[float, Field(ge=0, le=100)] | None = _evolution(
-        100, "Stop a task that is sure, or at a clean candidate with this score or no defect.", "SCORE|never", kind=str
+        100, "Stop a task that is sure, or at a valid candidate with no warning with this score or no defect.", "SCORE|never", kind=str
     )
     free_edits: bool = _evolution(
         True, "Follow up the evidence with a read node and, for one task, get a second opinion.", scope=_NOT_SERVING
@@ -129,7 +129,7 @@ class Settings(Declared, frozen=True):
     confidence: bool = _evolution(True, "Choose by measured confidence. Without it, the judge scores every candidate.")
     drop: bool = _evolution(True, "Drop the nodes judged useless.", scope=_NOT_SERVING)
     checks: bool = _evolution(True, "Check each output by code before it is judged.", scope=_NOT_SERVING)
-    restart: bool = _evolution(True, "Use every fifth slot for a fresh workflow if evolution stalls.")
+    restart: bool = _evolution(True, "Use every fifth candidate for a fresh workflow if evolution stalls.")
     inherit_from: Literal["latest", "best"] = _evolution("latest", "Which candidate the next one starts from.")
     recall: bool = _evolution(False, "Start a task from the confident winner of the most similar finished task.")
 
