@@ -26,7 +26,7 @@ class Flag:
     metavar: str = ""
     section: str = "Benchmarks"
     name: str = ""
-    """With underscores. It is the field's name, unless a repeatable flag wants the singular."""
+    """The flag's name, with underscores. It is the field's name, unless a repeatable flag wants the singular."""
     kind: Any = None
     """The type of what is typed: `list[str]` makes the flag repeatable."""
     read: Callable[[Any], Any] | None = None
@@ -49,7 +49,10 @@ class Flag:
 
 
 def setting(default: Any, description: str, metavar: str = "", **more: Any) -> Any:
-    """A field that has a flag. `more` holds fields of `Flag`, and limits such as `ge` for pydantic's `Field`."""
+    """Declare a field that has a flag.
+
+    `more` holds fields of `Flag`, and limits such as `ge` for pydantic's `Field`.
+    """
     own = {name: more.pop(name) for name in more.keys() & Flag.__dataclass_fields__}
     field = Field(description=description, **{"default_factory" if callable(default) else "default": default}, **more)
     field.metadata.append(Flag(description, metavar, **own))

@@ -18,7 +18,7 @@ from inherit_mas.core.workflow.roles import ROLES, Role
 
 @dataclass(frozen=True)
 class Finding:
-    """An error when the output is certainly wrong, else a warning."""
+    """A fault that a check found in an output: an error if the output is certainly wrong, and else a warning."""
 
     severity: Literal["error", "warning"]
     message: str
@@ -47,7 +47,10 @@ class Passage:
 
 
 class Environment(ABC):
-    """Subclass this to evolve workflows on tasks of your own. Only `tasks` and `output` are required."""
+    """A kind of task, with its output type, tools, checks and right answers.
+
+    Subclass it to evolve workflows on tasks of your own. Only `tasks` and `output` are required.
+    """
 
     name: str = "custom"
     brief: str = ""
@@ -66,16 +69,18 @@ class Environment(ABC):
     """The metric that ranks teams: one that `score` gives, `macro_f1` or `graded`. By default, the first of `score`."""
     roles: Sequence[Role] = ROLES
     max_turns: int = 8
-    """Model calls a node may make; the last one has to conclude."""
+    """The most model calls that a node may make. The last one has to conclude."""
     max_tool_calls: int = 24
-    """Tool calls a node may make. The cap is per node, so adding a node leaves its peers' requests alone."""
+    """The most tool calls that a node may make. It is per node, so a new node changes no other node's requests."""
 
     @abstractmethod
     def tasks(self) -> Sequence[Task]:
         """Every task, each with an id of its own."""
 
     def tools(self, task: Task) -> Sequence[Tool]:
-        """Read tools, for the workers, and write tools, for the plan. Called often, so keep it cheap.
+        """Return the task's read tools, which agents call, and its write tools, which a plan may list.
+
+        It is called often, so keep it cheap.
 
         `Tool.of(function)` makes one from a typed function.
         """

@@ -22,7 +22,7 @@ from inherit_mas.core.tool import Observation
 LONG_CELL_CHARS = 100
 KEPT_CELL_CHARS = 40
 MAX_CHARS = 60_000
-"""Past this the judge's context is at risk, so only rows that share a word with the output are added."""
+"""The usual room for a digest. Past it, only rows that share a word with the output are added."""
 
 _WORD = re.compile(r"\w+(?:[.@+-]\w+)*")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -41,7 +41,7 @@ class _Result:
 
 
 def digest_observations(task: str, output: Any, observations: Sequence[Observation], room: int = MAX_CHARS) -> str:
-    """Each observation once, with every cut marked."""
+    """Write the tool results as one compact text, which shows each once and marks every cut."""
     calls: dict[str, dict[str, None]] = defaultdict(dict)
     for seen in observations:
         calls[seen.result][seen.call] = None
@@ -70,7 +70,7 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def unescaped(text: str) -> str:
-    """With a space for each escaped line break or tab, whose letter would join the next word."""
+    """Replace each escaped line break or tab with a space, or its letter would join the next word."""
     return re.sub(r"\\[nrt]", " ", text)
 
 
@@ -83,7 +83,10 @@ def _words(*texts: str) -> set[str]:
 
 
 def _relied_on(result: _Result, used: set[str], asked: set[str]) -> Sequence[_Row]:
-    """All the rows, unless the output singles some out. A word that every row has singles out none."""
+    """Return the rows that the output may rest on: all, unless it singles some out.
+
+    A word that every row has singles out none.
+    """
     words = {row: _words(*row) for row in result.rows}
     common = set.intersection(*words.values()) if words else set()
     picked = used - common
@@ -101,7 +104,7 @@ def _parse(text: str) -> _Result:
 
 
 def _compacted(value: Any) -> _Result | None:
-    """Objects with the same fields, columns with rows, and numbers by day have a shorter form."""
+    """Return a shorter form of a list of like objects, of columns with rows, or of numbers by day. Else None."""
     match value:
         case [dict() as first, *_] if first and all(
             isinstance(row, dict) and row.keys() == first.keys() for row in value
@@ -127,6 +130,8 @@ def _table(columns: list[Any], rows: list[list[Any]]) -> _Result:
 
 
 class _Writer:
+    """Writes the lines of a digest, and remembers the rows that it has shown."""
+
     def __init__(self, results: Sequence[_Result], whole: set[_Row], used: set[str], room: int) -> None:
         self.lines: list[str] = []
         self._whole, self._used = whole, used
@@ -162,5 +167,5 @@ class _Writer:
         self.lines.append(f"{calls} -> " + "\n".join([*body, *([f"({result.note})"] if result.note else [])]))
 
     def _is_above(self, columns: _Row, row: _Row) -> bool:
-        """Whether it was shown, and its first cell is enough to find it."""
+        """Whether the row has been shown, and its first cell is enough to find it."""
         return len(columns) > 1 and (columns, row) in self._shown and self._first_cells[row[0]] == 1

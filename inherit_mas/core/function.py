@@ -174,7 +174,7 @@ class TypedFunction:
         return bound
 
     def vet(self, /, **arguments: Any) -> str:
-        """Stands in for the function in a dry run without a sandbox."""
+        """Check the arguments without calling the function, for a dry run that has no sandbox."""
         self.bind(arguments)
         return ""
 
@@ -184,7 +184,7 @@ class TypedFunction:
 
 
 def _offered(signature: inspect.Signature, fixed: set[str]) -> list[inspect.Parameter]:
-    """A model gives arguments by name, so it cannot fill `*args` or `**kwargs`."""
+    """Return the parameters that a model can fill. It gives arguments by name, so not `*args` or `**kwargs`."""
     free = [p for p in signature.parameters.values() if p.name not in fixed]
     named = [p for p in free if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if free and not named:
@@ -212,7 +212,7 @@ def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
 
 
 def _hint(annotation: Any, scope: dict[str, Any]) -> Any:
-    """One at a time, since a function's other annotations may name what only a type checker imports."""
+    """Resolve one annotation. The function's others may name what only a type checker imports."""
     return get_type_hints(SimpleNamespace(__annotations__={"hint": annotation}), scope, include_extras=True)["hint"]
 
 

@@ -72,7 +72,10 @@ def answer_of(output: Any, path: Sequence[str]) -> Any:
 
 
 def label_pair(gold: Any, output: Any, metric: float, path: Sequence[str]) -> LabelPair:
-    """From a row's gold and output as JSON data. A right output counts as the gold label, however it is spelled."""
+    """Return a row's right label and the label that it was given, from its gold and output as JSON data.
+
+    A right output counts as the gold label, however it is spelled.
+    """
     right, given = as_text(gold), None if output is None else as_text(answer_of(output, path))
     return right, right if metric == 1 else None if given == right else given
 
@@ -90,7 +93,10 @@ def gold_of(environment: Environment, task: Task) -> Gold | None:
 
 
 def read_rating(rating: object, giver: str) -> tuple[float, str | None]:
-    """The number and the feedback. For anything else it raises `Misuse`, which starts with `giver`."""
+    """Split what a user's judge or metric returned into its number and its feedback.
+
+    For anything else it raises `Misuse`, whose message starts with `giver`.
+    """
     number, feedback = rating if isinstance(rating, tuple | list) and len(rating) == 2 else (rating, None)
     with suppress(TypeError, ValueError, OverflowError):  # an array claims to be a number too
         if isinstance(number, SupportsFloat) and 0 <= float(number) <= 1:

@@ -17,7 +17,10 @@ class Verbatim(dict[str, Any]):
 
 
 def canonical(value: Any) -> str:
-    """One spelling for each JSON value. The standard encoder is used because its output never changes."""
+    """Write a value as JSON, in the one spelling that is hashed.
+
+    The standard encoder is used because its output never changes.
+    """
     return well_formed(_ENCODER.encode(_normal(value)))
 
 

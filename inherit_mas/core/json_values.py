@@ -22,7 +22,7 @@ _SCALARS: dict[str, TypeAdapter[Any]] = {
 
 
 def as_meant(value: Any, schema: Schema) -> Any:
-    """A tool's arguments, without the fields that a model left out, and with lists and objects in text decoded."""
+    """Clean up a model's tool arguments: drop the fields that it left out, and decode lists and objects in text."""
     value = _decoded(value, schema)
     if isinstance(value, dict):
         shape = shape_of(value, schema)
@@ -32,12 +32,12 @@ def as_meant(value: Any, schema: Schema) -> Any:
 
 
 def as_typed(value: Any, schema: Schema) -> Any:
-    """A value with each of its parts `retyped`."""
+    """Convert a value and all its parts to the types that the schema asks for, as `retyped` does for one."""
     return map_parts(retyped(value, schema), schema, as_typed)
 
 
 def retyped(value: Any, schema: Schema) -> Any:
-    """The one label, number, truth value, list or object that can be meant. If there is none, the value as it is.
+    """Convert a value to the one label, number, truth value, list or object that can be meant, if there is one.
 
     Example:
         >>> retyped("Billing", {"enum": ["billing", "faults"]}), retyped("[1]", {"type": "array"})
@@ -110,7 +110,7 @@ def kind_of(value: Any) -> str:
 
 
 def _decoded(value: Any, schema: Schema) -> Any:
-    """A list or an object that came as text, where no text is allowed."""
+    """Decode a list or an object that came as text, where the schema allows no text."""
     if isinstance(value, str) and "string" not in (allowed := kinds(schema)):
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
@@ -132,14 +132,14 @@ def _labels(schema: Any) -> list[Any]:
 
 
 def _spelling(label: Any) -> list[str]:
-    """Equal for labels that differ only in case, width, spacing or a full stop."""
+    """Return a form that is equal for labels that differ only in case, width, spacing or a full stop."""
     text = normalize("NFKC", as_text(label)).casefold()
     return text.replace("_", " ").rstrip(". \N{IDEOGRAPHIC FULL STOP}").split()
 
 
 @lru_cache(maxsize=128)
 def _schema_of(model: type[BaseModel]) -> Schema:
-    """Without the plan, whose lists go to a write just as the model gave them."""
+    """Return an output's schema without the plan, whose lists go to a write just as the model gave them."""
     schema = linked(model.model_json_schema())
     schema.get("properties", {}).pop("actions", None)
     return schema

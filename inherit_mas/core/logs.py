@@ -1,4 +1,4 @@
-"""Logs go to stderr, whatever the host program has made of structlog's global settings."""
+"""The engine's logger. It writes to stderr, whatever the host program has made of structlog's global settings."""
 
 import sys
 from typing import Any

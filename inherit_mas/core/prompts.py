@@ -11,7 +11,7 @@ from inherit_mas.core.errors import InputError
 
 MAX_CHARS = 100_000
 DECLARED: dict[str, "Prompt"] = {}
-"""Those of every module that has been imported."""
+"""The prompts of every module that has been imported, by name."""
 
 _PLACEHOLDER = re.compile(r"\{(\w+)}")
 _overrides: ContextVar[Mapping[str, str]] = ContextVar("prompts")
@@ -54,7 +54,7 @@ def overriding(texts: Mapping[str, str]) -> Iterator[None]:
 
 
 def checked(texts: Mapping[str, object]) -> dict[str, str]:
-    """Those of the texts that differ from their defaults. Raises InputError for one that could not be used."""
+    """Check a user's prompts, and return those that differ from their defaults. Raises InputError for a bad one."""
     changed: dict[str, str] = {}
     for spelled, text in texts.items():
         if not (prompt := DECLARED.get(spelled) or DECLARED.get(spelled.strip().lower().replace("-", "_"))):

@@ -30,17 +30,19 @@ def choice(values: Iterable[str]) -> Schema:
 
 
 def some_of(values: Sequence[str]) -> Schema:
-    """A list of these values. Without the limit, a small model repeats them."""
+    """Return the schema of a list of these values. Its length is limited, or a small model repeats them."""
     return {"type": "array", "items": choice(values), "maxItems": len(values)}
 
 
 def string(local_limit: int) -> Schema:
-    """The limit binds only the embedded model, which would otherwise run on."""
+    """Return the schema of a string. The limit binds only the embedded model, which would otherwise run on."""
     return {"type": "string", "maxLength": local_limit}
 
 
 def inlined(root: Schema) -> Schema:
-    """Without references, which some providers reject and which cannot be moved into another schema.
+    """Replace each reference in a schema with its target.
+
+    Some providers reject references, and they cannot be moved into another schema.
 
     Where a schema refers to itself, any value is allowed.
     """
@@ -73,7 +75,7 @@ def linked(root: Schema) -> Schema:
 
 
 def strict(schema: Schema) -> Schema:
-    """For a reply: every field required, no other fields, no `oneOf`, no references.
+    """Convert a reply's schema for strict mode: every field required, no other fields, no `oneOf`, no references.
 
     An optional field is left out by writing null or, where null is a value of its own, `LEFT_OUT`.
     """
@@ -81,7 +83,10 @@ def strict(schema: Schema) -> Schema:
 
 
 def tool_parameters(schema: Schema) -> Schema:
-    """For a native tool call: as `strict`, but optional fields stay so. Groq refuses a call without a required one."""
+    """Convert a tool's schema for a native call, as `strict` does, but keep its optional fields optional.
+
+    Groq refuses a call that lacks a required one.
+    """
     parameters = _tightened(inlined(schema), all_required=False)
     # Outside strict mode these bind nothing, and they would be paid for at every turn.
     idle = [("required", []), ("additionalProperties", False)]
@@ -89,7 +94,7 @@ def tool_parameters(schema: Schema) -> Schema:
 
 
 def is_closed(schema: Schema) -> bool:
-    """Whether strict mode can express it: free-form objects, tuples and untyped values it cannot."""
+    """Whether strict mode can express the schema. It cannot express free-form objects, tuples or untyped values."""
     types = _types(schema)
     if not types and "anyOf" not in schema and "enum" not in schema:
         return False
@@ -103,18 +108,18 @@ def is_closed(schema: Schema) -> bool:
 
 
 def unbounded(schema: Schema) -> Schema:
-    """For hosted models, where a long reply is not an error."""
+    """Remove the limits on the length of strings. This is for hosted models, where a long reply is not an error."""
     return _map_children({key: v for key, v in schema.items() if key not in _LENGTH_LIMITS}, unbounded)
 
 
 def widened(schema: Schema, factor: int) -> Schema:
-    """With each limit on a string's length multiplied."""
+    """Multiply each limit on a string's length by `factor`."""
     schema = _map_children(schema, lambda child: widened(child, factor))
     return schema | {"maxLength": schema["maxLength"] * factor} if "maxLength" in schema else schema
 
 
 def bounded(schema: Schema, chars: int, items: int) -> Schema:
-    """For the embedded model: every string and list has an end."""
+    """Limit the length of every string and list, for an embedded model that would not stop by itself."""
     schema = _map_children(schema, lambda child: bounded(child, chars, items))
     if "string" in _types(schema) and "enum" not in schema:
         return {"maxLength": chars} | schema
@@ -124,7 +129,7 @@ def bounded(schema: Schema, chars: int, items: int) -> Schema:
 
 
 def sketch(schema: Schema) -> str:
-    """The shape in TypeScript's manner, which takes a third of the tokens of the schema."""
+    """Write a schema much as TypeScript would, which takes a third of the tokens."""
     if _TOLD in schema:
         return f"{sketch({key: v for key, v in schema.items() if key != _TOLD})} <{schema[_TOLD]}>"
     if "enum" in schema:
@@ -139,7 +144,10 @@ def sketch(schema: Schema) -> str:
 
 
 def with_rules(schema: Schema) -> Schema:
-    """For a model that is sent only the `sketch`, which then also tells formats, patterns, ranges and parts."""
+    """Mark a schema so that its `sketch` also gives formats, patterns, ranges and the types of parts.
+
+    This is for a model that is sent only the sketch.
+    """
     schema = _map_children(schema, with_rules)
     rules = [f"{rule}: {schema[rule]}" for rule in (*_RULES, *_RULES_OF_LISTS) if rule in schema]
     if "prefixItems" in schema:
@@ -155,7 +163,7 @@ def alternatives(schema: Schema) -> list[Schema]:
 
 
 def kinds(schema: Schema) -> set[str]:
-    """The JSON types that it allows."""
+    """The JSON types that the schema allows."""
     return {kind for option in alternatives(schema) for kind in _types(option) or _EVERY_KIND}
 
 

@@ -18,7 +18,7 @@ from inherit_mas.core.workflow.graph import Workflow
 
 ModelRole = Literal["worker", "meta", "judge", "embedding"]
 MODEL_ROLES: tuple[ModelRole, ...] = ("worker", "meta", "judge")
-"""Those that every run has a model for."""
+"""The roles that every run has a model for."""
 
 _Name = Annotated[str, Field(min_length=1)]
 _Dollars = Annotated[float, Field(ge=0)]

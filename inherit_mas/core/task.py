@@ -12,7 +12,10 @@ _PERSONAL = "\n[procedure and attributes "
 
 @dataclass(frozen=True)
 class Task:
-    """All that the agents are told. Gold answers stay in the environment, for `score` alone."""
+    """One task for a team, with all that the agents are told about it.
+
+    Its right answer stays in the environment, where only `score` reads it.
+    """
 
     id: str
     text: str
@@ -27,7 +30,10 @@ def is_personal(task: Task) -> bool:
 
 
 def identity(task: Task) -> str:
-    """The text that the store keeps. Two customers who say the same words have different tasks."""
+    """Return the text by which the store knows a task.
+
+    It covers the procedure and attributes, since two customers who say the same words have different tasks.
+    """
     if not is_personal(task):
         return as_text(task.text)
     return f"{as_text(task.text)}{_PERSONAL}{digest([task.procedure, task.attributes])}]"

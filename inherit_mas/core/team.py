@@ -56,7 +56,7 @@ class WorkedExamples(RootModel[tuple[WorkedExample, ...]], frozen=True):
 
     @cached_property
     def corrections(self) -> dict[str, WorkedExample]:
-        """By their inputs."""
+        """The examples that an update of the team gave, by their inputs."""
         return {same_input(example.task): example for example in self.root if example.corrected}
 
 
@@ -73,11 +73,11 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     format: int = Field(ge=1)
     workflow: Workflow
     models: tuple[str, ...] = Field(min_length=1)
-    """The first is for the nodes that name none."""
+    """The models that its nodes use. The first is for the nodes that name none."""
     settings: dict[str, JsonValue] = {}
     """The run's values of the other settings that are declared `saved`, such as the temperature."""
     prompts: dict[str, str] = Field({}, exclude_if=lambda prompts: not prompts)
-    """Those that `--prompts` replaced."""
+    """The prompts that `--prompts` replaced."""
     brief: str
     roles: dict[str, str] = Field(min_length=1)
     input_columns: tuple[str, ...]
@@ -130,7 +130,10 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
         return any((node.model or self.models[0]) in models for node in stages)
 
     def with_models_replaced(self, replacements: Mapping[str, str]) -> Self:
-        """Each model is replaced wherever the team names it. Raises ValueError for one that it does not name."""
+        """Return a copy with models replaced wherever it names them.
+
+        Raises ValueError for one that it does not name.
+        """
         if unknown := [name for name in replacements if name not in self.model_names]:
             raise ValueError(f"replace_model: the team names {', '.join(self.model_names)}, and not {unknown[0]}")
 
@@ -163,7 +166,7 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _known_format(cls, given: Any) -> Any:
-        """First, because a newer file's other fields would give a confusing error."""
+        """Refuse a file of a newer format. This comes first, or its other fields would give a confusing error."""
         if isinstance(given, dict) and isinstance(number := given.get("format"), int) and number > FORMAT:
             raise ValueError(
                 f"it has team format {number}, and this version of inherit-mas reads up to {FORMAT}: "
@@ -174,7 +177,7 @@ class TeamSpec(BaseModel, frozen=True, extra="forbid"):
     @field_validator("settings")
     @classmethod
     def _no_address(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        """A file from someone else must not decide where the user's key is sent."""
+        """Refuse an address, since a file from someone else must not decide where the user's key is sent."""
         if not isinstance(options := settings.get("options", {}), dict):
             raise ValueError("options must be an object")
         if addresses := [name for name in (*settings, *options) if is_address(name)]:

@@ -43,7 +43,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def sections(**parts: str) -> str:
-    """Titled parts of a prompt, leaving out the empty ones."""
+    """Join the parts of a prompt, each under its name as a heading. Empty parts are left out."""
     return "\n\n".join(f"# {name.replace('_', ' ').capitalize()}\n{t}" for name, t in parts.items() if t)
 
 

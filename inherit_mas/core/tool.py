@@ -70,13 +70,13 @@ class Tool:
     writes: bool = False
     """If true, agents can only plan it, and it runs on `apply`."""
     fingerprint: str | Path | Callable[[], object] | None = None
-    """Changes whenever the data behind the tool does. Without one, results are never reused."""
+    """A value that changes whenever the data behind the tool does. Without one, results are never reused."""
     version: str = ""
     """Change it to discard the stored results."""
     timeout: float = 60.0
-    """In seconds."""
+    """The seconds that a call may take."""
     max_chars: int = 20_000
-    """A longer result is cut."""
+    """The length at which a result is cut."""
     returns: dict[str, Any] | None = None
     """The JSON schema of a write's result, without `$ref`. With one, later actions of a plan can use the result."""
 
@@ -111,11 +111,14 @@ class Tool:
         return self.description.strip().partition("\n")[0]
 
     def given(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that a model meant by those that it wrote."""
+        """Return a model's arguments as it meant them.
+
+        The fields that it left out are dropped, and lists and objects that it wrote as text are decoded.
+        """
         return dict(as_meant(arguments, inlined(self.parameters)))
 
     def misuse(self, arguments: dict[str, Any]) -> str | None:
-        """Why these argument names cannot be right, if they cannot."""
+        """Say which argument is unknown or missing. Returns None if there is no such argument."""
         known = self.parameters.get("properties", {})
         if not self.parameters.get("additionalProperties"):
             for name in arguments:
@@ -143,7 +146,7 @@ class Tool:
         return Observation(self.name, arguments, result_text(f"Error: {problem}", self.max_chars), True)
 
     def _run(self, arguments: dict[str, Any]) -> str | Awaitable[str]:
-        """The result is read on the function's own thread, as a database's cursor must be."""
+        """Call the function, and read its result on the same thread, as a database's cursor requires."""
         result = self.function(**arguments)
         is_pending = inspect.isawaitable(result) or inspect.isasyncgen(result)
         return self._finish(result) if is_pending else result_text(result, self.max_chars)

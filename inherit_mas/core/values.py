@@ -19,7 +19,10 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def result_text(result: Any, max_chars: int) -> str:
-    """Text as it is and anything else as JSON. Only a generator's own code can make this raise."""
+    """Turn a tool's result into text: a string as it is, and anything else as JSON.
+
+    Only a generator's own code can make this raise.
+    """
     if isinstance(result, GeneratorType):
         result = list(islice(result, max_chars))
     if not isinstance(result, str):
@@ -29,7 +32,7 @@ def result_text(result: Any, max_chars: int) -> str:
 
 
 def _plain(value: Any, most: int, within: tuple[int, ...]) -> Any:
-    """JSON data. A stream or a table gives at most `most` items, which is more than can be shown."""
+    """Turn a value into JSON data. A stream or a table gives at most `most` items, which is more than is shown."""
     if value is None or type(value) in (bool, int, float):
         return value
     if isinstance(value, str):
@@ -47,7 +50,7 @@ def _plain(value: Any, most: int, within: tuple[int, ...]) -> Any:
 
 
 def _simpler(value: Any, most: int) -> Any:
-    """One step towards JSON. Libraries are known by their methods, so that none is imported."""
+    """Take a value one step towards JSON. Libraries are known by their methods, so that none is imported."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, list | tuple):
@@ -96,6 +99,6 @@ def _table(columns: Iterable[Any], rows: Iterable[Iterable[Any]], most: int) -> 
 
 
 def _row(cells: Iterable[tuple[Any, Any]]) -> Any:
-    """As pairs if a name comes twice, as it may after a join."""
+    """Return a row's cells as a dict, or as pairs if a name comes twice, as it may after a join."""
     pairs = list(cells)
     return named if len(named := dict(pairs)) == len(pairs) else pairs

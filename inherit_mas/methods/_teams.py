@@ -14,6 +14,8 @@ MAX_REVIEW_CHARS = 1500
 
 
 class Part(NamedTuple):
+    """One agent of a fixed team."""
+
     role: str
     instruction: str
     uses_tools: bool = False
@@ -38,7 +40,10 @@ FULL_TEAM: Members = [
 
 
 def team(grammar: Grammar, members: Members) -> Workflow:
-    """A role that the pool lacks is played by its first role that is alike in using tools."""
+    """Build a workflow of these members.
+
+    A role that the environment lacks is played by its first role that is alike in using tools.
+    """
     agents = [
         {
             "role": max(grammar.roles, key=lambda r: (r.name == part.role, r.uses_tools == part.uses_tools)).name,

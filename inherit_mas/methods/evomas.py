@@ -111,7 +111,10 @@ async def _adapt(context: TaskContext, name: str) -> Proposal:
 
 
 async def _breed(context: TaskContext, leader: Candidate, runner_up: Candidate) -> Proposal:
-    """A child that is not valid uses up its slot, and its parent stands."""
+    """Propose a mutation or a crossover of the two best teams.
+
+    A child that is not valid uses up its slot, and its parent stands.
+    """
     dice = random.Random(digest([context.settings.seed, context.spec.task.text, len(context.candidates)]))
     # A lone agent has no room for parts of two parents.
     parent, donor = (leader, runner_up) if len(leader.nodes) > 1 else (runner_up, leader)
@@ -129,7 +132,7 @@ async def _breed(context: TaskContext, leader: Candidate, runner_up: Candidate) 
 
 
 def _gene_schemas(workflow: Workflow, grammar: Grammar) -> dict[str, Schema]:
-    """A reply for each kind of mutation that the workflow allows. It can spell no other change."""
+    """Return the reply's schema for each kind of mutation that the workflow allows. It can spell no other change."""
 
     def some(names: Any) -> Schema:
         return {"type": "array", "items": choice(names)}
@@ -175,7 +178,7 @@ async def _cross(context: TaskContext, parent: Candidate, donor: Candidate) -> W
 
 
 def _preamble(context: TaskContext) -> str:
-    """The history keeps a second try on one parent from being the first try over again."""
+    """Return the task and the history of its rounds, which keeps a second try on a parent from repeating the first."""
     lines = (
         f"{c.proposal.origin}, {c.proposal.rationale}: {'failed' if c.score is None else f'scored {c.score:g}'}"
         for c in context.candidates

@@ -10,6 +10,9 @@ async def solve(context: TaskContext) -> Candidate:
 
 
 def alone(context: TaskContext, attempt: int = 0, temperature: float = 0) -> ExecutionOptions:
-    """An environment's caps suit one member of a team. An agent alone gets all its steps, then concludes."""
+    """Return the options for an agent that works alone.
+
+    It gets all its steps and then concludes, since an environment's caps suit one member of a team.
+    """
     calls = max(STEPS, context.spec.environment.max_tool_calls)
     return ExecutionOptions(attempt, temperature, max_turns=STEPS + 1, max_tool_calls=calls)

@@ -135,7 +135,7 @@ def _update_schema(workflow: Workflow, grammar: Grammar) -> Schema:
 
 
 def _reshaped(workflow: Workflow, grammar: Grammar, reply: dict[str, Any]) -> Workflow:
-    """The update is valid or not as a whole: its steps may pass through teams that are not."""
+    """Apply the meta-model's changes to a team. Only the result must be valid, and not each step on the way."""
     update = _Update.model_validate(reply)
     if workflow.output.id in update.remove:
         raise ValueError("the last agent cannot be removed")

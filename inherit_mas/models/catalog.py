@@ -32,7 +32,10 @@ def rates_of(entry: dict[str, Any], prompt_tokens: int) -> tuple[float, float] |
 
 @functools.cache
 def reasoning_models() -> dict[str, dict[str, Any]]:
-    """Read from litellm's file, because the keys of a rerun depend on them and importing litellm takes seconds."""
+    """Return litellm's entries for the models that reason.
+
+    They are read from its file, because the keys of a rerun depend on them and importing litellm takes seconds.
+    """
     package = find_spec("litellm")
     assert package and package.origin
     entries = orjson.loads(Path(package.origin).with_name("model_prices_and_context_window_backup.json").read_bytes())

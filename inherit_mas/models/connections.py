@@ -27,7 +27,10 @@ class Connections:
 
     def __init__(self) -> None:
         self._loggers: dict[asyncio.AbstractEventLoop, Any] = {}
-        """A child process keeps its parent's too, since their tasks must not be destroyed."""
+        """litellm's logging worker for each loop.
+
+        A child process keeps its parent's, whose tasks must not be destroyed.
+        """
         self._closers: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
         self._reset()
         if sys.platform != "win32":
@@ -73,7 +76,10 @@ class Connections:
         vars(GLOBAL_LOGGING_WORKER)["ensure_initialized_and_enqueue"] = enqueue
 
     async def _close_at_shutdown(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
-        """`asyncio.run` ends by finishing the loop's generators, which is the one way to learn that a loop is over."""
+        """Close the loop's clients when it ends.
+
+        `asyncio.run` ends by finishing the loop's generators, which is the one way to learn that a loop is over.
+        """
         try:
             yield
         finally:
@@ -85,7 +91,7 @@ class Connections:
 
 
 async def _close_clients(litellm: dict[str, Any]) -> None:
-    """Those of the running loop alone. All leave litellm's cache before anything is awaited."""
+    """Close litellm's clients for the running loop. All leave its cache before anything is awaited."""
     if not (cache := litellm.get("in_memory_llm_clients_cache")):
         return
     ours, session = cache.update_cache_key_with_event_loop(""), litellm.get("aclient_session")

@@ -24,7 +24,7 @@ REPO, REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230
 FILES = ("onnx/model.onnx", "tokenizer.json")
 VARIABLE = "INHERIT_MAS_ENCODER"
 MAX_TOKENS = 256
-"""As in the model's own sentence_bert_config.json. The rest of a text is not read."""
+"""The most tokens of a text that are read, as in the model's own sentence_bert_config.json."""
 _MAX_CHARS = 32 * MAX_TOKENS
 
 Vector = NDArray[np.float32]

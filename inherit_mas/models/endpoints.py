@@ -17,7 +17,7 @@ from inherit_mas.models.providers import CREDENTIAL_HEADERS, CREDENTIAL_OPTIONS,
 _ROUTING = re.compile(r"_(BASE|URL|ENDPOINT|HOST|API_VERSION|REGION(_NAME)?|LOCATION|PROJECT(_ID)?)$")
 _ADDRESS = re.compile(r"_(API_BASE|BASE_URL)$")
 _ANY_ROUTE = re.compile(r"_API_(BASE|VERSION)$|^(OPENAI|ANTHROPIC)_BASE_URL$|^(AWS_REGION|VERTEXAI_(LOCATION|PROJECT))")
-"""For a model whose provider only litellm knows."""
+"""The variables that could route a model whose provider only litellm knows."""
 _SECRET_NAME = re.compile(
     r"(^|[-_.])(key|auth|sig|pass|pat|bearer|assertion|hmac|access_key_id)$|[-_.]pwd$|(pg|db|ssh)pass$"
     r"|((api|access|private)_?key|token|authorization|cookie|credentials?|signature|jwt)$"
@@ -68,7 +68,10 @@ def keyed_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _litellm_settings(model: str) -> dict[str, Any]:
-    """Those that change where a request goes or what it says. Until litellm is imported, no script has made any."""
+    """Return litellm's global settings that change where a request goes or what it says.
+
+    Until litellm is imported, no script has made any.
+    """
     module = vars(sys.modules["litellm"]) if "litellm" in sys.modules else {}
     found = {name: module.get(name) for name in _LITELLM_SETTINGS}
     found |= {name: module.get(name) or os.environ.get(v, "").lower() not in _OFF for name, v in _LITELLM_FLAGS.items()}
@@ -89,7 +92,10 @@ def _without_credential_options(options: dict[str, Any]) -> dict[str, Any]:
 
 @functools.lru_cache
 def _sealed(text: str) -> str:
-    """A digest that is stored, so it is slow to make: the key's own hash would let a password be guessed quickly."""
+    """Return a digest of a secret that may be stored.
+
+    It is slow to make, since the key's own hash would let a password be guessed quickly.
+    """
     return hashlib.pbkdf2_hmac("sha256", text.encode(), b"inherit-mas", 50_000, 16).hex()
 
 

@@ -21,11 +21,11 @@ _DROPPED = r"Disconnected|RemoteProtocolError|ReadError|ConnectionReset|ClientPa
 
 
 class Unreachable(ProviderError):
-    """No connection. A wrong address if the model has not answered yet, else an outage."""
+    """A failure to connect. It means a wrong address if the model has not answered yet, and else an outage."""
 
 
 class Rejected(ProviderError):
-    """A 4xx of no known kind. A wrong setting if the model has not answered yet, else the end of its task."""
+    """A 4xx error of no known kind. It means a wrong setting if the model has not answered yet. Else its task ends."""
 
 
 class _Error:
@@ -121,7 +121,7 @@ def _refused(error: _Error, features: Collection[Feature]) -> Feature | None:
 
 
 def _too_large(error: _Error, model: Model, features: Collection[Feature]) -> Exception:
-    """Either the prompt is too long, or the output cap is too high."""
+    """Return the error for a request that is too large: either its prompt is too long, or its output cap too high."""
     cap, limit = model.output_cap, error.number(providers.SHARED_LIMIT)
     if limit is None:
         to_blame = hopeless = bool(error.mentions(providers.CAP_TOO_HIGH))

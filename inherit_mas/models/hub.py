@@ -10,7 +10,7 @@ from inherit_mas.core.errors import InputError, explain
 
 @contextmanager
 def hub_errors(repo: str, offline: str) -> Iterator[None]:
-    """`offline` says how to do without the hub."""
+    """Turn a failed download in the block into an InputError. `offline` says how to do without the hub."""
     try:
         yield
     except HFValidationError as error:

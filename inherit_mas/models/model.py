@@ -21,13 +21,13 @@ from inherit_mas.models.types import Feature, Message, Request, Resolved, system
 ENCODER = "local/all-MiniLM-L6-v2"
 """The name that the calls of `--embeddings local` are booked under."""
 OUTPUT_CAPS = {"worker": 4096, "meta": 8192, "judge": 4096}
-"""Far above what the replies need, because reasoning counts too."""
+"""The default limit on a reply's tokens, by role. It is far above what replies need, because reasoning counts too."""
 THINKING_OUTPUT_CAP = 16_384
-"""For a model that thinks. Anthropic also refuses a cap that is not above the budget for thinking."""
+"""That limit for a model that thinks. Anthropic refuses one that is not above the budget for thinking."""
 LOWEST_OUTPUT_CAP = 512
 """A default cap that is refused is halved, down to this."""
 TOP_LOGPROBS = 5
-"""Some providers, such as Azure and DashScope, list no more tokens than this."""
+"""How many of the likeliest tokens are asked for. Some providers, such as Azure and DashScope, list no more."""
 LOCAL_OUTPUT_CAP = 1024
 LOCAL_STRING_FACTOR = 3
 """A larger embedded model has so many times a tiny one's room, which only stops it from running on."""
@@ -51,9 +51,9 @@ class Model:
     role: ModelRole
     name: str
     endpoint: str
-    """For the embedded model, the hash of its weights."""
+    """Where its requests go or, for the embedded model, the hash of its weights."""
     options: dict[str, Any] = field(repr=False)
-    """As the user gave them, with any secrets."""
+    """Its options as the user gave them, with any secrets."""
     seed: int | None
     price: tuple[float, float] | None
     weights: local.Weights | None
@@ -131,7 +131,7 @@ class Model:
 
     @cached_property
     def identity(self) -> str:
-        """The same for roles that differ at most in their output caps."""
+        """A hash of its name, endpoint and options. It is the same for roles that differ only in their output caps."""
         options = {name: value for name, value in self._public_options.items() if not name.startswith("max_")}
         return digest([self.name, self.endpoint, options])
 
@@ -197,7 +197,11 @@ class Model:
         return self.is_tiny and not (request.schema or request.logprobs)  # a step is what bounds its text
 
     def _may_give_logprobs(self, lacks: Collection[Feature]) -> bool:
-        """A reasoning model's first token would be a thought. Only such a model refuses the name `max_tokens`."""
+        """Whether to ask this model for log-probabilities.
+
+        A reasoning model is not asked, since its first token would be a thought. Only such a model refuses the name
+        `max_tokens`.
+        """
         return not ("logprobs" in lacks or "max_tokens" in lacks or self.profile.thinks_with(self.options))
 
     def _cap(self, setup: dict[str, Any], features: set[Feature], lacks: Collection[Feature]) -> None:
@@ -258,7 +262,10 @@ def models_for(settings: Settings, *, chats: bool = True) -> dict[str, Model]:
 
 
 def _refuse_misspelled_dict(option: str, value: Any) -> None:
-    """A dict in Python's quotes, or in none, arrives as text, where a secret in it could not be told from the rest."""
+    """Raise InputError for an option that looks like a dict and is not JSON.
+
+    A dict in Python's quotes, or in none, arrives as text, where a secret in it could not be told from the rest.
+    """
     if isinstance(value, str) and _LIKE_A_DICT.match(value):
         try:
             whole_object(value)

@@ -108,7 +108,9 @@ class Profile:
         return self.thinks or not options.keys().isdisjoint({"reasoning_effort", "thinking"})
 
     def with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Ollama's context is 4,096 tokens, and past it the oldest message, the task, is dropped in silence.
+        """Add the options that Ollama needs.
+
+        Its context is 4,096 tokens, and past that it drops the oldest message, the task, in silence.
 
         Reported in its server/prompt.go.
         """
@@ -117,13 +119,19 @@ class Profile:
         return {"num_ctx": OLLAMA_CONTEXT} | options | {"extra_body": {"truncate": False, "shift": False} | body}
 
     def cache_marks(self, *, goes_on: bool) -> dict[str, Any]:
-        """A marked prefix costs a quarter more to write, so the last message is marked only if another may follow."""
+        """Return the arguments that mark a prompt for the provider's cache, if it needs marks.
+
+        A marked prefix costs a quarter more to write, so the last message is marked only if another may follow.
+        """
         points = [{"location": "message", "role": "system"}, *[{"location": "message", "index": -1}] * goes_on]
         return {"cache_control_injection_points": points} if self.marks_cache else {}
 
 
 def notes_folded(messages: list[Message]) -> list[Message]:
-    """A user message after a tool result joins that result. Mistral refuses it otherwise: reported in litellm 17761."""
+    """Join a user message that follows a tool result to that result.
+
+    Mistral refuses it otherwise: reported in litellm 17761.
+    """
     folded: list[Message] = []
     for message in messages:
         if message["role"] == "user" and folded and folded[-1]["role"] == "tool":

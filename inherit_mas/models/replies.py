@@ -23,7 +23,7 @@ def without_thought(text: str) -> str:
 
 
 def whole_object(text: str) -> dict[str, Any]:
-    """Text that is one JSON object and nothing else."""
+    """Parse a text that is one JSON object and nothing else. Raises ValueError for any other."""
     try:
         found = _DECODER.decode(text)
     except json.JSONDecodeError as error:

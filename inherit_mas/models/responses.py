@@ -31,7 +31,7 @@ class RawResponse:
 
     @property
     def message(self) -> dict[str, Any]:
-        """In the format of OpenAI's chat completions; empty if the body is in neither of OpenAI's formats."""
+        """The reply in the format of OpenAI's chat completions. It is empty if the body is in neither of OpenAI's."""
         match self.body:
             case {"choices": [{"message": dict(message)}, *_]}:
                 return message
@@ -145,7 +145,10 @@ def tokens_of(choice: dict[str, Any]) -> list[tuple[str, float]]:
 
 
 def usage_of(counts: dict[str, Any]) -> Usage | None:
-    """From counts in OpenAI's format. None if there are none to believe: litellm reads missing usage as zero."""
+    """Read token counts in OpenAI's format.
+
+    Returns None if there are none to believe, since litellm reads missing usage as zero.
+    """
     prompt, written, total = (counts.get(f"{kind}_tokens") or 0 for kind in ("prompt", "completion", "total"))
     cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
     reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
@@ -168,7 +171,7 @@ def charge_of(counts: dict[str, Any]) -> float | None:
 
 
 def estimate(request: Resolved, reply: Message | None = None, completion_tokens: int = 0) -> Usage:
-    """Where no count is to be had. Three bytes a token errs on the high side for English and for JSON."""
+    """Estimate a call's tokens where there is no count. Three bytes a token errs high for English and for JSON."""
     shown = [request.messages, request.setup.get("tools"), request.setup.get("response_format")]
     written = _tokens(reply) if reply else completion_tokens
     return Usage(_tokens(shown), written, estimated=True, cost_usd=None)

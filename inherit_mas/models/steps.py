@@ -36,7 +36,7 @@ def as_step(request: Request, max_calls: int | None) -> Request:
 
 
 def from_step(message: Message, request: Request) -> Message:
-    """A reply that is not a step is taken as the conclusion."""
+    """Turn a step back into a message with a tool call or a reply. One that is no step is taken as the conclusion."""
     try:
         whole = final_object(message["content"] or "")
     except ValueError:
@@ -55,7 +55,7 @@ def from_step(message: Message, request: Request) -> Message:
 
 
 def _without_thought(schema: Schema | None) -> Schema | None:
-    """A reply that begins with its own reasoning takes the step's, so that the model thinks once."""
+    """Remove a leading field for reasoning from a reply's schema. The step has one, and the model thinks once."""
     (name, first), *rest = (schema or {}).get("properties", {}).items() or [("", {})]
     return record(**dict(rest)) if name == _THOUGHT and first.get("type") == "string" and rest else schema
 
@@ -83,7 +83,7 @@ def _as_text(message: Message) -> Message:
 
 
 def _merged(messages: Sequence[Message]) -> list[Message]:
-    """Some chat templates insist that roles alternate."""
+    """Join user messages that follow each other, since some chat templates insist that roles alternate."""
     merged: list[Message] = []
     for message in messages:
         if merged and merged[-1]["role"] == message["role"] == "user":

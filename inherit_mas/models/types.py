@@ -29,7 +29,7 @@ class Request:
     schema: Schema | None = None
     """The strict schema of the final reply."""
     tools: Sequence[Schema] = ()
-    """Each has `name`, `description` and strict `parameters`."""
+    """The tools that may be called. Each has `name`, `description` and strict `parameters`."""
     must_conclude: bool = False
     temperature: float = 0
     """A default: the user's own temperature wins, and a model that takes none gets none."""
@@ -92,7 +92,7 @@ class Reply:
 
 
 class ModelFailure(Exception):
-    """The model gave nothing usable for this request. Its node or step fails, and the run goes on."""
+    """An error that means that a model gave no usable reply. Its node or step fails, and the run goes on."""
 
 
 class Unsupported(Exception):

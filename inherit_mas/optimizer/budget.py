@@ -36,7 +36,7 @@ class Budget:
             self._limits.halt(OverBudget("the budget had no room for this step when the same search ran before"))
 
     def count(self, costs: Mapping[str, Cost]) -> None:
-        """Each distinct request counts once, whoever paid for it."""
+        """Add requests to what has been used. Each distinct request counts once, whoever paid for it."""
         self._used = sum((cost for request, cost in costs.items() if request not in self._requests), self._used)
         self._requests.update(costs)
 

@@ -17,11 +17,14 @@ MUCH_CHEAPER = 0.5
 """A model is tried as an earlier stage if its price is at most this share of the later one's."""
 
 Steps = Generator[Proposal[Trial], None, Trial]
-"""Yields the team that has to be tried first, if there is one. Otherwise it returns the team that it stands for."""
+"""A generator that yields a team if that has to be tried first, and otherwise returns the team's trial."""
 
 
 def fitted_teams(search: Search) -> Iterator[Proposal[Trial]]:
-    """The teams to try for the best agents of the day. Only the first may be taken: the rest depend on its rows."""
+    """Yield the cascades and abstaining teams to try, built on the best agents so far.
+
+    Take only the first, since the rest depend on how it does.
+    """
     classifier = search.ranking.trial_of(Workflow(nodes=(CLASSIFIER,)))
     agents = cascade = search.ranking.best_agents
     if agents and cascade:
@@ -62,13 +65,16 @@ def _edited(search: Search, parent: Trial, edit: Edit) -> Steps:
 
 
 def _outcomes(search: Search, trial: Trial) -> list[Outcome]:
-    """On the validation rows. A row that an earlier stage answered passes any threshold of the last."""
+    """Return a team's confidence and metric on each validation row.
+
+    A row that an earlier stage answered passes any threshold of the last.
+    """
     found, last = (trial.evaluations[row] for row in search.split.val), trial.workflow.output.id
     return [(one.confidence or 0 if one.answered_by == last else math.inf, one.metric) for one in found]
 
 
 def _cheaper_models(search: Search, workflow: Workflow) -> list[str]:
-    """The dearest first. The run's own model has no name here."""
+    """Return the models that are much cheaper than the last node's, the dearest first. The run's own is `""`."""
     now = search.ranking.rate(workflow.output.model)
     rates = {name: search.ranking.rate(name) for name in ("", *search.settings.node_models)}
     cheaper = {name: rate for name, rate in rates.items() if now and rate is not None and rate <= MUCH_CHEAPER * now}

@@ -129,7 +129,7 @@ def _result(search: Search) -> str:
 
 
 def _prices(search: Search, models: Sequence[str]) -> str:
-    """As multiples, which a model reads more surely than dollars."""
+    """List the models' prices as multiples of the cheapest, which a model reads more surely than dollars."""
     rates = {name: search.ranking.rate(name) for name in models}
     lowest = min(filter(None, rates.values()), default=0)
 
@@ -140,7 +140,7 @@ def _prices(search: Search, models: Sequence[str]) -> str:
 
 
 def _history(search: Search, parent: Trial) -> str:
-    """In words alone: validation labels only rank."""
+    """List the edits tried on this team and how each went. It gives no scores, since validation rows only rank."""
 
     def line(child: Trial) -> str:
         val = search.split.val

@@ -27,7 +27,7 @@ from inherit_store import StoreError, tables
 MAX_PART_CHARS = 500
 MAX_CALL_CHARS = 400
 MAX_RESULTS_CHARS = 3000
-"""Of all the tool results on one row. The short ones leave their share to the long ones."""
+"""The room for all the tool results on one row. The short ones leave their share to the long ones."""
 MAX_EXAMPLE_CHARS, MAX_EXAMPLES = 120, 6
 MAX_CALLS = 4
 
@@ -42,7 +42,7 @@ class Evaluator:
     ledger: Ledger
     run_task: RunTask
     has_metric: bool
-    """If not, the judge stands in for it."""
+    """Whether the rows have a metric. If not, the judge stands in for it."""
     _judged: list[Cost] = field(default_factory=list)
 
     @property

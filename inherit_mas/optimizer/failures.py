@@ -12,11 +12,11 @@ FAILURES_SHOWN, SUCCESSES_SHOWN = 3, 1
 MOST_SCANNED, SCAN_BATCH = 32, 4
 GROUPS_TOLD = 8
 ENOUGH_FAILURES = 8
-"""Where failures fall into groups, so many are looked for, since three show no pattern."""
+"""How many failures to look for where they fall into groups, since three show no pattern."""
 
 
 def commonest_failures(search: Search, parent: Trial) -> str:
-    """The largest groups over all the training rows that the team has run on, a line each."""
+    """Describe a team's commonest kinds of failure on the training rows that it has run on, a line each."""
     seen = [parent.evaluations[row] for row in search.split.train if row in parent.evaluations]
     groups = Counter(group for found in seen for group in _groups(search, found))
     lines = [f"{counted(rows, 'task')}: {group}" for group, rows in groups.most_common(GROUPS_TOLD)]

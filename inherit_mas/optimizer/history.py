@@ -32,7 +32,7 @@ class History:
     """What this run did before it was stopped, and what earlier runs of the same search ran into."""
 
     workflows: Sequence[Workflow | None]
-    """Of this run's teams, by round."""
+    """The workflows of this run's teams, by round."""
     rounds: int
     """How many of those teams took a round."""
     finished: int
@@ -40,13 +40,16 @@ class History:
     done: Mapping[str, set[str]]
     """The rows that each of them has run on, by the team's id."""
     cut_short_at: float | None
-    """See `Budget`."""
+    """The tokens used before the step at which the budget stopped an earlier run of this search. See `Budget`."""
     began_unpriced: bool
     """Whether the model had no price when these rows were first searched with it."""
 
     @classmethod
     def of(cls, store: Store, run_id: str, *, search: str, split: str, model: str) -> Self:
-        """`search` is the digest of all that shapes the search, and `split` is that of its rows."""
+        """Read the history from the store.
+
+        `search` is the digest of all that shapes the search, and `split` is that of its rows.
+        """
         teams = store.sql(_TEAMS, [run_id], max_rows=EVERY_ROW).rows
         done: defaultdict[str, set[str]] = defaultdict(set)
         for team_id, task_id in store.sql(_DONE, [run_id], max_rows=EVERY_ROW).rows:

@@ -15,7 +15,10 @@ CLEARLY_CHEAPER = 0.9
 
 
 async def optimize(search: Search) -> str:
-    """Returns why the search ended. No step knows the budget or the rounds left, so raising either only adds rounds."""
+    """Search for the best team, score it on the test rows, and return why the search ended.
+
+    No step knows the budget or the rounds left, so raising either only adds rounds.
+    """
     try:
         ending = await _search(search)
     except OverBudget:

@@ -16,14 +16,14 @@ from inherit_mas.optimizer.trial import Trial
 from inherit_mas.runtime.worked_examples import fits
 
 FREE_EDITS = ("follow", "direct", "nearest {last}")
-"""Entries of the menu, in order. If `direct` holds, every later team is cheaper to try."""
+"""The menu's edits that need no model, in the order tried. If `direct` holds, every later team is cheaper to try."""
 RETRY_EVERY = 10
-"""Rounds, after which an edit that needs no model is tried again on the leader of the day."""
+"""After so many rounds, an edit that needs no model is tried again on the team that then leads."""
 MOST_FAILED_EDITS = 3
 
 
 async def propose(search: Search) -> Trial | None:
-    """None once nothing is left to try."""
+    """Return the next team to try, or None once nothing is left to try."""
     leader, trials, val = search.ranking.leader, search.trials, search.split.val
     if search.team.classifier and not search.ranking.trial_of(alone := Workflow(nodes=(CLASSIFIER,))):
         return Trial(Proposal("free_edit", alone, trials[0], Edit(op="classify", node="")))
@@ -63,7 +63,7 @@ def menu_of(search: Search, workflow: Workflow) -> Menu:
 
 
 def _agents_alone(search: Search) -> Workflow:
-    """Where the first team is a fitted one: its last stage, or else one agent, answering every task."""
+    """Return agents that answer every task, for a fitted first team: its last stage, or else one agent."""
     last = search.team.workflow.stages[-1]
     agents = search.spec.grammar.minimal() if last.has_classifier else last
     return with_threshold(agents, 0 if search.settings.min_precision else None)
@@ -104,7 +104,10 @@ def _fewer_examples(menu: Menu) -> Iterator[Edit]:
 
 
 def _pick_parent(search: Search, leader: Trial) -> Trial:
-    """Mostly the leader. Else a validated team, weighted by the rows on which it is best and the leader is not."""
+    """Choose the team to edit.
+
+    It is mostly the leader, and else a validated team, weighted by the rows on which it is best and the leader is not.
+    """
     validated, rng = search.ranking.validated_agents, random.Random(f"{search.settings.seed} {len(search.trials)}")
     wins: Counter[Trial] = Counter()
     for row in search.split.val:

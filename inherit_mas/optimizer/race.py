@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 FIRST_BATCH = 8
 OPTIMISM = 0.84
-"""Standard deviations. A team is stopped once its chance is under one in five."""
+"""The benefit of the doubt, in standard deviations. A team is stopped once its chance is under one in five."""
 WORTHWHILE_GAIN = 0.03
 """What a team that is no cheaper must have a chance of gaining."""
 
@@ -19,7 +19,7 @@ def checkpoints(total: int) -> Iterator[int]:
 
 
 def can_win(challenger: Sequence[float], leader: Sequence[float], *, cheaper: bool, tolerance: float = 0) -> bool:
-    """From the challenger's metrics on the first rows, and the leader's on all.
+    """Whether a team may still beat the leader, from its metrics on the first rows and the leader's on all.
 
     A cheaper team wins by a tie, or by a loss within the tolerance.
     """

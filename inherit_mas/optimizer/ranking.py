@@ -15,7 +15,7 @@ FEW_ROWS = 30
 
 
 class Ranking:
-    """A view of a growing list of trials."""
+    """Ranks a search's trials, whose list grows as the search goes on."""
 
     def __init__(self, trials: Sequence[Trial], val: Sequence[Row], gateway: Gateway, *, began_unpriced: bool) -> None:
         self._trials, self._val, self._began_unpriced = trials, val, began_unpriced
@@ -47,12 +47,12 @@ class Ranking:
 
     @property
     def cheapest_agents(self) -> Trial:
-        """Of those within the tolerance of the best."""
+        """The cheapest team of agents alone that scores within the tolerance of the best."""
         return self._cheapest_within(self._settings.tolerance, self.validated_agents)
 
     @property
     def _validated(self) -> list[Trial]:
-        """Without an old team: it is only for comparison, since returning it would lose the new rows."""
+        """The validated trials. An old team is left out, since returning it would lose the new rows."""
         return [trial for trial in self._trials if trial.status == "validated" and trial.proposal.origin != OLD]
 
     def _clearly_beats(self, trial: Trial, other: Trial) -> bool:

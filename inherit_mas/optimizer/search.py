@@ -76,7 +76,7 @@ class Search:
         """The first team. Every other is this one with another workflow."""
         self._caller = Caller(gateway, "", lambda: self._id(len(self.trials)))
         self.spec = TaskSpec(split.train[0].environment, split.train[0].task)
-        """Of one training row. It stands for the kind of task: its brief, roles and tools."""
+        """The spec of one training row. It stands for the kind of task: its brief, roles and tools."""
         self.trials: list[Trial] = []
         self.ranking = Ranking(self.trials, split.val, gateway, began_unpriced=history.began_unpriced)
         self.budget = Budget(gateway, history.cut_short_at)
@@ -192,7 +192,7 @@ class Search:
         await all_of(*map(run, rows))
 
     async def ask_meta(self, brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
-        """The call is booked to the team that comes next. Raises ModelFailure or OverBudget."""
+        """Ask the meta-model, and book the call to the team that comes next. Raises ModelFailure or OverBudget."""
         model = self._gateway.models["meta"]
         if self.budget.is_set and len(self.trials) >= len(self._history.workflows):
             sent = _cost(model, estimate(model.resolve(Request([system(brief), user(case)], schema), ())))
@@ -222,7 +222,7 @@ class Search:
         self._ledger.emit(NoteEvent(text))
 
     def _per_row(self, trial: Trial) -> Cost:
-        """With the judge, if that stands in for the metric."""
+        """Estimate what a team costs on one row, with the judge if that stands in for the metric."""
         known = list(trial.evaluations)
         if not known:
             is_inherited = trial.proposal.edit and trial.proposal.edit.op in ("classify", "escalate", "abstain")
@@ -231,7 +231,10 @@ class Search:
         return trial.cost(known) + self._evaluator.judge_cost
 
     def _test_cost(self, challenger: Trial) -> Cost:
-        """Of scoring the first team and either of two others, with room for the output cap of the last call."""
+        """Estimate the cost of testing the first team and the dearer of the leader and the challenger.
+
+        It leaves room for the output cap of the last call.
+        """
         first, worker = self.trials[0], self._gateway.models["worker"]
         others = [self._per_row(trial) for trial in (self.ranking.leader, challenger) if trial is not first]
         each = self._per_row(first) + max(others, key=lambda cost: (cost.usd, cost.tokens), default=FREE)

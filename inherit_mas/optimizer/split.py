@@ -16,7 +16,7 @@ from inherit_mas.core.text import as_text, ends, same_input
 from inherit_mas.data.columns import column_key
 
 FEWEST_ROWS = 3
-"""For training, and as many again for validation."""
+"""The fewest rows for training, and as many again for validation."""
 FEWEST_TO_SPLIT = 10
 MOST_LABELS = 200
 MAX_LABEL_CHARS = 100
@@ -34,7 +34,7 @@ class Row:
     environment: Environment
     task: Task
     id: str
-    """Unique in the run, though two files may use the same ids."""
+    """An id that is unique in the run, though two files may use the same ids."""
     split: str = "train"
 
     @property
@@ -221,14 +221,17 @@ def _deal(rows: Sequence[Row], counts: Mapping[str, int], seed: int, before: Sto
 
 
 def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
-    """With equal inputs side by side. The order of the rows in their file makes no difference."""
+    """Shuffle rows, and keep equal inputs side by side. The order of the rows in their file makes no difference."""
     groups, rng = by_input(sorted(rows, key=lambda row: (row.input, row.id))), random.Random(seed)
     rng.shuffle(groups)
     return list(chain(*_stratified(groups, rng)))
 
 
 def _stratified(groups: Sequence[list[Row]], rng: random.Random) -> list[list[Row]]:
-    """So that any first few hold each label in its proportion. A label's last group goes last, so training keeps it."""
+    """Order the groups so that any first few hold each label in its proportion.
+
+    A label's last group goes last, so training keeps it.
+    """
     by_label = bool(labels_of(list(chain(*groups))))
     strata: dict[str | None, list[list[Row]]] = {}
     for group in groups:
@@ -242,7 +245,7 @@ def _stratified(groups: Sequence[list[Row]], rng: random.Random) -> list[list[Ro
 
 
 def _by_turns(rows: Sequence[Row]) -> list[Row]:
-    """With the labels taking turns, so that a fixed few examples show as many as they can."""
+    """Order the rows so that the labels take turns, and a fixed few examples show as many as they can."""
     by_label, strata = bool(labels_of(rows)), dict[str | None, list[Row]]()
     for row in rows:
         strata.setdefault(row.answer if by_label else None, []).append(row)

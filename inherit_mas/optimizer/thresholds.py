@@ -8,7 +8,7 @@ Outcome = tuple[float, float]
 """A stage's confidence on a row, and the metric of its output there."""
 
 CLEAR_GAIN = 2
-"""In standard errors."""
+"""How many standard errors make a gain clear."""
 LOWEST_BOUND, HIGHEST_BOUND = 2.0, 2.75
 """Precision is bounded by so many standard errors. Each wrong row brings another threshold to try, and raises it."""
 
@@ -61,7 +61,7 @@ def answering_more(outcomes: Sequence[Outcome]) -> Iterator[tuple[float, float, 
 
 
 def _lower_bound(right: float, rows: int) -> float:
-    """Wilson's."""
+    """Return Wilson's lower bound on the share of rows that are right."""
     wrong = max(0, rows - right)
     z = min(LOWEST_BOUND + wrong / 8, HIGHEST_BOUND)
     return (right + z**2 / 2 - z * math.sqrt(right * wrong / rows + z**2 / 4)) / (rows + z**2)

@@ -41,7 +41,7 @@ class Evaluation:
     """The environment's headline metric or, without labels, the judge's score from 0 to 1."""
     metrics: Metrics | None
     cost: Cost
-    """Of the workers alone, whoever paid."""
+    """What the workers alone cost, whoever paid."""
     diagnosis: str
     """What the editor may be shown. It is empty unless the row is for training."""
     error: str | None
@@ -81,6 +81,6 @@ class Trial:
         return round(macro_f1(pairs) if self.by_macro_f1 else fmean(one.metric for one in found), 12)
 
     def cost(self, rows: Sequence[Row]) -> Cost:
-        """The mean over those of the rows that it has run on."""
+        """The team's mean cost on those of the rows that it has run on."""
         costs = [self.evaluations[row].cost for row in rows if row in self.evaluations]
         return sum(costs, FREE) * (1 / len(costs)) if costs else FREE

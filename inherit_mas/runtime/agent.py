@@ -54,7 +54,7 @@ CONCLUDE = Prompt(
 SAMPLES = 2
 """How many more times a stage answers, if its confidence has to come from agreement."""
 _FIRST_SAMPLE = 500
-"""Above the number of any attempt."""
+"""Where the numbers of those samples start, which is above the number of any attempt."""
 
 
 class Agent:
@@ -83,7 +83,7 @@ class Agent:
         self._first_reads = self._known = self._reports = ""
         self._results_shown: list[str] = []
         self._tokens: Sequence[tuple[str, float]] = ()
-        """Those of its conclusion, with their log-probabilities."""
+        """The tokens of its conclusion, with their log-probabilities."""
 
     async def run(self, ancestors: Sequence[NodeRun]) -> NodeRun:
         run = self._run
@@ -133,7 +133,10 @@ class Agent:
         )
 
     def _opening(self, *, is_repair: bool = False) -> list[Message]:
-        """What most requests share comes first, for prefix caches. With first reads that is the evidence."""
+        """Build the first two messages.
+
+        What most requests share comes first, for prefix caches. With first reads, that is the evidence.
+        """
         spec, node = self._spec, self._node
         if self._is_last:
             form = self._form.text(with_types=bool(self._tools) and not is_repair)
@@ -161,7 +164,10 @@ class Agent:
 
     @property
     def _has_evidence(self) -> bool:
-        """First reads count for the last node alone: another would add nothing by reporting what all have seen."""
+        """Whether the node may answer without calling a tool.
+
+        First reads count only for the last node, since another would add nothing by reporting what all have seen.
+        """
         return self._known != ("" if self._is_last else self._first_reads)
 
     async def _converse(self, messages: list[Message]) -> str:
@@ -191,7 +197,7 @@ class Agent:
                     messages.append({"role": "tool", "tool_call_id": call["id"], "content": result or "(empty)"})
 
     async def _results(self, calls: Sequence[Message]) -> list[str]:
-        """A turn's calls run at once; their results keep the model's order."""
+        """Run a turn's tool calls at once, and return their results in the model's order."""
         steps = [self._site.next_step() for _ in calls]
         allowed, self._calls_left = self._calls_left, self._calls_left - len(calls)
         results = []
@@ -255,7 +261,7 @@ def _arguments(call: Message) -> dict[str, Any]:
 
 
 def _sendable(call: Message) -> Message:
-    """Providers refuse a history that holds broken arguments, even their own."""
+    """Return a call with broken arguments emptied. Providers refuse a history that holds them, even their own."""
     try:
         _arguments(call)
     except ValueError:

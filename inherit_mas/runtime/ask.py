@@ -43,19 +43,22 @@ class Caller:
         """Callers with different numbers for `sample` are sampled separately."""
         self.gateway, self.sample = gateway, sample
         self.costs: dict[str, Cost] = {}
-        """Of each distinct request, by its hash."""
+        """The cost of each distinct request, by its hash."""
         self._task_id, self._next_id = task_id, next_id
         self._sites: dict[tuple[str, ModelRole, str | None], CallSite] = {}
 
     def site(self, role: ModelRole, node_id: str | None = None, *, candidate_id: str | None = None) -> CallSite:
-        """Its calls are booked to the candidate that comes next, unless another is named."""
+        """Return the call site of a role or a node.
+
+        Its calls are booked to the candidate that comes next, unless another is named.
+        """
         place = candidate_id or self._next_id(), role, node_id
         if place not in self._sites:
             self._sites[place] = CallSite(self._task_id, *place, task_costs=self.costs)
         return self._sites[place]
 
     def asking(self, role: ModelRole, attempt: int = 0, *, candidate_id: str | None = None) -> Ask:
-        """The way to ask a role's model. Attempts with different numbers are sampled separately."""
+        """Return a function that asks a role's model. Attempts with different numbers are sampled separately."""
 
         async def asked(brief: str, case: str, schema: Schema, read: Callable[[dict[str, Any]], T]) -> T:
             request = Request([system(brief), user(case)], schema, sample=(self.sample + attempt, 0))
@@ -67,7 +70,10 @@ class Caller:
 async def ask(
     gateway: Gateway, site: CallSite, request: Request, read: Callable[[dict[str, Any]], T], draft: str | None = None
 ) -> T:
-    """`read` turns the reply's JSON into a value or raises ValueError. `draft` is a reply already received."""
+    """Ask a model for a JSON reply and read it, with one request for a repair if it cannot be read.
+
+    `read` turns the reply's JSON into a value or raises ValueError. `draft` is a reply already received.
+    """
     text = await _text(gateway, site, request) if draft is None else draft
     try:
         return read(final_object(text))

@@ -9,7 +9,7 @@ from inherit_mas.runtime.ledger import Entry, Outcome
 from inherit_mas.runtime.sender import Sender
 
 MOST_TEXTS = 32
-"""Some servers take no more in one request."""
+"""The most texts in one request. Some servers take no more."""
 
 
 @dataclass

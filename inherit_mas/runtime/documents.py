@@ -18,7 +18,7 @@ _UNDER_WAY: WeakKeyDictionary[Corpus, dict[str, Future[None]]] = WeakKeyDictiona
 
 
 def corpora_to_embed(spec: TaskSpec) -> list[Corpus]:
-    """Raises InputError for one that is too large to be searched by meaning."""
+    """Return the corpora that a task can search. Raises InputError for one too large to be searched by meaning."""
     corpora = [tool.corpus for tool in spec.tools if isinstance(tool, SearchTool)]
     if not all(0 < len(corpus.paragraphs) <= MOST_PARAGRAPHS for corpus in corpora):
         raise InputError(f"--embeddings takes up to {MOST_PARAGRAPHS:,} paragraphs, and no index on disk: leave it out")
@@ -26,7 +26,10 @@ def corpora_to_embed(spec: TaskSpec) -> list[Corpus]:
 
 
 async def embed_documents(spec: TaskSpec, gateway: Gateway, task_id: str) -> None:
-    """The first task to get here does the work, and the others wait. The cost is the run's, and not that task's."""
+    """Give the task's documents their vectors, if they have none yet.
+
+    The first task to get here does the work, and the others wait. The cost is the run's, and not that task's.
+    """
     from inherit_mas.models.vectors import unpacked
 
     model = gateway.models["embedding"].identity

@@ -11,7 +11,7 @@ from inherit_mas.core.tool import Observation
 
 REPEATED = "Nothing new: this is shown above."
 MAX_PASSAGE_CHARS = 1_500
-"""Of passages from other nodes. Those that a report points to come first."""
+"""The room for other nodes' passages that no report points to. Those that one points to come first."""
 ROOM_CHARS = 2_500
 """Past this much of other nodes' results, only the rows that a report mentions are added."""
 MAX_CHARS = 12_000
@@ -28,7 +28,7 @@ class Evidence:
         self.numbers: dict[Passage, int] = {}
 
     def show(self, seen: Observation, but: Collection[Passage] = ()) -> str:
-        """What is new in a result, `but` for some passages."""
+        """Return the text of what is new in a result, leaving out the passages in `but`."""
         if seen.failed:
             return seen.result
         if seen in self._shown:
@@ -39,7 +39,7 @@ class Evidence:
         return (self._numbered(kept) or REPEATED) if passages else seen.result
 
     def show_first(self, reads: Iterable[Observation], but: Collection[Passage]) -> str:
-        """Results that the node did not ask for, each under a line that tells it not to ask again."""
+        """Show results that the node did not ask for, each under a line that tells it not to ask again."""
         shown = ((seen, self.show(seen, but)) for seen in reads)
         return "\n".join(
             f"{seen.tool if self._environment.passages(seen) else seen.call} has been run for you, and found:\n{text}"
@@ -50,7 +50,7 @@ class Evidence:
     def show_from_others(
         self, task: str, observations: Sequence[Observation], reports: Sequence[tuple[str, Mapping[Passage, int]]]
     ) -> str:
-        """Other nodes' results, within bounds. Each report comes with its author's numbers."""
+        """Show other nodes' results, as far as there is room. Each report comes with its author's passage numbers."""
         found = [(seen, self._environment.passages(seen)) for seen in observations if not seen.failed]
         said = [text for text, _ in reports]
         cited = {p for text, numbers in reports for p, number in numbers.items() if f"[{number}]" in text}
@@ -62,7 +62,7 @@ class Evidence:
         return "\n".join(filter(None, [self._numbered(passages), digest]))
 
     def renumbered(self, report: str, theirs: Mapping[Passage, int]) -> str:
-        """Another node's report, pointing to passages by this node's numbers."""
+        """Rewrite another node's report so that it points to passages by this node's numbers."""
         passages = {number: passage for passage, number in theirs.items()}
 
         def ours(found: re.Match[str]) -> str:
@@ -72,7 +72,7 @@ class Evidence:
         return _NUMBER.sub(ours, report)
 
     def _within_bounds(self, passages: Sequence[Passage], cited: set[Passage], said: str) -> list[Passage]:
-        """Whole sources: those that are cited, then those that are named, then the rest while there is room."""
+        """Choose passages by whole sources: those cited, then those named, then the rest while there is room."""
         by_source: dict[str, list[Passage]] = {}
         for passage in dict.fromkeys(p for p in passages if p not in self.numbers):
             by_source.setdefault(passage.source, []).append(passage)
@@ -86,7 +86,10 @@ class Evidence:
         return [passage for name, own in by_source.items() if name in kept for passage in own]
 
     def _numbered(self, passages: Iterable[Passage]) -> str:
-        """The number follows its passage, so a model that quotes the one goes on to copy the other."""
+        """Number the new passages and write them out.
+
+        The number follows its passage, so a model that quotes the one goes on to copy the other.
+        """
         new = [passage for passage in dict.fromkeys(passages) if passage not in self.numbers]
         self.numbers |= {passage: number for number, passage in enumerate(new, len(self.numbers) + 1)}
         return "\n".join(

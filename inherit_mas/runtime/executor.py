@@ -37,7 +37,7 @@ async def run_team(team: TeamSpec, spec: TaskSpec, caller: Caller, options: Exec
 async def _run_stage(
     stage: Workflow, team: TeamSpec, spec: TaskSpec, caller: Caller, options: ExecutionOptions
 ) -> list[NodeRun]:
-    """Each node starts when its inputs are done."""
+    """Run the nodes of one stage. Each node starts when its inputs are done."""
     gateway = caller.gateway
     started: dict[str, asyncio.Task[NodeRun]] = {}
     replicas: Counter[Hashable] = Counter()

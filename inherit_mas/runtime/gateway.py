@@ -24,7 +24,7 @@ from inherit_mas.runtime.sender import Sender
 from inherit_mas.tools.fingerprint import ToolKeys
 
 MAX_EMBEDDED_CHARS = 2000
-"""Of a longer text, the start and the end stand for the whole."""
+"""The most characters of a text that are embedded. The start and the end of a longer one stand for the whole."""
 _EMBEDDED_AT_ONCE = 1024
 
 _Lacks = Collection[Feature]
@@ -68,7 +68,7 @@ class Gateway:
         return self.models.get(f"{site.role}:{request.model}") or self.models[site.role]
 
     async def _answer(self, site: CallSite, step: int, model: Model, request: Request) -> tuple[Outcome, _Lacks]:
-        """The outcome, and the features that the request was put without."""
+        """Inherit or make a model call. Returns its outcome, and the features that the request went without."""
 
         def put(lacks: _Lacks) -> tuple[Resolved, Entry]:
             resolved = model.resolve(request, lacks)
@@ -110,7 +110,7 @@ class Gateway:
         return [found[text] for text in texts]
 
     async def many_vectors(self, site: CallSite, texts: Sequence[str], noun: str) -> list[str]:
-        """`vectors` for all the rows or paragraphs of a job, with word of its progress. Raises ProviderError."""
+        """Embed all the rows or paragraphs of a job, and report the progress. Raises ProviderError."""
         found: list[str] = []
         for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
             try:
@@ -171,7 +171,7 @@ class Gateway:
         return outcome
 
     def _scope(self, site: CallSite, step: int) -> dict[str, Any]:
-        """The narrower modes of reuse only add to the context."""
+        """Return what `--reuse workers` or `--reuse off` adds to a call's key, so that fewer calls share it."""
         if self.settings.reuse == "all":
             return {}
         if self.settings.reuse == "workers" and site.role == "worker":

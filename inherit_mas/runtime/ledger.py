@@ -40,7 +40,7 @@ FREE = Cost()
 
 @dataclass
 class CallSite:
-    """Who is calling: a node, or a step of the meta-model or judge. It counts its own calls."""
+    """The maker of some calls: a node, or a step of the meta-model or judge. It counts its own calls."""
 
     task_id: str
     candidate_id: str
@@ -49,11 +49,11 @@ class CallSite:
     steps: int = 0
     last_request: str = ""
     inherited: bool = True
-    """Whether every call so far was."""
+    """Whether every call so far was inherited."""
     cost: Cost = FREE
     """What its calls cost, whoever paid for them."""
     task_costs: dict[str, Cost] = field(default_factory=dict)
-    """The same for each distinct request. The sites of a task share this."""
+    """The cost of each distinct request, by its hash. The sites of a task share this."""
 
     def next_step(self) -> int:
         self.steps += 1
@@ -74,7 +74,7 @@ class Entry:
 
     @cached_property
     def call_id(self) -> str:
-        """The same whenever the run gets here, which is how `resume` finds the call again."""
+        """The call's id. It is the same whenever the run gets here, which is how `resume` finds the call again."""
         site, retry = self.site, [self.retry] if self.retry else []
         return digest([site.candidate_id, site.role, site.node_id, self.step, self.key.hash, *retry])
 
@@ -111,7 +111,7 @@ class Ledger:
 
     @property
     def totals(self) -> dict[str, Any]:
-        """The dollars are None if a price is unknown."""
+        """The tokens spent and inherited, and the dollars spent. The dollars are None if a price is unknown."""
         tokens = {"spent_tokens": self.spent_tokens, "inherited_tokens": self.inherited_tokens}
         return tokens | {"spent_usd": self.spent_usd if self._is_priced else None}
 
@@ -133,7 +133,7 @@ class Ledger:
                 self.spent_usd += (prompt * rates[0] + completion * rates[1]) / 1e6 if usd is None else usd
 
     def entry(self, site: CallSite, step: int, role: str, name: str, key: Key) -> Entry:
-        """A call that is made again gets an id of its own, so that its failure stays on the books."""
+        """Prepare a call for booking. One that is made again gets a new id, so that its failure stays booked."""
         entry = Entry(site, step, role, name, key)
         while entry.call_id in self.to_retry:
             entry = replace(entry, retry=entry.retry + 1)
@@ -163,7 +163,7 @@ class Ledger:
     def book(
         self, entry: Entry, reply: Any, error: str | None, usage: Usage, seconds: float, *, reusable: bool
     ) -> Outcome:
-        """The call's result. It is on disk after the journal's next commit."""
+        """Record a call that was made, and return its outcome. It is on disk after the journal's next commit."""
         usage = Usage(**bounded(vars(usage)))
         body = None if reply is None else canonical(reply)
         reply_id = body and hash_text(body)
@@ -177,7 +177,7 @@ class Ledger:
         return Outcome(entry.call_id, self.run_id, reply_id, body and json.loads(body), error, usage)
 
     def book_attempt(self, entry: Entry, error: str, usage: Usage, seconds: float) -> None:
-        """An attempt that came to nothing through no fault of the model. `resume` does not replay it."""
+        """Record an attempt that came to nothing through no fault of the model. `resume` does not replay it."""
         usage = Usage(**bounded(vars(usage)))
         row = self._row(secrets.token_hex(16), entry, usage, error=error, seconds=seconds)
         self._pay([*self._unstored(entry.key, {}), row], usage)
@@ -206,7 +206,10 @@ class Ledger:
         return Outcome(row.id, row.run_id, row.reply, reply, row.error, usage)
 
     def _unstored(self, key: Key, more: dict[str, str]) -> list[Row]:
-        """The store ignores a value that it has already; this only spares it the sending."""
+        """Return the rows of a request's values and turns that this run has not stored yet.
+
+        The store ignores a value that it has already, so this only spares it the sending.
+        """
         if len(self._stored) > _KNOWN_IDS:
             self._stored.clear()
         values = key.values | more

@@ -53,7 +53,10 @@ class Limits:
 
     @asynccontextmanager
     async def slot(self, worst_case: Usage) -> AsyncIterator[Callable[[], None]]:
-        """Gives a function to call once the reply is booked. The block ends when it is saved."""
+        """Wait until a call may be made.
+
+        The block is given a function to call once the reply is booked, and ends when the reply is saved.
+        """
         turn = asyncio.get_running_loop().create_future()
         self._queue.append((worst_case, turn))
 
@@ -70,7 +73,7 @@ class Limits:
             replied()
 
     def halt(self, reason: Exception) -> None:
-        """Calls in flight finish and are saved. Every other live call raises the first reason given."""
+        """Stop admitting calls. Those in flight finish and are saved. Every other raises the first reason given."""
         self.stop = self.stop or reason
         self._stopped.set()
         self._admit()
@@ -80,7 +83,7 @@ class Limits:
             await asyncio.wait_for(self._stopped.wait(), seconds)
 
     def narrow(self, sent_at: float) -> None:
-        """Halve on a 429, but once for all the calls that were in flight together."""
+        """Halve the concurrency after a 429, but only once for all the calls that were in flight together."""
         if sent_at >= self._narrowed_at:
             self._width = max(1, self._width / 2)
             self._narrowed_at = asyncio.get_running_loop().time()

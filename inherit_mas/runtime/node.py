@@ -17,7 +17,7 @@ from inherit_mas.runtime.spec import TaskSpec
 
 @dataclass(frozen=True)
 class ExecutionOptions:
-    """Overrides the temperature, the limits on turns and the worked examples."""
+    """Options for one execution of a workflow: its temperature, limits on turns and calls, and worked examples."""
 
     attempt: int = 0
     """Attempts with different numbers are sampled separately."""
@@ -67,17 +67,17 @@ class NodeRun:
     observations: list[Observation] = field(default_factory=list)
     """Its evidence: the environment's first reads and its own calls, without repeats."""
     numbers: dict[Passage, int] = field(default_factory=dict)
-    """The passages that it was shown."""
+    """The passages that it was shown, each with its number."""
     cited: list[Passage] = field(default_factory=list)
-    """Those of them that its output cites."""
+    """The passages that its output cites."""
     replaced: set[Passage] = field(default_factory=set)
     """Passages of the first reads that its readers do not start with, because it found better ones."""
     last_request: str = ""
-    """Its hash. Two results with the same one are a single opinion."""
+    """The hash of its last request. Two results with the same one count as a single opinion."""
     inherited: bool = False
     cost: Cost = FREE
     examples: Sequence[WorkedExample] = ()
-    """Those that it was shown."""
+    """The worked examples that it was shown."""
 
     @property
     def is_sure(self) -> bool:
@@ -91,7 +91,7 @@ class NodeRunner(Protocol):
     def __init__(self, step: Step) -> None: ...
 
     async def run(self, ancestors: Sequence[NodeRun]) -> NodeRun:
-        """A failure of the node's own is part of its result, and is not raised."""
+        """Run the node. A failure of its own is part of its result, and is not raised."""
 
 
 def final(runs: Sequence[NodeRun]) -> NodeRun:

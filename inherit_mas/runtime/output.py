@@ -44,14 +44,20 @@ class OutputForm:
         self._own = {name: field for name, field in own.items() if name not in engine_fields}
 
     def text(self, *, with_types: bool) -> str:
-        """The form in words. `with_types` is for a request that cannot carry the schema, as one with tools."""
+        """Describe the reply in words.
+
+        `with_types` is for a request that cannot carry the schema, as one with tools.
+        """
         shape = self.schema({})
         if with_types and self._own:
             shape = shape | {"properties": shape["properties"] | {n: with_rules(f) for n, f in self._own.items()}}
         return self._schemas.output_format(shape, with_types=with_types)
 
     def schema(self, numbers: Mapping[Passage, int]) -> Schema:
-        """For a node that has been shown these passages. Citations come first, so that the result can follow them."""
+        """Return the reply's schema for a node that has been shown these passages.
+
+        Citations come first, so that the result can follow them.
+        """
         schema = self._schemas.output_schema
         if not schema.get("properties"):
             return schema
@@ -59,7 +65,7 @@ class OutputForm:
         return schema | record(**self._added | cites | schema["properties"] | cites)
 
     def read(self, numbers: Mapping[Passage, int], reply: dict[str, Any]) -> BaseModel:
-        """Raises ValueError."""
+        """Turn the reply's JSON into the output. Raises ValueError if it does not fit."""
         fields = {name: value for name, value in reply.items() if name not in self._added}
         fields |= {name: as_typed(fields[name], field) for name, field in self._own.items() if name in fields}
         if self._cites and isinstance(picks := fields.get(self._cites), list):

@@ -48,7 +48,10 @@ async def first_reads(spec: TaskSpec, gateway: Gateway, site: CallSite) -> list[
 async def further_reads(
     spec: TaskSpec, gateway: Gateway, site: CallSite, known: Sequence[Observation]
 ) -> tuple[list[Observation], list[str]]:
-    """What follows from the `known` results, and what is new in it: the titles of passages, or else the calls."""
+    """Make the reads that follow from the `known` results.
+
+    Returns their results, and what is new in them: the titles of passages, or else the calls.
+    """
     environment = spec.environment
     calls = environment.further_reads(spec.task, [seen for seen in known if not seen.failed])
     found = await _made(spec, gateway, site, islice(calls, MAX_FURTHER_READS))
@@ -66,7 +69,7 @@ async def further_reads(
 async def _made(
     spec: TaskSpec, gateway: Gateway, site: CallSite, calls: Iterable[tuple[str | Tool, dict[str, Any]]]
 ) -> list[Observation]:
-    """The results of those calls that succeed. A tool that this task has been spared is passed over."""
+    """Make the calls, and return the results of those that succeed. A tool that this task lacks is passed over."""
     results = []
     for named, arguments in calls:
         tool = spec.readers.get(named) if isinstance(named, str) else named

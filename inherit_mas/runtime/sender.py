@@ -22,7 +22,7 @@ from inherit_mas.runtime.limits import Limits
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
 OUTAGE = 3
-"""So many calls in a row that are given up stop the run. Fewer only leave their tasks for `resume`."""
+"""The run stops once so many calls in a row are given up. Fewer only leave their tasks for `resume`."""
 
 Send = Callable[[Model, Resolved, dict[str, Any]], Awaitable[Reply]]
 
@@ -33,14 +33,14 @@ class Sender:
     def __init__(self, settings: Settings, ledger: Ledger, limits: Limits, capabilities: Capabilities) -> None:
         self._settings, self._ledger, self._limits, self._capabilities = settings, ledger, limits, capabilities
         self.send: Send = client.send
-        """A cluster puts its own here."""
+        """The function that sends one request. A cluster puts its own here."""
         self.passes_over_rejections = False
         """Whether a rejected request only fails its node. A search sets this, or one row could end it."""
         self._warm: dict[str, asyncio.Future[None]] = {}
         self._given_up = 0
 
     async def call(self, model: Model, request: Resolved, entry: Entry) -> Outcome:
-        """Returns once the reply is on disk."""
+        """Make a call, with retries, and return once its reply is on disk."""
         return (await self.call_for_each(model, request, [entry]))[0]
 
     async def call_for_each(self, model: Model, request: Resolved, entries: Sequence[Entry]) -> list[Outcome]:
@@ -155,7 +155,7 @@ def _cost_of(fault: Exception, model: Model, request: Resolved) -> Usage:
 
 
 def _worst_case(model: Model, request: Resolved) -> Usage:
-    """Also what a call that never came back is booked at: it may well have run to its cap."""
+    """Return the most that a call could cost. One that never came back is booked at this, as it may have run on."""
     if model.is_encoder:
         return Usage()
     usage = estimate(request, completion_tokens=model.output_cap)

@@ -44,7 +44,7 @@ class TaskSpec:
         self.schemas = self.schemas_for(())
 
     def schemas_for(self, writes: Collection[str]) -> "ToolSchemas":
-        """With only the write tools that a workflow names."""
+        """Return the schemas for a workflow that may plan only these writes."""
         tools = [tool for tool in self.tools if not tool.writes or is_allowed(tool, writes)]
         return _schemas(self.environment.output, _Described(tools))
 
@@ -53,7 +53,7 @@ class TaskSpec:
         return None
 
     def outcome(self, output: BaseModel | None, calls: Sequence[Observation]) -> BaseModel | None:
-        """What is judged and scored, given the last node's output and every node's calls."""
+        """Return what is judged and scored, given the last node's output and every node's calls."""
         return output
 
 
@@ -142,7 +142,10 @@ def _schemas(output: type[BaseModel], described: _Described) -> ToolSchemas:
 
 
 def output_schema(output: type[BaseModel]) -> Schema:
-    """With no references. A field with a default is asked for like any other: null would not pass for it."""
+    """Return an output type's schema, without references.
+
+    A field with a default is required like any other, since null would not pass for it.
+    """
     schema = output.model_json_schema()
     for model in (schema, *schema.get("$defs", {}).values()):
         if "properties" in model:
@@ -151,7 +154,7 @@ def output_schema(output: type[BaseModel]) -> Schema:
 
 
 def _wire_names(names: Sequence[str]) -> dict[str, str]:
-    """Providers take only `[A-Za-z0-9_-]{1,64}`."""
+    """Map each tool's name to one that providers take, which is `[A-Za-z0-9_-]{1,64}`."""
     plain = [re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in names]
     return {
         name: wire

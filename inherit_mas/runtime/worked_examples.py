@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from inherit_mas.models.vectors import Matrix
 
 MAX_CHARS = 2_000
-"""Of one example's task, of its answer, and of the part of a task that is searched for."""
+"""The greatest length of an example's task, of its answer, and of the part of a task that is searched for."""
 
 
 class Nearest:
@@ -28,7 +28,7 @@ class Nearest:
         self._examples = list(self._by_input.values())
 
     def to(self, text: str, vector: str | None, count: int) -> list[WorkedExample]:
-        """The nearest first."""
+        """Return the `count` examples that are most like the text, the nearest first."""
         if vector and self._examples:
             from inherit_mas.models.vectors import nearest
 
@@ -49,7 +49,7 @@ class Nearest:
 
 
 _INDEXES: dict[int, Nearest] = {}
-"""By the `id` of a team's examples, for as long as those last. A look-up by value would compare them all."""
+"""The index of each team's examples, by their `id` and while they last. A look-up by value would compare them all."""
 
 
 def fits(example: WorkedExample) -> bool:
@@ -64,7 +64,10 @@ def correction_for(step: Step) -> WorkedExample | None:
 
 
 async def shown_examples(step: Step) -> list[WorkedExample]:
-    """The nearest last. A row with the task's own input is among them only if it is a correction."""
+    """Return the worked examples that a node is shown, the nearest last.
+
+    A row with the task's own input is among them only if it is a correction.
+    """
     examples, wanted, task = step.options.examples or step.team.examples, step.node.examples, step.spec.given.text
     own = same_input(task) if wanted else None
     shown: list[WorkedExample] = []

@@ -16,7 +16,7 @@ _WRAPPING = re.compile(r"</?(?:tool_call|function_call|code)>|```\w*|\[TOOL_CALL
 
 
 def written_calls(text: str, tools: Collection[str]) -> list[Message]:
-    """Those of these tools that stand alone in the text, as JSON or as Python, in the form of real calls.
+    """Find calls of these tools that stand alone in the text, as JSON or Python, and return them as real calls.
 
     A call in the middle of a sentence is a report of one, and is left alone.
     """

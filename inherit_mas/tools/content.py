@@ -27,7 +27,7 @@ def content_hash(path: Path) -> str:
 
 
 def _logs(path: Path) -> list[Path]:
-    """SQLite's `FILE-wal`, or DuckDB's `FILE.wal` and the one that it writes during a checkpoint."""
+    """Find a database's write-ahead logs: SQLite's `FILE-wal`, or DuckDB's `FILE.wal` and that of its checkpoint."""
     names = {path.absolute(), path.resolve()}
     return sorted(log for name in names for log in name.parent.glob(f"{glob.escape(name.name)}[-.]wal*"))
 

@@ -42,7 +42,9 @@ async def dry_run(
     writers: Sequence[Tool] | None = None,
     writes: Collection[str] = (),
 ) -> DryRun:
-    """An error for each action that is refused, and warnings of repeats and of addresses or ids that have no source.
+    """Try a plan on a private copy of the data, and return the findings and what it would change.
+
+    A refused action is an error. A repeat, or an address or id that has no source, is a warning.
 
     `writers` default to the environment's. `writes` are those that the workflow names.
     """
@@ -113,7 +115,7 @@ class _Trial:
 
 
 def _check_types(tool: Tool, arguments: dict[str, Any]) -> None:
-    """Of the arguments given, which need not be all."""
+    """Raise Refusal if an argument does not fit the tool's schema. Some arguments may be missing."""
     import jsonschema
 
     schema = inlined(tool.parameters)
@@ -153,7 +155,7 @@ def _searchable(text: str) -> str:
 
 
 def _appears(value: str, sources: Sequence[str]) -> bool:
-    """As a whole token: 12 is not in 2023-12-01, nor is lee@a.com in ann.lee@a.com."""
+    """Whether a source holds the value as a whole token: 12 is not in 2023-12-01, nor lee@a.com in ann.lee@a.com."""
     for spelling in {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}:
         text = spelling.lower()
         whole = re.compile(rf"(?<!\w)(?<!\w[.@+-]){re.escape(text)}(?![.@+-]?\w)")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mcp import Client, types
 
 START_SECONDS = 60.0
-"""Long enough for `npx` or `uvx` to install a server first."""
+"""How long a server may take to start, which is enough for `npx` or `uvx` to install it first."""
 MAX_PAGES = 1000
 WINDOWS = os.name == "nt"
 
@@ -142,7 +142,10 @@ async def _list_tools(client: "Client") -> list["types.Tool"]:
 
 
 def _failed_start(program: str, error: Exception, stderr: TextIO) -> InputError:
-    """It names no arguments and no part of an address but the host, because those may hold a secret."""
+    """Return the error for a server that did not start.
+
+    It names no arguments and no part of an address but the host, because those may hold a secret.
+    """
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     why = f"no answer in {START_SECONDS:g} s" if isinstance(error, TimeoutError) else explain(error)
@@ -182,7 +185,7 @@ def _as_tool(tool: "types.Tool", portal: "BlockingPortal", client: "Client", *, 
 
 
 def _text(result: "types.CallToolResult") -> str:
-    """The parts, and then the structured content unless they say the same."""
+    """Return a result as text: its parts, and then its structured content unless they say the same."""
     parts, data = list(map(_part, result.content)), result.structured_content
     if data is not None and not _say(parts, data):
         parts.append(as_text(data))
@@ -190,7 +193,10 @@ def _text(result: "types.CallToolResult") -> str:
 
 
 def _say(parts: list[str], data: Any) -> bool:
-    """Servers repeat their data as JSON. One that wraps it in `result` gives a part for each item of a list."""
+    """Whether the text parts say the same as the structured data.
+
+    Servers repeat their data as JSON. One that wraps it in `result` gives a part for each item of a list.
+    """
     values: list[Any] = list(parts)
     for position, part in enumerate(parts):
         with suppress(ValueError, RecursionError):

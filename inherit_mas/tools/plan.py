@@ -28,7 +28,7 @@ class Action(BaseModel, frozen=True):
 
 
 def with_plan(output: type[BaseModel], writers: Sequence[Tool]) -> type[BaseModel]:
-    """`output` with a last field `actions`, typed by the write tools."""
+    """Return a subclass of `output` with a last field `actions`, whose schema lists the write tools."""
     if "actions" in output.model_fields:
         raise InputError(f"with write tools the plan is the field `actions`: rename that of {output.__name__}")
     by_name = {tool.name: tool for tool in writers}

@@ -26,8 +26,10 @@ class Unresolved(Exception):
 
 @dataclass(frozen=True)
 class Reference:
+    """A pointer to the result of an earlier action of the plan, or to a field of it."""
+
     action: int
-    """Counted from 1."""
+    """The action's number, counted from 1."""
     path: tuple[str, ...] = ()
     """Names of fields and, in lists, positions from 0."""
 
@@ -69,12 +71,15 @@ class Reference:
 
 
 def references(value: Any) -> list[Reference]:
-    """All those in JSON data."""
+    """Find all the references in JSON data."""
     return [_parsed(found) for _, text in leaves(value) for found in _REFERENCE.finditer(text)]
 
 
 def substituted(value: Any, stand_in: Callable[[Reference], Any]) -> Any:
-    """A reference that is a whole value keeps its result's type. Results are not searched for more references."""
+    """Replace each reference in JSON data with what `stand_in` gives for it.
+
+    A reference that is a whole value keeps its result's type. Results are not searched for more references.
+    """
     if isinstance(value, dict):
         return {name: substituted(item, stand_in) for name, item in value.items()}
     if isinstance(value, list):
@@ -85,7 +90,7 @@ def substituted(value: Any, stand_in: Callable[[Reference], Any]) -> Any:
 
 
 def check_references(tool: Tool, arguments: dict[str, Any], earlier: Sequence[Tool | None]) -> None:
-    """Raise Unresolved for one that cannot be right, going by what the earlier actions' tools declare."""
+    """Raise Unresolved for a reference that cannot be right, going by what the earlier actions' tools declare."""
     for name, value in arguments.items():
         shapes = [reference.shape(earlier) for reference in references(value)]
         wanted = tool.parameters.get("properties", {}).get(name, {})
@@ -105,7 +110,7 @@ def resolved(tool: Tool, arguments: dict[str, Any], results: Mapping[int, Any]) 
 
 
 def result_of(tool: Tool, text: str) -> Any:
-    """A result as data again. It is kept as text, which is JSON unless the tool returned text."""
+    """Turn a tool's stored result back into data. It is kept as text, which is JSON unless the tool returned text."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

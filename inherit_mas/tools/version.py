@@ -37,7 +37,10 @@ _ONLY_SHOW = ("cli", "report", "testing")
 
 
 def code_version(function: object, package: str) -> str:
-    """Installed libraries count by name and version, except `package`."""
+    """Hash a function with all the code and values that it could depend on.
+
+    Installed libraries count by name and version, except `package`.
+    """
     values = value_hash(function, package)  # first, because it loads what the function would import
     return digest([values, own_files(package)])
 
@@ -68,7 +71,7 @@ def own_files(package: str = "") -> list[tuple[str, str]]:
 
 
 def value_hash(root: object, package: str = "") -> str:
-    """Of a value and all that it holds."""
+    """Hash a value and all that it holds."""
     hashed, waiting = xxhash.xxh3_128(), [root]
     seen: dict[int, tuple[int, object]] = {}  # holds the objects, so that no id is used again
     for _ in range(MAX_VALUES):
@@ -145,7 +148,7 @@ def _named(code: CodeType, scope: dict[str, Any], package: str) -> Iterator[Any]
 
 
 def _members(namespace: Mapping[str, Any]) -> list[Any]:
-    """Of a module or a class, without Python's own bookkeeping."""
+    """Return the members of a module or a class, without Python's own bookkeeping."""
     return [
         (name, member)
         for name, member in sorted(namespace.items())
@@ -154,7 +157,7 @@ def _members(namespace: Mapping[str, Any]) -> list[Any]:
 
 
 def _scope(module: object) -> dict[str, Any]:
-    """Read so that a lazy module stays unloaded."""
+    """Return a module's namespace, in such a way that a lazy module stays unloaded."""
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
@@ -164,7 +167,10 @@ def _library(module: str | None) -> list[Any]:
 
 
 def _is_library_class(kind: type, package: str) -> bool:
-    """One that was made by `exec` or by a factory may name a library's module, and not be in it."""
+    """Whether a class belongs to a library.
+
+    One that was made by `exec` or by a factory may name a library's module, and not be in it.
+    """
     if kind.__flags__ & _IMMUTABLE_TYPE:  # compiled
         return True
     scope = _scope(sys.modules.get(kind.__module__))

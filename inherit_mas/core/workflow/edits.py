@@ -50,9 +50,9 @@ class Edit(BaseModel, frozen=True):
     tool: str = ""
     role: str = ""
     instruction: str = ""
-    """For the new node, or else to replace that of `node`."""
+    """The instruction of the new node, or else one that replaces that of `node`."""
     tools: tuple[str, ...] | None = None
-    """Those of a new node. If none were asked for, its role decides between all and none."""
+    """The tools of a new node. If none were asked for, its role decides between all and none."""
     examples: Examples | None = None
     model: str = ""
     keeps_answer: bool = False
@@ -60,7 +60,7 @@ class Edit(BaseModel, frozen=True):
     stage: Workflow | None = None
     """For `escalate`, the cheaper team that goes first."""
     threshold: float | None = None
-    """For the last node of that stage, or else of the workflow."""
+    """The threshold for the last node of that stage, or else of the workflow."""
 
     def apply(self, workflow: Workflow, grammar: Grammar) -> Workflow:
         match self.op:
@@ -149,12 +149,12 @@ class Edit(BaseModel, frozen=True):
 
 
 def change_text(dropped: Iterable[str], edit: Edit | None) -> str:
-    """What a round did to its parent's workflow."""
+    """Say in words what a round did to its parent's workflow."""
     return ", ".join([*(f"drop {node}" for node in dropped), *([str(edit)] if edit else [])])
 
 
 def team_change(origin: str, dropped: Iterable[str], edit: Edit | None) -> str:
-    """The same for a team of `optimize`, which may have no parent."""
+    """Say in words how a team of `optimize` differs from its parent or, without a change, where it came from."""
     return change_text(dropped, edit) or _ORIGINS.get(origin, "no edit")
 
 
@@ -164,7 +164,7 @@ def with_threshold(workflow: Workflow, threshold: float | None) -> Workflow:
 
 
 def _preceded(workflow: Workflow, stage: Workflow) -> Workflow:
-    """The stage and then the workflow. A node of the stage whose id is taken gets another."""
+    """Put a stage before a workflow. A node of the stage whose id is taken gets another."""
     nodes: list[Node] = []
     ids: dict[str, str] = {}
     for node in stage.nodes:

@@ -32,7 +32,7 @@ class Node(BaseModel, frozen=True, extra="forbid"):
     inputs: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     model: str | None = Field(None, min_length=1, exclude_if=lambda model: model is None)
-    """If it is not the run's own."""
+    """The node's model, if that is not the run's own."""
     examples: Examples | None = Field(None, exclude_if=lambda examples: examples is None)
     reasoning: bool = Field(True, exclude_if=bool)
     """Whether the last node thinks in a few words before it writes the output."""
@@ -125,7 +125,7 @@ class Workflow(BaseModel, frozen=True, extra="forbid"):
         return self.with_nodes(node for group in groups for node in group)
 
     def shape(self) -> Hashable:
-        """Equal for workflows that differ only in their nodes' names."""
+        """Return a value that is equal for workflows that differ only in their nodes' names."""
         position = {node.id: index for index, node in enumerate(self.nodes)}
         return frozenset(self.writes), tuple(
             node.but(id="", inputs=tuple(position[i] for i in node.inputs), tools=frozenset(node.tools))
@@ -198,7 +198,7 @@ class Grammar:
         return None
 
     def fitted(self, workflow: Workflow) -> Workflow:
-        """Without the tools and writes that this task has been spared."""
+        """Return the workflow without the tools and writes that this task does not offer."""
         nodes = (node.but(tools=tuple(t for t in node.tools if t in self.tools)) for node in workflow.nodes)
         return Workflow(nodes=tuple(nodes), writes=tuple(name for name in workflow.writes if name in self.writes))
 

@@ -28,7 +28,9 @@ class Decision(BaseModel):
 
 @dataclass(frozen=True)
 class Menu:
-    """Short labels, each for an edit that is valid and leads to a workflow not yet run.
+    """The edits that the meta-model may choose from, by short labels.
+
+    Each is valid and leads to a workflow that has not run yet.
 
     The model fills in tools, a role or an instruction beside the label, so that the menu grows with the
     nodes plus the tools and not with their product.
@@ -44,7 +46,7 @@ class Menu:
     offers_direct: bool = False
     """Whether the last node may be told to answer without reasoning."""
     models: Sequence[str] = ()
-    """Those that a node may be moved to, the run's own first."""
+    """The models that a node may be moved to, the run's own first."""
 
     @cached_property
     def entries(self) -> dict[str, Edit | None]:
@@ -57,7 +59,7 @@ class Menu:
 
     @property
     def schema(self) -> Schema:
-        """That of a `Decision`. The labels are spelled out here alone. A field that an edit lacks is ignored."""
+        """The schema of a `Decision`. Only it lists the labels. A field that the chosen edit lacks is ignored."""
         grammar = self.grammar
         tools = [*grammar.tools, *(write for write in grammar.writes if "allow" in self.entries)]
         return record(

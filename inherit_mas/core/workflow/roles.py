@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Role:
+    """A part that an agent can play, such as researcher. The meta-model gives each agent one."""
+
     name: str
     description: str
-    """Completes "a researcher ..."."""
+    """What such an agent does, in words that follow its name, such as "finds facts with tools"."""
     uses_tools: bool = False
     """Whether a node added in this role starts with the read tools."""
 

@@ -34,10 +34,10 @@ class Family:
     splitters: tuple[str, ...]
     """The steps of its pre-tokenizer, by which it is recognised."""
     pre_tokenizer: str
-    """llama.cpp knows ways of splitting text by name only."""
+    """llama.cpp's name for its way of splitting text."""
     quantization: gguf.GGMLQuantizationType
     chat_template: str | None = None
-    """Replaces the model's own."""
+    """A template that replaces the model's own."""
 
 
 _FAMILIES = {
@@ -133,6 +133,6 @@ class Checkpoint:
 
 
 def _floats(tensor: LocalTensor) -> NDArray[np.float32]:
-    """numpy cannot read bfloat16, but gguf can."""
+    """Read a tensor as 32-bit floats. gguf does it, because numpy cannot read bfloat16."""
     raw = np.array(tensor.mmap_bytes()).reshape(*tensor.shape[:-1], -1)
     return gguf.dequantize(raw, gguf.GGMLQuantizationType[tensor.dtype])

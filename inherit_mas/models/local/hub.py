@@ -17,7 +17,7 @@ _OFFLINE = "name a file on disk: local/<file.gguf>"
 
 
 def download(repo: str, choice: str, target: Path) -> None:
-    """Write `target` whole or not at all. The caller holds its lock."""
+    """Fetch a model, convert it if need be, and write `target` whole or not at all. The caller holds its lock."""
     # Kept after a failure, so that the next try need not fetch finished files again.
     staging = target.with_suffix(".partial")
 

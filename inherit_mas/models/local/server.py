@@ -74,7 +74,7 @@ def _start(weights: Weights) -> Server:
 
 
 def _skip_native_teardown() -> None:
-    """C++ frees its globals under a thread that is still generating, which crashes the process.
+    """Have the process exit before C++ frees its globals, which would crash a thread that is still generating.
 
     glibc calls an `on_exit` handler with the exit status, after Python has finished its own cleaning up.
     """
