@@ -18,7 +18,7 @@ class Budget:
     def __init__(self, gateway: Gateway, cut_short_at: float | None) -> None:
         self._tokens, self._usd = gateway.settings.budget_tokens, gateway.settings.budget_usd
         self._ledger, self._limits, self._cut_short_before = gateway.ledger, gateway.limits, cut_short_at
-        self.is_set = self._tokens is not None or self._usd is not None
+        self.is_set = gateway.limits.budgeted
         self._requests: set[str] = set()
         self._used = self._used_before_step = FREE
 

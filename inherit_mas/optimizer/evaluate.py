@@ -86,10 +86,11 @@ class Evaluator:
             output_data(candidate.output) if candidate.output and candidate.valid and not candidate.abstained else None
         )
         labels = label_pair(row.gold.data, given, metric, row.environment.answer_path) if row.gold else None
+        answered_by = candidate.final.node.id if candidate.nodes else ""
         found = Evaluation(
-            candidate.id, metric, metrics, cost, diagnosis, failure, labels, fields, candidate.confidence
+            candidate.id, metric, metrics, cost, diagnosis, failure, labels, fields, candidate.confidence, answered_by
         )
-        return replace(found, answered_by=candidate.final.node.id if candidate.nodes else ""), context.caller.costs
+        return found, context.caller.costs
 
 
 def _judged(candidate: Candidate, row: Row) -> tuple[float, str | None]:

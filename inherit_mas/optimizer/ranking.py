@@ -79,5 +79,4 @@ class Ranking:
 
     def rate(self, name: str | None) -> float | None:
         """The dollars for a typical call of a node's model."""
-        models = self._models
-        return client.price(models.get(f"worker:{name}", models["worker"]), USUAL_CALL)
+        return client.price(self._models.get(f"worker:{name}", self._models["worker"]), USUAL_CALL)

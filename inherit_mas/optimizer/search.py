@@ -216,9 +216,6 @@ class Search:
             text += f" After the test's share, the budget buys about {max(0, round(rounds))} rounds."
             if round(rounds) < FEW_ROUNDS:
                 text = f"warning: {text} That is few: raise it, or use fewer validation and test rows."
-        self.note(text)
-
-    def note(self, text: str) -> None:
         self._ledger.emit(NoteEvent(text))
 
     def _per_row(self, trial: Trial) -> Cost:

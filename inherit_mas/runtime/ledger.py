@@ -130,7 +130,7 @@ class Ledger:
                 rates = prices.get(model, (0, 0))
                 self.spent_tokens += prompt + completion
                 self.spent_completion_tokens += completion
-                self.spent_usd += (prompt * rates[0] + completion * rates[1]) / 1e6 if usd is None else usd
+                self.spent_usd += Usage(prompt, completion).cost_at(rates) if usd is None else usd
 
     def entry(self, site: CallSite, step: int, role: str, name: str, key: Key) -> Entry:
         """Prepare a call for booking. One that is made again gets a new id, so that its failure stays booked."""
