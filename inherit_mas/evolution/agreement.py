@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from inherit_mas.core.hashing import canonical
+from inherit_mas.core.json_values import output_data
 from inherit_mas.core.team import TeamSpec
 from inherit_mas.evolution.candidate import Candidate
 
@@ -34,7 +35,7 @@ def can_be_compared(team: TeamSpec, candidate: Candidate) -> bool:
 
 def claim(team: TeamSpec, candidate: Candidate) -> dict[str, Any]:
     """What an output asserts, as JSON data: the writes of a plan, or else all but its citations and reasoning."""
-    data = candidate.output.model_dump(mode="json", by_alias=True) if candidate.output else {}
+    data = output_data(candidate.output) if candidate.output else {}
     if not isinstance(data, dict):
         return {"output": data}
     if any(tool.writes for tool in team.tools.values()):

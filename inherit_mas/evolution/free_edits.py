@@ -33,7 +33,8 @@ async def further_read(context: TaskContext, parent: Candidate) -> Proposal | No
     found, new = await further_reads(context.spec, context.caller.gateway, site, parent.observations)
     passages = {passage for seen in found for passage in context.spec.environment.passages(seen)}
     # A read must not take away what a sound answer rested on. What a doubted one cited would only mislead again.
-    would_lose = bool(parent.final.calls) or not (parent.doubts or passages.issuperset(parent.final.cited))
+    is_sound = parent.valid and not parent.doubts
+    would_lose = bool(parent.final.calls) or (is_sound and not passages.issuperset(parent.final.cited))
     edit = Edit(op="follow", node=parent.workflow.output.id, keeps_answer=would_lose)
     return _proposal(context, parent, edit, f"The evidence leads to more: {', '.join(new)}") if new else None
 

@@ -39,7 +39,7 @@ def good_enough(candidate: Candidate, stop_at: float | None) -> bool:
 
 
 def restart_is_due(candidates: Sequence[Candidate], leader: Candidate) -> bool:
-    """In every fifth slot, if refinement has found nothing valid or has barely moved a poor score."""
+    """Whether the next candidate is a fifth, and the edits have found nothing valid or barely moved a poor score."""
     if (len(candidates) + 1) % RESTART_EVERY:
         return False
     ratings = [candidate.judgement.rating or 0 for candidate in candidates if candidate.is_judged and candidate.valid]

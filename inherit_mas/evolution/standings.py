@@ -98,7 +98,8 @@ def _by_confidence(team: TeamSpec, candidate: Candidate, leader: Candidate) -> t
     if ours is not None and theirs is not None and round(abs(ours - theirs), 6) >= CLEARLY:
         return ours > theirs, f"its confidence was {ours:.2f} against {theirs:.2f}, on the signals that both have"
     if candidate.doubts != leader.doubts:
-        return candidate.doubts < leader.doubts, f"it had {candidate.doubts} warnings against {leader.doubts}"
+        why = f"it had {candidate.doubts} warnings about its answer against {leader.doubts}"
+        return candidate.doubts < leader.doubts, why
     if "judge" in shared and round(candidate.signals["judge"] - leader.signals["judge"], 6) >= 2 * CLEARLY:
         return True, f"it was as confident, and scored {candidate.score:g} against {leader.score:g}"
     return False, "it was not clearly better"

@@ -325,6 +325,13 @@ def test_outputs_that_differ_are_never_sure(model, first, second):
     assert "judge" in kinds(model)
 
 
+def test_equal_sets_agree_in_whatever_order_they_were_written(model):
+    answers = iter([[0, 8], [8, 0]])
+    model.script = lambda asked: {"answer": next(answers)} if asked.kind == "worker" else 0.99
+    result = evolve("Say it.", output=set[int], workflow=SOLO, model=model.name, store=":memory:", candidates=2)
+    assert result.lineage[0]["signals"]["agreement"] == 1
+
+
 def test_a_second_opinion_keeps_the_users_own_instruction(model):
     answering(model, ["Graz", "Graz"], workflow=SOLO.with_nodes([SOLO.output.but(instruction="Use digits only.")]))
     assert ["Use digits only." in asked.text for asked in model.requests] == [True, True]
@@ -340,11 +347,12 @@ def test_a_read_takes_away_no_paragraph_that_the_answer_cited(model):
     assert result.lineage[1]["tokens"]["inherited"] == first.tokens
 
 
-def test_a_read_keeps_nothing_for_an_answer_that_the_checks_doubt(model):
+@pytest.mark.parametrize("severity", ["warning", "error"])
+def test_a_read_keeps_nothing_for_an_answer_that_the_checks_doubt(model, severity):
     picks = [{"number": number} for number in range(1, 5)]
     model.script = lambda asked: {"supporting_facts": picks, "answer": "Blue"} if asked.kind == "worker" else None
     given = {"docs": "notes.md", "workflow": SOLO, "model": model.name, "store": ":memory:", "candidates": 2}
-    evolve(QUESTION, check=lambda _: [Finding("warning", "that is no river")], **given)
+    evolve(QUESTION, check=lambda _: [Finding(severity, "that is no river")], **given)
     assert [asked.prompt.count("notes.md #") for asked in model.requests if asked.kind == "worker"] == [5, 4]
 
 
