@@ -121,7 +121,7 @@ class Settings(Declared, frozen=True):
         5, "The most candidates a task gets. Unless it is set, evoagent takes 4 and tacomas 10.", ge=1, le=100
     )
     stop_at: Annotated[float, Field(ge=0, le=100)] | None = _evolution(
-        100, "Stop a task that is sure, or whose output has no warning and this score or no defect.", "SCORE|never", kind=str
+        100, "Stop a task that is sure, or has no warning and this score or no defect.", "SCORE|never", kind=str
     )
     free_edits: bool = _evolution(
         True, "Follow up the evidence with a read node and, for one task, get a second opinion.", scope=_NOT_SERVING
