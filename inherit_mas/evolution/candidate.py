@@ -125,9 +125,14 @@ class Candidate:
         return sum(finding.severity == "warning" for finding in self.findings)
 
     @property
+    def findings_on_answer(self) -> list[Finding]:
+        """The findings about what it claims, without those that are only about how it cites."""
+        return [finding for finding in self.findings if not isinstance(finding, CitationFinding)]
+
+    @property
     def doubts(self) -> int:
-        """How many of its warnings are about what it claims, and not only about how it cites."""
-        return sum(f.severity == "warning" and not isinstance(f, CitationFinding) for f in self.findings)
+        """How many warnings are about its answer."""
+        return sum(finding.severity == "warning" for finding in self.findings_on_answer)
 
     @property
     def score(self) -> float | None:

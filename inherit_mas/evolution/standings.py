@@ -50,9 +50,11 @@ class Standings:
     def satisfies_judge(self) -> bool:
         """Whether the judge has found the leader's output good enough. Where the score decides, any output will do."""
         stop_at, last = self._context.settings.stop_at, self._context.candidates[-1]
-        if self.by_confidence and not self._leader_agrees_with(last):
-            return good_enough(self.leader, stop_at)
-        return good_enough(last, stop_at)
+        if not self.by_confidence:
+            return good_enough(last, stop_at)
+        judged = last if self._leader_agrees_with(last) else self.leader
+        # A fault of the citations alone gets a second opinion, and is worth no further edits.
+        return good_enough(replace(judged, findings=judged.findings_on_answer), stop_at)
 
     def _leader_agrees_with(self, other: Candidate) -> bool:
         team, leader = self._context.team, self.leader

@@ -147,6 +147,13 @@ def test_a_fault_of_the_citations_chooses_between_equal_answers_and_not_between_
     assert result.lineage[0]["signals"]["checks"] == 1
 
 
+@pytest.mark.parametrize(("kind", "edits"), [(CitationFinding, 0), (Finding, 1)])
+def test_a_fault_of_the_citations_is_worth_no_edit_once_the_judge_is_content(model, kind, edits):
+    scores = {"Graz": 100, "Linz": 100, "Wels": 100}
+    answering(model, list(scores), scores=scores, check=lambda _: [kind("warning", "one source")])
+    assert kinds(model).count("edit") == edits
+
+
 @pytest.mark.parametrize("docs", [None, "notes.md"])
 @pytest.mark.parametrize("free_edits", [True, False])
 def test_a_synthesized_single_agent_is_the_plain_one_unless_the_loop_is_the_papers(model, docs, free_edits):
