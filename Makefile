@@ -20,10 +20,10 @@ run: $(BASE) ## evolve one example task on MODEL, by default the embedded one; a
 unexport PYTHONDONTWRITEBYTECODE
 
 test: $(DEV) ## the quick tests
-	$(BIN)/pytest -q -n 2 -m "not slow"
+	$(BIN)/pytest -q -n 2 -m "not slow and not long"
 
-test-slow: $(DEV) ## real models, real installs, a browser, a cluster and fifty kills
-	$(BIN)/pytest -q -n 2 -m slow
+test-slow: $(DEV) ## all the others: long ones, real models, real installs, a browser, a cluster and fifty kills
+	$(BIN)/pytest -q -n 2 -m "slow or long"
 
 lint: $(DEV)
 	$(BIN)/ruff check

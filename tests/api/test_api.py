@@ -42,6 +42,7 @@ def test_every_public_name_exists_and_importing_the_cli_loads_none():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.long
 def test_a_result_is_typed_and_accounts_for_every_token(server, evolve, settings):
     class Count(BaseModel):
         people: int
@@ -61,6 +62,7 @@ def test_a_result_is_typed_and_accounts_for_every_token(server, evolve, settings
         assert store.sql("SELECT DISTINCT result, inherited FROM tool_calls").rows == [["5", False]]
 
 
+@pytest.mark.long
 def test_the_output_is_text_or_any_type(replying):
     assert replying({"answer": "Vienna"}).output == "Vienna"
     assert replying({"answer": ["2024-02-29"]}, output=list[date]).output == [date(2024, 2, 29)]
@@ -68,6 +70,7 @@ def test_the_output_is_text_or_any_type(replying):
     assert (broken.output, broken.valid) == (None, False) and "not valid" in broken._repr_html_()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("check", "findings"),
     [
@@ -101,6 +104,7 @@ def test_mistakes_and_stops_raise_the_fitting_error(server, evolve):
         evolve()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("in_a_notebook", [False, True])
 def test_ctrl_c_saves_the_call_in_flight(server, evolve, in_a_notebook):
     def interrupt(_):
@@ -183,6 +187,7 @@ def test_an_invalid_plan_is_never_applied(planned, bank):
     assert "action 1 is refused: day" in result.findings[0].message and not bank.paid
 
 
+@pytest.mark.long
 def test_a_rerun_of_the_script_repeats_nothing_unless_told_to(planned, bank, capsys):
     (first := planned(1)).apply()
     assert planned(1).apply() == [] and first.run_id in capsys.readouterr().err
@@ -194,6 +199,7 @@ def test_a_rerun_of_the_script_repeats_nothing_unless_told_to(planned, bank, cap
     assert bank.paid == [1, 1, 1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("trouble", "first_error", "error", "choice", "paid"),
     [

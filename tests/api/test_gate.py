@@ -21,6 +21,7 @@ def teams(cli, server):
     return lambda *flags, status=0: cli("eval", *flags, "--data", "rows.csv", "--api-base", server.url, status=status)
 
 
+@pytest.mark.long
 def test_the_command_fails_under_a_figure_or_on_a_loss_and_offline_pays_nothing(teams, server):
     assert "allows no call" in teams("good.json", "--offline", status=3).err
     poor = teams("poor.json", "--json", "--fail-under", 0.9, status=4).json
@@ -34,12 +35,14 @@ def test_the_command_fails_under_a_figure_or_on_a_loss_and_offline_pays_nothing(
     assert len(server.requests) == asked
 
 
+@pytest.mark.long
 def test_a_model_is_replaced_only_in_the_team_that_names_it(teams):
     found = teams("poor.json", "--against", "good.json", "--replace-model", f"openai/other={MODEL}", "--json").json
     assert (found["score"], found["against"]["score"]) == (1, 1)
     assert "and not nothing" in teams("poor.json", "--replace-model", f"nothing={MODEL}", status=2).err
 
 
+@pytest.mark.long
 def test_python_gives_the_commands_figures(teams, server):
     good, poor = (Team.load(f"{name}.json", api_base=server.url) for name in ("good", "poor"))
     with pytest.raises(Stopped):
@@ -55,6 +58,7 @@ def test_python_gives_the_commands_figures(teams, server):
     assert checked.evaluate(ROWS).metrics["em"] == sum(row["answer"] != "billing" for row in ROWS) / len(ROWS)
 
 
+@pytest.mark.long
 def test_what_cannot_be_gated_is_refused_before_any_call(teams, server):
     asked = len(server.requests)
     Path("workflow.json").write_text(json.dumps(json.loads(Path("good.json").read_text())["workflow"]))

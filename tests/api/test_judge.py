@@ -46,6 +46,7 @@ def test_a_judge_that_trips_scores_nothing_and_says_why(evolve, server):
     assert [candidate["score"] for candidate in result.lineage] == [0, 100]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("grade", [85, -0.1, float("nan"), None, "good", ("good", 1)])
 def test_a_grade_that_is_not_from_0_to_1_stops_the_run_at_once(evolve, server, grade):
     with pytest.raises(InputError, match="the judge returned"):
@@ -60,6 +61,7 @@ def test_a_wrong_judge_is_refused_before_any_call(evolve, server, wrong):
     assert server.requests == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("verdict", [0.5, 0, [1], {"score": 1}])
 def test_a_check_that_returns_a_number_stops_at_once_and_points_to_judge(evolve, server, verdict):
     with pytest.raises(InputError, match="judge="):
@@ -74,6 +76,7 @@ def test_a_check_may_be_async(evolve):
     assert [str(finding) for finding in evolve(check=check, candidates=1).findings] == ["error: Too long."]
 
 
+@pytest.mark.long
 def test_the_flag_names_a_judge_that_may_take_the_task_and_is_found_again_on_resume(cli, server, tmp_path, monkeypatch):
     Path("grading.py").write_text("def grade(output, task):\n    return output == task.id, 'Say the id.'\n")
     Path("tasks.csv").write_text("id,task\nt1,Name it.\n")
@@ -85,6 +88,7 @@ def test_the_flag_names_a_judge_that_may_take_the_task_and_is_found_again_on_res
     assert [candidate["score"] for candidate in cli.candidates(run, store)] == [0, 100]
 
 
+@pytest.mark.long
 def test_the_example_returns_the_candidate_that_passes_the_most_tests(evolve, server):
     head = "import re\ndef duration(text):\n    units = dict(s=1, m=60, h=3600, d=86400)\n"
     partly = head + "    return sum(int(n) * units[u] for n, u in re.findall(r'(\\d+)([smhd])', text))"

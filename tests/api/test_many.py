@@ -188,6 +188,7 @@ def test_an_environment_passes_through_and_a_task_that_fails_is_a_result(many):
     }
 
 
+@pytest.mark.long
 def test_a_store_in_memory_leaves_no_file_and_its_plans_can_be_applied(settings, server, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     files, notes = [], []

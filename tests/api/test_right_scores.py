@@ -153,6 +153,7 @@ class Note(TypedDict, total=False):
 WIEN = {"city": "Wien", "zip": None, "tags": []}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("output", "gold", "right", "wrong"),
     [
@@ -221,6 +222,7 @@ def test_a_worked_example_shows_the_whole_value(model):
     assert shown == {'Answer: ["billing","urgent"]', "Answer: []"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("labels", "form", "output", "served"),
     [
@@ -243,6 +245,7 @@ def test_labels_keep_their_type_through_a_search_its_file_and_serving(model, lab
     assert found.best["test"] == 1
 
 
+@pytest.mark.long
 def test_a_metric_gets_a_label_as_its_row_has_it(model):
     rows = rows_for(model, [(label, str(label)) for label in [False, True] * 6])
     for form in ("csv", "jsonl"):

@@ -201,6 +201,7 @@ def test_a_file_holds_no_address_or_secret_and_load_names_them(model, capsys):
         Team.load("team.json")
 
 
+@pytest.mark.long
 def test_a_tool_whose_global_changes_under_a_living_team_gets_a_new_key(model, copied_stores, monkeypatch):
     search(model, tools=[postage], workflow=SOLO.with_nodes([SOLO.output.but(tools=("postage",))]))
     model.script = lambda asked: Say(calls=[("postage", {"parcel": "a"})]) if not asked.results else {"answer": "north"}
@@ -225,6 +226,7 @@ def test_a_reply_has_the_citations_the_nodes_and_the_cost(model):
     assert reply.ledger == {"spent_tokens": model.tokens, "inherited_tokens": 0, "spent_usd": None}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "damage", [{"properties": []}, {"properties": {"answer": 3}}, {"properties": {"a": True}}, {"$ref": "#/no"}, []]
 )
@@ -329,6 +331,7 @@ print(json.dumps(served))
         assert booked(store)[0] == server.tokens
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(8))
 def test_messages_are_those_of_the_first_request_and_cost_nothing(model, seed):
     rows, given, code = drawn_team(random.Random(seed))

@@ -36,6 +36,7 @@ def desk(server, shop, tmp_path):
     return refunding
 
 
+@pytest.mark.long
 def test_the_refund_is_made_by_apply_alone_and_once(desk, shop):
     result = desk(3900)
     assert result.valid and not result.findings and not query(shop, "SELECT * FROM refunds")
@@ -45,6 +46,7 @@ def test_the_refund_is_made_by_apply_alone_and_once(desk, shop):
     assert query(shop, "SELECT * FROM refunds") == [{"order_id": 1042, "cents": 3900, "reason": "damaged"}]
 
 
+@pytest.mark.long
 def test_the_sandbox_and_the_check_stop_too_large_a_refund(desk):
     result = desk(20_000)
     assert ["left to refund" in f.message or "need approval" in f.message for f in result.findings] == [True] * 2

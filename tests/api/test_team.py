@@ -44,6 +44,7 @@ def saved(model, **given):
     return found
 
 
+@pytest.mark.long
 def test_a_loaded_team_answers_from_threads_and_tasks_with_its_workers_alone(model, capsys):
     saved(model, brief="Parcels.")
     assert "training rows" in capsys.readouterr().err
@@ -61,6 +62,7 @@ def test_a_loaded_team_answers_from_threads_and_tasks_with_its_workers_alone(mod
     assert [path.name for path in Path().iterdir()] == ["team.json"]
 
 
+@pytest.mark.long
 def test_with_a_store_every_request_is_booked_under_one_run_and_inherited(model):
     saved(model)
     with Team.load("team.json", store="served.duckdb") as team, ThreadPoolExecutor(3) as threads:
@@ -72,6 +74,7 @@ def test_with_a_store_every_request_is_booked_under_one_run_and_inherited(model)
     assert len(model.requests) == 3
 
 
+@pytest.mark.long
 def test_a_typed_output_is_asked_for_in_the_same_words_without_its_class(model):
     model.script = None
     found = saved(model, output=Route)

@@ -129,6 +129,7 @@ def test_a_write_that_returned_is_done_whatever_its_result(desk, monkeypatch, is
     assert desk.apply(plan, retry=True) == [] and desk.paid == [1]
 
 
+@pytest.mark.long
 def test_what_the_first_release_applied_is_never_made_again(tmp_path):
     def applied(run_id, position, cents, status="done", day=1, result="paid"):
         row = {"id": digest([f"{run_id}-task", position]), "run_id": run_id, "task_id": "task", "tool": "pay"}
@@ -229,11 +230,13 @@ class Applying(RuleBasedStateMachine):
         assert len(plans) <= 1 + self.fresh_starts + self.retried_in_doubt.total()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("examples", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_any_sequence_of_runs_failures_kills_gc_and_flags(store, examples):
     run_state_machine_as_test(lambda: Applying(store), settings=settings(max_examples=examples, stateful_step_count=12))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["optimize", "serve", "collect", "review", "a-kind-of-tomorrow"])
 def test_only_a_run_that_solved_its_tasks_is_applied(store, method):
     desk = Desk(store)

@@ -120,6 +120,7 @@ def test_a_scheduler_that_is_not_there_is_one_clear_error(scheme, cli, monkeypat
     assert "cannot join the Dask scheduler" in ran["stderr"].splitlines()[-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("failure", "kind", "attributes"),
     [

@@ -7,6 +7,7 @@ from tests.scripted import Fail, Say
 from tests.support import SOLO, Quiz, run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [(Say("Half", finish="length"), "truncated"), (Fail(400, "against our content policy"), "refused")],
@@ -35,6 +36,7 @@ def test_authenticate_gates_an_environment_that_prepares_its_tasks(cli, server, 
     assert (run(server, Desk()).failed, bool(server.requests)) == (not passes, passes)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("temperature", "samples"), [(1, 6), (0, 1)])
 def test_rows_with_one_text_are_sampled_separately_and_a_rerun_inherits_each(cli, server, temperature, samples):
     answers = iter(range(99))

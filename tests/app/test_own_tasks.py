@@ -140,6 +140,7 @@ def test_solve_checks_citations_against_the_documents(server, solve):
     assert solve("--docs", "elsewhere", "--json").json["output"]["answer"] == "under the mat"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arguments", [("tasks", "--data", "tasks.csv", "--tools", "desk:TOOLS"), ("desk.py:Desk",)])
 def test_own_code_resumes_and_applies_from_another_folder(cli, server, monkeypatch, tmp_path, arguments):
     one_agent(server, {"answer": "9", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]}, ("hours", {}))
@@ -155,6 +156,7 @@ def test_own_code_resumes_and_applies_from_another_folder(cli, server, monkeypat
     assert "nothing to apply" in cli("apply", "--yes", *store).out and log.read_text() == "hi\n"
 
 
+@pytest.mark.long
 def test_the_writes_that_a_search_planned_for_its_rows_are_never_made(cli, server):
     one_agent(server, {"answer": "9", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]}, ("hours", {}))
     Path("rows.csv").write_text("task,answer\n" + "".join(f"Log {number}.,9\n" for number in range(15)))
@@ -187,6 +189,7 @@ def test_a_task_that_changed_is_not_resumed(cli):
     assert "task 1 has changed" in cli("resume", status=2).err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["desk:desk", "desk:make"])
 def test_an_environment_may_be_an_instance_or_a_factory(cli, name):
     assert cli.run("--candidates", 1, env=name)["completed"] == 1
@@ -238,6 +241,7 @@ def test_a_secret_in_an_mcp_command_is_refused(solve, command):
     assert "would be stored" in error and "abc" not in error
 
 
+@pytest.mark.long
 def test_an_exported_workflow_runs_frozen_without_meta_or_judge(cli, server):
     cli.run("--data", "tasks.csv", env="tasks")
     cli("export", "workflow", "--out", "team.json")

@@ -13,6 +13,7 @@ from inherit_mas.testing import ScriptedModel
 from tests.scripted import MODEL
 
 
+@pytest.mark.long
 def test_the_exported_file_unchanged_inherits_everything(cli, server):
     cli.run()
     cli("export", "prompts", "--out", "prompts.toml")
@@ -21,6 +22,7 @@ def test_the_exported_file_unchanged_inherits_everything(cli, server):
     assert [run["settings"]["prompts"] for run in cli.sql("FROM runs")] == [None, None]
 
 
+@pytest.mark.long
 def test_each_prompt_of_the_loop_reaches_a_model(cli, server):
     texts = tomllib.loads(cli("export", "prompts").out)
     Path("marked.toml").write_text(prompts_file({name: f"{text}<{name}>" for name, text in texts.items()}))
@@ -31,6 +33,7 @@ def test_each_prompt_of_the_loop_reaches_a_model(cli, server):
     assert [name for name in [*wanted, "evoagent_merge", "tacomas_coach"] if f"<{name}>" not in sent] == []
 
 
+@pytest.mark.long
 def test_a_run_records_its_prompts_resumes_with_them_and_compare_names_them(cli, server):
     first = cli.run()
     Path("mine.toml").write_bytes('\ufeffJudge = """\r\nBe harsh: {"score": 0}.\r\n{setting}\r\n"""\r\n'.encode())
@@ -68,6 +71,7 @@ def test_any_text_survives_the_file(text):
     assert tomllib.loads(f"a = {_multiline(text)}")["a"] == f"{text}\n"
 
 
+@pytest.mark.long
 def test_runs_side_by_side_keep_their_own_prompts():
     async def both(model):
         tasks = (

@@ -26,6 +26,7 @@ def at_request(server, number, action):
     server.script = lambda asked: action() if next(count) == number else None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("reuse", ["all", "workers", "off"])
 def test_ctrl_c_saves_the_calls_in_flight_and_prints_the_resume_command(cli, server, reuse):
     clean = cli.run("--reuse", reuse, "--store", "clean.duckdb")
@@ -40,6 +41,7 @@ def test_ctrl_c_saves_the_calls_in_flight_and_prints_the_resume_command(cli, ser
     assert cli.candidates(resumed) == cli.candidates(clean, "clean.duckdb")
 
 
+@pytest.mark.long
 def test_a_call_that_outlasts_the_grace_is_abandoned_and_booked_as_an_estimate(cli, server, monkeypatch):
     monkeypatch.setattr("inherit_mas.app.run.GRACE_SECONDS", 0.1)
     over = threading.Event()
@@ -61,6 +63,7 @@ def test_ctrl_c_cuts_a_slow_start_short(cli, monkeypatch):
     assert not cli.sql("FROM runs")
 
 
+@pytest.mark.long
 def test_only_resume_replays_the_models_own_failures(cli, server):
     truncate = first(1, Say("{", finish="length"))
     server.script = lambda asked: Fail(402) if asked.kind == "edit" else truncate(asked)
@@ -80,6 +83,7 @@ async def solve(context):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("fault", "reuse"), [(Say(), "all"), (Say("No", finish="content_filter"), "off")])
 def test_resume_retries_the_failed_calls_of_a_failed_task_and_pays_for_no_other(cli, server, fault, reuse):
     def script(asked):
@@ -116,6 +120,7 @@ def test_resume_does_not_follow_a_changed_variable_to_another_server(cli, server
     assert not server.requests
 
 
+@pytest.mark.long
 @pytest.mark.wire
 def test_resume_takes_secret_options_again_and_no_others(cli, server):
     cli.run("--option", 'extra_headers={"X-Team": "a", "X-Token": "old"}', "--budget-tokens", 1, status=3)
@@ -131,12 +136,14 @@ def test_resuming_a_completed_run_changes_nothing(cli, server):
     assert not server.requests
 
 
+@pytest.mark.long
 def test_a_run_that_is_going_cannot_be_resumed(cli):
     run_id = cli.run()["run_id"]
     with Store("inherit.duckdb") as store, store._link.claim(run_id, "taken"):
         assert "still going" in cli("resume", status=2).err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("budget", "more"),
     [(["--budget-tokens", 3000], ["--budget-tokens", 10**6]), (["--budget-usd", 0.003], ["--budget-usd", 1])],
@@ -154,6 +161,7 @@ def test_a_budget_counts_calls_in_flight_and_holds_across_resume(cli, server, bu
     assert resumed["tokens"]["spent"] == server.tokens == clean["tokens"]["spent"]
 
 
+@pytest.mark.long
 def test_inherited_calls_cost_nothing_against_a_budget(cli):
     cli.run()
     assert cli.run("--budget-tokens", 0)["status"] == "completed"

@@ -267,6 +267,7 @@ def test_the_tasks_to_run_may_be_a_column_of_a_file(read, tmp_path, name, conten
     assert wanted_ids(Tasks(read("a.csv", "id,task\n007,a\n8,b\n9,c")), str(tmp_path / name)) == ["007", "9"]
 
 
+@pytest.mark.long
 def test_a_run_with_the_flags_resumes_elsewhere_on_reordered_rows_and_exports_its_gold(cli, server, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("tickets.csv").write_text(TICKETS)
@@ -291,6 +292,7 @@ def test_a_run_with_the_flags_resumes_elsewhere_on_reordered_rows_and_exports_it
     ]
 
 
+@pytest.mark.long
 def test_the_flags_that_errors_name_work_and_are_kept_for_resume(cli, server):
     Path("sms.csv.gz").write_bytes(gzip.compress(f"{10**23 + 1};'£5; now'\nham;Hi".encode("cp1252")))
     flags = ["--data", "sms.csv.gz", "--limit", 2, "--candidates", 1]

@@ -116,6 +116,7 @@ def test_a_shard_has_its_part_of_the_budget_and_its_later_state_replaces_the_ear
     assert statuses(cli) == "cpcpc" and spent(cli) == server.tokens
 
 
+@pytest.mark.long
 def test_shards_that_take_turns_in_one_store_make_one_run_and_leave_each_others_failures(cli, server, run):
     server.script = lambda asked: Say("Half", finish="length") if "How?" in asked.text else None
     failed = cli.candidates(run("--shard", "2/3", status=1))
@@ -125,6 +126,7 @@ def test_shards_that_take_turns_in_one_store_make_one_run_and_leave_each_others_
     assert cli("resume", "--json").json["completed"] == 5 and len(cli.sql("FROM runs")) == 1
 
 
+@pytest.mark.long
 def test_only_shards_of_the_same_settings_and_rows_share_a_run(run):
     def run_id(*flags):
         return run("--shard", "9/9", *flags)["run_id"]  # which has no tasks
@@ -138,6 +140,7 @@ def test_only_shards_of_the_same_settings_and_rows_share_a_run(run):
     assert len({first, *others}) == 7
 
 
+@pytest.mark.long
 def test_python_gets_the_rows_of_its_shard_and_again_for_nothing(cli, server):
     given = {"model": MODEL, "api_base": server.url, "candidates": 2, "progress": False}
     rows = ["Why?", "How?", "When?"]

@@ -60,6 +60,7 @@ def tokens(spans):
     return sum(span.facts.get(f"gen_ai.usage.{side}_tokens", 0) for span in spans for side in ("input", "output"))
 
 
+@pytest.mark.long
 def test_each_task_is_one_tree_whose_tokens_are_the_ledgers(cli, server, spans):
     run = cli.run("--limit", 2, "--candidates", 3, "--trace")
     traces, by_id = defaultdict(list), {span.raw.span_id: span for span in spans}
@@ -92,6 +93,7 @@ def test_an_inherited_call_is_marked_and_free_and_text_is_sent_when_asked_for(cl
     assert "Combine the facts" in calls[0].facts["gen_ai.output.messages"]
 
 
+@pytest.mark.long
 def test_a_search_and_its_served_team_are_traced(server, spans):
     rows = [{"task": f"Row {number}", "answer": "ab"[number % 2]} for number in range(20)]
     found = optimize(rows, rounds=3, store=":memory:", trace=True, model=MODEL, api_base=server.url)
@@ -99,6 +101,7 @@ def test_a_search_and_its_served_team_are_traced(server, spans):
     assert {span.raw.parent_span_id for span in spans} <= {b"", *(span.raw.span_id for span in spans)}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_collector_that_is_down_costs_a_run_only_its_patience(cli, monkeypatch, listens):
     monkeypatch.setattr(export, "PATIENCE", 0.1)

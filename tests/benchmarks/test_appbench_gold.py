@@ -100,6 +100,7 @@ def test_gold_scores_one_with_independent_calls_reordered(cases):
     assert all(compare(plan, gold).items() >= PERFECT.items() for plan, gold in pairs)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("spoil", "lowered"),
     [

@@ -10,6 +10,7 @@ from inherit_mas.benchmarks.warpp.spec import Handled
 from inherit_mas.tools.plan import with_plan
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["gsm8k", "workbench", "appbench", "warpp"])
 def test_the_gold_answer_given_as_an_output_scores_in_full(data, name):
     environment = load_environment(name, Source())

@@ -79,6 +79,7 @@ def save_as_the_hub_does(record, path):
     duckdb.sql("SELECT unnest(?)", params=[row]).write_parquet(str(path))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["dev_distractor.json", "dev_fullwiki.json"])
 def test_all_twelve_figures_match_the_official_script(data, name):
     checks = data / "hotpotqa/checks"

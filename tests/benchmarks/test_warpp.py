@@ -189,6 +189,7 @@ class Follower:
         return eval(re.sub(rf"([\w.]+) (is not in|is in|is not|is|>=) ({self.VALUE})", decided, condition))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arm", ARMS)
 def test_following_the_procedure_matches_the_gold_and_the_export_scores_the_same(run, cli, arm):
     result = run(arm)
@@ -242,6 +243,7 @@ def test_no_prompt_holds_a_code_an_outcome_or_junk_before_a_tool_gives_it(run, s
     assert dict(history(server.requests[-1]))["process_refund"].startswith("No outcome was recorded")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arm", ARMS[1:])
 def test_three_wrong_codes_stop_the_task_before_any_fulfilment_call(run, cli, server, arm):
     write_customers(saying(authenticator_code=111111))

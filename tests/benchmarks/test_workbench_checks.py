@@ -232,6 +232,7 @@ def any_call(operations):
     return st.lists(st.one_of(*map(calls, operations.values())), max_size=3)
 
 
+@pytest.mark.long
 @given(any_call(READS), any_call(WRITES))
 def test_any_plan_can_be_checked_and_every_further_read_succeeds(reads, plan):
     task = "Move the leads of Sales to Finance, and cancel the retro"

@@ -32,6 +32,7 @@ def records(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("run", plan_checks.RUNS)
 def test_every_recorded_verdict_agrees_within_two_seconds(bench, checks, run):
     started = time.process_time()
@@ -43,11 +44,13 @@ def test_every_recorded_verdict_agrees_within_two_seconds(bench, checks, run):
     }
 
 
+@pytest.mark.long
 def test_plots_that_end_today_cost_gpt_4_38_tasks(bench, checks):
     metrics = bench.score_file(checks / "gpt-4_all.jsonl").values()
     assert Counter(row["completion_either_day"] - row["completion"] for row in metrics) == {0: 652, 1: 38}
 
 
+@pytest.mark.long
 def test_every_recorded_read_agrees(bench, checks):
     tools = {tool.name: tool for tool in bench.tools(bench.tasks()[0])}
     reads = records(checks / "read_calls.jsonl")
@@ -87,6 +90,7 @@ def test_gold_plans_complete_and_pass_the_checks(bench, data):
     asyncio.run(check_all())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("paper", "tasks", "floor"), [(False, 690, 124), (True, 130, 25)])
 def test_the_floor_is_what_doing_nothing_completes(bench, checks, paper, tasks, floor):
     metrics = bench.score_file(checks / "gpt-4_all.jsonl")

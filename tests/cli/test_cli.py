@@ -28,6 +28,7 @@ def test_a_run_ends_by_saying_what_to_type_next(cli, server, monkeypatch):
     assert f"{server.tokens:,} spent" in ran.out
 
 
+@pytest.mark.long
 def test_show_draws_each_edit_drop_score_and_inherited_node(cli):
     rounds = cli.candidates(cli.run("--candidates", 5, "--limit", 2))
     shown = cli("show").out
@@ -57,6 +58,7 @@ def test_an_export_never_replaces_the_store(cli, what):
     assert run["run_id"] in cli("runs").out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["dev_distractor.json", "dev_fullwiki.json"])
 def test_score_matches_the_official_script(cli, data, name):
     checks = data / "hotpotqa/checks"
@@ -75,6 +77,7 @@ def test_scores_by_type_stand_beside_the_overall_score(cli):
     assert ["em", "1.000", "0.000", "0.500"] in lines
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "listed", ["example-3\nexample-1\n", '\ufeff"example-3"\r\n\r\n example-1 \r\n', "example-3;example-1"]
 )
@@ -137,6 +140,7 @@ def test_reading_commands_make_no_store_and_name_what_is_missing(cli):
     assert "no task starts with 'zz'" in cli("show", "", "zz", status=2).err
 
 
+@pytest.mark.long
 def test_a_run_resumes_from_another_folder(cli, monkeypatch):
     cli.run(
         "--data", write_questions("q.json", ("1", "Which?", "This.")), "--budget-tokens", 1, env="hotpotqa", status=3

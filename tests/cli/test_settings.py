@@ -25,6 +25,7 @@ def test_every_setting_has_a_flag_and_a_shared_flag_means_one_thing():
         assert (flag.field, flag.kind, flag.read) == (offered.field, offered.kind, offered.read)
 
 
+@pytest.mark.long
 def test_help_imports_only_what_it_needs():
     code = """if True:
         import sys

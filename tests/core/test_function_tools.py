@@ -118,6 +118,7 @@ def version(cell, **declared):
     return setup["version"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "change",
     [
@@ -142,6 +143,7 @@ def test_moving_code_keeps_the_version_and_declaring_one_changes_it():
     assert version(f"\n\n# A comment.\nOTHER = 1\n{CELL}") == version(CELL) != version(CELL, version="2")
 
 
+@pytest.mark.long
 def test_the_version_is_the_same_in_another_process():
     code = f"{CELL}\nfrom inherit_mas.tools.version import code_version\nprint(code_version(function, ''))"
     seeds = [os.environ | {"PYTHONHASHSEED": seed} for seed in "12"]
@@ -169,6 +171,7 @@ def test_a_path_stands_for_its_content(tmp_path, size):
         fingerprint_of(tmp_path / "missing")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("library", [sqlite3, duckdb])
 @pytest.mark.parametrize("linked", [False, True])
 def test_a_database_s_fingerprint_sees_its_log_and_keeps_the_users_lock(tmp_path, library, linked):

@@ -87,6 +87,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.long
 @given(JSON)
 def test_json_data_is_sent_as_it_is(value):
     assert result_text([value], 10**6) == to_json([value]).decode()

@@ -39,6 +39,7 @@ def assert_valid(flow):
         reaches_last |= set(n.inputs)
 
 
+@pytest.mark.long
 @settings(max_examples=20)
 @given(st.integers(0, 10**9), st.sampled_from([0, 0.05, 0.3]))
 def test_any_sequence_of_menu_edits_and_drops_leaves_a_valid_workflow(seed, drop_rate):

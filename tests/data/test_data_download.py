@@ -58,6 +58,7 @@ def test_a_file_is_fetched_once_and_again_only_if_damaged(host, tmp_path):
     assert target.read_bytes() == BODY
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "pins", "cause"),
     [

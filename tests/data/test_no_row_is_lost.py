@@ -109,6 +109,7 @@ def test_no_row_is_lost_without_a_warning(tmp_path_factory, name, data, packed):
     assert ("skipped" in warnings.getvalue()) == (len(found) < len(rows))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("columns", [1, 2, 3])
 @given(data=st.data())
 def test_quotes_never_join_the_rows_of_an_unquoted_tsv_in_silence(tmp_path_factory, columns, data):

@@ -10,12 +10,14 @@ def judging(*scores, **verdicts):
     return lambda asked: verdict(asked, next(left, scores[-1]), **verdicts) if asked.kind == "judge" else None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("flags", "dropped"), [([], ["researcher2"]), (["--no-drop"], [])])
 def test_no_drop_keeps_a_useless_node(cli, server, flags, dropped):
     server.script = judging(50, researcher2="useless")
     assert cli.candidates(cli.run(*flags))[1]["dropped"] == dropped
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("flags", "checked"), [([], True), (["--no-checks"], False)])
 def test_no_checks_lets_an_empty_answer_pass_and_tells_the_judge_nothing(cli, server, flags, checked):
     empty = {"answer": "", "supporting_facts": []}
@@ -25,12 +27,14 @@ def test_no_checks_lets_an_empty_answer_pass_and_tells_the_judge_nothing(cli, se
     assert bool(server.asked("judge")[0].section("Checks")) is checked
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("flags", "last"), [([], "restart"), (["--no-restart"], "refinement")])
 def test_no_restart_refines_to_the_end_though_evolution_has_stalled(cli, server, flags, last):
     server.script = judging(50)
     assert cli.candidates(cli.run("--candidates", 5, *flags))[-1]["origin"] == last
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("flags", "parent"), [([], 1), (["--inherit-from", "best"], 0)])
 def test_inherit_from_best_goes_back_past_a_worse_candidate(cli, server, flags, parent):
     server.script = judging(95, 40)

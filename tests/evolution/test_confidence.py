@@ -70,6 +70,7 @@ def test_agreement_that_the_model_does_not_believe_is_diagnosed(model):
     assert kinds(model).count("edit") == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("support", "winner"),
     [
@@ -122,6 +123,7 @@ def test_what_the_checks_found_reaches_the_second_opinion(model):
     assert "too far south" in next(asked for asked in model.requests[1:] if asked.kind == "worker").text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("logprobs", [False, True])
 def test_two_outputs_with_the_same_warning_do_not_outvote_the_one_that_mends_it(model, logprobs):
     answers = iter(["Blue", "Blue", "Wend"])
@@ -139,6 +141,7 @@ def test_two_outputs_with_the_same_warning_do_not_outvote_the_one_that_mends_it(
     assert evolve(QUESTION, check=check, **given).output == "Wend"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("second", "winner"), [("Graz", 1), ("Linz", 0)])
 def test_a_fault_of_the_citations_chooses_between_equal_answers_and_not_between_others(model, second, winner):
     findings = iter([[CitationFinding("warning", "one source")], []])
@@ -147,6 +150,7 @@ def test_a_fault_of_the_citations_chooses_between_equal_answers_and_not_between_
     assert result.lineage[0]["signals"]["checks"] == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kind", "edits"), [(CitationFinding, 0), (Finding, 1)])
 def test_a_fault_of_the_citations_is_worth_no_edit_once_the_judge_is_content(model, kind, edits):
     scores = {"Graz": 100, "Linz": 100, "Wels": 100}
@@ -154,6 +158,7 @@ def test_a_fault_of_the_citations_is_worth_no_edit_once_the_judge_is_content(mod
     assert kinds(model).count("edit") == edits
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("docs", [None, "notes.md"])
 @pytest.mark.parametrize("free_edits", [True, False])
 def test_a_synthesized_single_agent_is_the_plain_one_unless_the_loop_is_the_papers(model, docs, free_edits):
@@ -170,6 +175,7 @@ def test_a_synthesized_single_agent_is_the_plain_one_unless_the_loop_is_the_pape
     assert evolved.ledger["inherited_tokens"] == (plain.ledger["spent_tokens"] if free_edits else 0)
 
 
+@pytest.mark.long
 def test_a_read_node_brings_what_the_first_paragraphs_mention_and_outweighs_confidence(model):
     def script(asked):
         if asked.kind == "worker":
@@ -203,6 +209,7 @@ def test_a_read_node_with_nothing_new_is_skipped_and_changes_no_request(model):
         assert store.sql("SELECT status FROM node_runs WHERE kind = 'read'").rows == [["skipped"]]
 
 
+@pytest.mark.long
 def test_a_search_tries_the_read_node_first(model):
     model.script = lambda asked: {"supporting_facts": [], "answer": "Wend" if "on the Wend" in asked.prompt else "Blue"}
     rows = [{"task": f"{QUESTION} ({n})", "answer": "Wend"} for n in range(12)]
@@ -260,6 +267,7 @@ def refund(order: int, note: str) -> str:
     return "done"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "second", "agreement"),
     [([1, 2], [2, 1], 1), ([1, 2], [1, 3], 0), ([1], [1, 2], 0), ([1], [], 0), ([], [], None)],
@@ -279,6 +287,7 @@ def test_plans_agree_by_their_writes_and_doing_nothing_is_no_evidence(model, fir
     assert not any("There are no tools" in asked.system for asked in model.requests if asked.kind == "judge")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(4))
 def test_a_shorter_run_is_a_prefix_a_rerun_is_free_and_no_winner_wins_on_a_tie(model, seed):
     def script(asked):
@@ -305,6 +314,7 @@ def test_a_task_never_ends_on_the_judges_praise_of_an_output_that_it_does_not_re
     assert answering(model, ["41", "42"], support, {"41": 5, "42": 100}, candidates=5).output == "42"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -354,6 +364,7 @@ def test_a_read_takes_away_no_paragraph_that_the_answer_cited(model):
     assert result.lineage[1]["tokens"]["inherited"] == first.tokens
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("severity", ["warning", "error"])
 def test_a_read_keeps_nothing_for_an_answer_that_the_checks_doubt(model, severity):
     picks = [{"number": number} for number in range(1, 5)]
@@ -363,6 +374,7 @@ def test_a_read_keeps_nothing_for_an_answer_that_the_checks_doubt(model, severit
     assert [asked.prompt.count("notes.md #") for asked in model.requests if asked.kind == "worker"] == [5, 4]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("number", "cited"), [(1, "staff"), (2, "interns")])
 def test_a_citation_moves_to_another_source_only_if_its_number_contradicts_its_own(model, number, cited):
     Path("notes.md").write_text("# staff\n\nAnnual leave: 30 days of leave.\n\n# interns\n\nInterns get ten weeks off.")
@@ -372,6 +384,7 @@ def test_a_citation_moves_to_another_source_only_if_its_number_contradicts_its_o
     assert result.lineage[0]["output"]["supporting_facts"][0]["title"].endswith(cited)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("call", "named"), [(("ordre", {"number": 1}), "ordre"), (("order", {"id": 1}), "number")])
 def test_a_mistake_in_further_reads_is_named(model, capsys, monkeypatch, call, named):
     monkeypatch.setattr(Orders, "further_reads", lambda *_: [call])

@@ -77,6 +77,7 @@ def test_a_failed_refinement_uses_its_slot_and_is_quoted_to_the_next(cli, server
     assert "teleport" in server.asked("edit")[-1].section("History")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("scores", "last"),
     [
@@ -98,6 +99,7 @@ def test_with_nothing_valid_the_restart_is_told_what_failed(cli, server):
         assert "no such city" in asked.prompt
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("warn", "stop_at", "rounds"), [(False, 100, 2), (False, 70, 1), (True, 100, 3), (False, None, 3)]
 )
@@ -136,6 +138,7 @@ def test_each_role_has_its_own_model_and_options(cli, server):
     assert seen == {("synthesis", "m", 8192), ("edit", "m", 8192), ("judge", "j", 77), ("worker", "scripted", 4096)}
 
 
+@pytest.mark.long
 def test_prompts_start_with_text_that_is_the_same_for_every_task(cli, server):
     cli.run("--limit", 3)
     assert len({asked.system for asked in server.requests if asked.kind != "worker"}) == 3

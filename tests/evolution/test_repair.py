@@ -30,6 +30,7 @@ def test_the_editor_sees_the_calls_report_and_earlier_instructions_of_the_node_a
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("decision", "node", "tools"),
     [
@@ -58,6 +59,7 @@ def test_a_harmful_node_is_left_to_the_editor(cli, server):
     assert "Harmful: a" in server.asked("edit")[0].section("Review")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("score", "defect", "stop_at", "rounds"),
     [(95, "None.", 100, 1), (95, "None of the dates is right.", 100, 3), (20, "none", 100, 3), (95, "none", None, 3)],
@@ -66,6 +68,7 @@ def test_no_defect_ends_the_task(cli, server, score, defect, stop_at, rounds):
     assert len(evolve(cli, server, [0] * 3, judging(score, defect=defect), stop_at=stop_at)) == rounds
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("score", "stop_at", "offered"), [(80, 100, True), (40, 100, False), (80, None, False)])
 def test_the_editor_may_stop_at_a_likely_right_answer(cli, server, score, stop_at, offered):
     def script(asked):
@@ -80,6 +83,7 @@ def test_the_editor_may_stop_at_a_likely_right_answer(cli, server, score, stop_a
     assert sum(candidate["tokens"]["spent"] for candidate in task["candidates"]) == server.tokens
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["inherit", "best-of-n", "evoagent", "evomas", "tacomas"])
 def test_a_shorter_run_after_a_longer_one_makes_no_call(cli, server, method):
     server.script = judging(50)

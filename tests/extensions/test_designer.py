@@ -52,6 +52,7 @@ def learned(solved_at=90, **scope):
         return read_successes(store, solved_at, **scope)
 
 
+@pytest.mark.long
 @given(grammars, st.integers(1, MAX_NODES), st.floats(0, 1), st.randoms(use_true_random=True))
 def test_any_edges_are_mended_into_a_valid_workflow_that_holds_the_tools(grammar, size, density, random):
     edges = [edge for edge in combinations(range(size), 2) if random.random() <= density]
@@ -78,6 +79,7 @@ def test_trial_teams_are_one_dense_and_some_leaner(grammar, seed):
     assert edges in [{"dense": 3, "pruned": 2, "chain": 1}, *of_four]
 
 
+@pytest.mark.long
 def test_a_stopped_collection_resumes_and_a_rerun_is_free(cli, server):
     flags = "--method", "collect", "--candidates", 4
     stopped = cli.run(*flags, "--budget-tokens", 1, status=3)

@@ -67,6 +67,7 @@ def test_code_prunes_a_structured_procedure_as_the_manual_shows(server, evolve, 
     assert "voucher" not in sent(server) and "opening_hours" in sent(server)
 
 
+@pytest.mark.long
 def test_prose_is_pruned_by_one_call_that_like_customers_share(server, evolve):
     server.script = pruning({"procedure": "Call delivery. If it is lost, pay it back.", "tools": ["refund"]})
     first, second = evolve(), evolve("Where is my order?", attributes=dict(reversed(GOLD.items())))
@@ -116,6 +117,7 @@ async def _declined():
     return False
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("authenticate", [lambda: False, _declined, lambda: None, lambda: "wrong code", lambda: 1 / 0])
 def test_nothing_is_fulfilled_unless_authentication_returns_true(server, evolve, authenticate, tmp_path):
     with pytest.raises(InheritError, match=r"authentication did not pass|ZeroDivisionError"):
@@ -201,6 +203,7 @@ def test_a_bad_task_file_says_why(cli, fields, message):
     assert message in cli.run("--data", "t.jsonl", env="tasks", status=2)["stderr"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("column", ["procedure", "procedure_file", "attributes"])
 def test_one_such_column_alone_is_the_users_own_and_reaches_no_model(cli, server, column):
     Path("t.csv").write_text(f"id,task,{column}\n1,Hello,the worked solution\n")

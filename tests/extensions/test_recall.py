@@ -35,6 +35,7 @@ def path_of(run_id, store=None):
         return opened.sql(PATH, [run_id]).rows
 
 
+@pytest.mark.long
 def test_later_waves_start_from_a_winner_that_has_been_fitted_to_their_own_task(model):
     batch = evolve_many(TASKS, model=model.name, recall=True)
     assert [result.lineage[0]["origin"] for result in batch] == ["synthesis"] * 4 + ["recall"] * 6
@@ -46,6 +47,7 @@ def test_later_waves_start_from_a_winner_that_has_been_fitted_to_their_own_task(
             assert result.workflow.output.instruction == f"List the orders of {task.partition(' of ')[2]}. Count them."
 
 
+@pytest.mark.long
 def test_an_unlike_task_or_an_unsure_winner_is_not_recalled_and_gold_plays_no_part(model):
     def origin(task):
         return evolve(task, model=model.name, recall=True).lineage[0]["origin"]
@@ -59,6 +61,7 @@ def test_an_unlike_task_or_an_unsure_winner_is_not_recalled_and_gold_plays_no_pa
         evolve_many(TASKS, model=model.name, recall=True, shard="1/2")
 
 
+@pytest.mark.long
 def test_neither_the_concurrency_nor_a_rerun_nor_more_tasks_change_the_path(model):
     first = evolve_many(TASKS[:9], model=model.name, recall=True, concurrency=1)
     assert path_of(

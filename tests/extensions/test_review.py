@@ -103,6 +103,7 @@ def test_the_tasks_budget_ends_a_review(cli, server):
     assert not looked_at and lineage(cli) == [(0, "synthesis", "completed")]
 
 
+@pytest.mark.long
 def test_drafts_take_no_slot_survive_a_stop_and_show_in_every_report(cli, server):
     reviewing(server, ["a and b and c"], compound, split)
     whole = cli.run("--review", "--store", "whole.duckdb")
@@ -123,6 +124,7 @@ def test_only_the_method_inherit_takes_these(cli):
     assert "--review needs the method inherit" in cli.run("--review", "--method", "react", status=2)["stderr"]
 
 
+@pytest.mark.long
 def test_a_runs_good_lineages_are_examples_for_similar_tasks(cli, server):
     tasks = {"river": "How long is the Danube river?", "peak": "How high is Triglav?", "poor": "Name a long river."}
     Path("t.csv").write_text("id,task\n" + "".join(f"{name},{text}\n" for name, text in tasks.items()))

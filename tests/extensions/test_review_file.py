@@ -52,6 +52,7 @@ def review(cli, server):
     return command
 
 
+@pytest.mark.long
 def test_a_review_is_an_ordinary_run(review, cli, server):
     ran = review("--reference", "reference.json", "--json", "--out", "new.json").json
     assert ran["plan"] == json.loads(Path("new.json").read_text()) == FILE | {"steps": [IDS, RIGHT]}
@@ -89,6 +90,7 @@ def test_a_stopped_review_goes_on_when_run_again(review, cli, server):
     assert [role(asked) for asked in server.requests] == ["evaluator", "evaluator", "optimizer", "evaluator"]
 
 
+@pytest.mark.long
 def test_an_invalid_revision_is_repaired_or_else_left_out(review, server):
     invalid = {"steps": [IDS, RIGHT | {"prompt": "Average them."}]}
     ran = review("--json", optimizer=lambda asked: {"steps": [IDS, RIGHT]} if asked.is_repair else invalid).json

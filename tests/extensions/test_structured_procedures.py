@@ -194,6 +194,7 @@ def test_actions_and_operators_are_read_in_any_case_and_spacing():
     assert [list(typed.pruned({"x": x}).tools) for x in (1, 2)] == [["a", "b"], ["a"]]
 
 
+@pytest.mark.long
 def test_conditions_that_would_double_at_every_step_are_refused_quickly():
     def after(n):
         called = f"dynamic_results['t{n - 1}']['tool_called']"
@@ -321,6 +322,7 @@ def random_procedure(rng):
     }
 
 
+@pytest.mark.long
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=True))
 def test_a_pruned_procedure_makes_the_same_calls_whatever_is_hidden_or_returned(rng):
@@ -337,6 +339,7 @@ def published(data):
     return [(data, read_procedure(data)) for data in written]
 
 
+@pytest.mark.long
 @settings(max_examples=100)
 @given(rng=st.randoms(use_true_random=True))
 def test_so_do_the_five_published_procedures(published, rng):

@@ -84,6 +84,7 @@ class Riddle(Quiz):
         return []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", BASELINES)
 def test_each_works_without_tools_and_with_any_roles_and_a_rerun_takes_the_same_path(cli, server, method):
     server.script = never_stop
@@ -110,6 +111,7 @@ def test_each_honours_the_task_budget_even_when_all_is_inherited(cli, server, me
     assert server.served == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["evoagent", "evomas", "tacomas"])
 def test_a_meta_model_that_makes_no_sense_uses_up_slots_and_the_task_still_ends(cli, server, method):
     server.script = lambda asked: "Pardon?" if asked.body["model"] == "meta" else None
@@ -243,6 +245,7 @@ def reshaping(**update):
     return lambda asked: {"links": [], "add": [], "remove": []} | update if "links" in fields(asked) else None
 
 
+@pytest.mark.long
 def test_tacomas_advises_every_round_and_reshapes_every_second_one(cli, server):
     critic = {"role": "critic", "instruction": "Doubt.", "reads": ["verifier"], "read_by": "integrator"}
     unlink = {"op": "remove_edge", "source": "researcher", "node": "integrator"}
@@ -264,6 +267,7 @@ def test_tacomas_advises_every_round_and_reshapes_every_second_one(cli, server):
     assert told[1] == " ".join([told[0], *advice])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "update",
     [

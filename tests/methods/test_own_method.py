@@ -11,6 +11,7 @@ PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
 EXAMPLE = PAGE.partition("two_opinions.py <<'END'\n")[2].partition("END\n")[0]
 
 
+@pytest.mark.long
 def test_it_gets_the_ledger_budgets_resume_inheritance_and_compare(cli, server, monkeypatch):
     Path("Mine.py").write_text(EXAMPLE)
     flags = ["--method", "Mine.py:solve", "--candidates", 3, "--option", "max_tokens=200"]

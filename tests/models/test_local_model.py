@@ -258,6 +258,7 @@ def test_a_prompt_past_the_context_is_an_error(tiny):
     assert (error["code"], error["type"], error["n_ctx"]) == (400, "exceed_context_size_error", 8192)
 
 
+@pytest.mark.long
 def test_ctrl_c_during_generation_ends_the_process_silently_with_its_status(tiny):
     done = python("""
 import signal, sys, httpx

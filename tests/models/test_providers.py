@@ -24,6 +24,7 @@ def refusals(server):
     return [asked for asked in server.requests if isinstance(asked.reply, Fail)]
 
 
+@pytest.mark.long
 def test_a_refused_schema_moves_into_the_prompt_once_and_for_all(cli, server):
     server.script = refusing("json_schema", "response_format json_schema is not supported by this model")
     assert cli.run()["status"] == cli.run("--tasks", "example-2")["status"] == "completed"
@@ -33,6 +34,7 @@ def test_a_refused_schema_moves_into_the_prompt_once_and_for_all(cli, server):
     assert cli.run()["tokens"]["spent"] == 0
 
 
+@pytest.mark.long
 def test_a_model_with_no_json_mode_either_is_asked_in_words(cli, server):
     server.script = refusing("response_format", "Unknown field: response_format")
     cli.run()
@@ -48,6 +50,7 @@ def test_a_model_without_tool_calls_takes_json_steps(cli, server):
     assert cli.sql("SELECT valid FROM candidates") == [{"valid": True}]
 
 
+@pytest.mark.long
 def test_a_default_temperature_is_given_up_and_an_explicit_one_is_an_error(cli, server):
     server.script = refusing("temperature", "Unsupported value: 'temperature' does not support 0 with this model")
     assert cli.run()["status"] == "completed"
@@ -55,12 +58,14 @@ def test_a_default_temperature_is_given_up_and_an_explicit_one_is_an_error(cli, 
     assert "leave out --temperature" in cli.run("--temperature", 0.3, status=1)["stderr"]
 
 
+@pytest.mark.long
 def test_a_temperature_that_litellm_refuses_before_sending_is_given_up_too(cli, server):
     assert cli.run("--model", "o3-mini")["status"] == "completed"
     assert not any("temperature" in asked.body for asked in server.requests)
     assert "leave out --temperature" in cli.run("--model", "o3-mini", "--temperature", 0.3, status=1)["stderr"]
 
 
+@pytest.mark.long
 def test_an_error_that_only_quotes_a_feature_teaches_the_store_nothing(cli, server):
     server.script = lambda asked: Fail(400, "bad input: {'temperature': 0, 'top_z': 1}")
     cli.run(status=1)
@@ -69,6 +74,7 @@ def test_an_error_that_only_quotes_a_feature_teaches_the_store_nothing(cli, serv
     assert server.requests[-1].body["temperature"] == 0
 
 
+@pytest.mark.long
 def test_a_refusal_that_comes_late_loses_nothing_that_was_paid_before_it(cli, server):
     def script(asked):
         if asked.kind == "worker" and "json_schema" in str(asked.body):
@@ -84,6 +90,7 @@ def test_a_refusal_that_comes_late_loses_nothing_that_was_paid_before_it(cli, se
     assert cli.run()["tokens"]["spent"] == 0
 
 
+@pytest.mark.long
 def test_a_refusal_that_an_option_causes_does_not_bind_runs_without_it(cli, server):
     server.script = lambda a: (
         Fail(400, "no temperature with top_z") if {"top_z", "temperature"} <= a.body.keys() else None
@@ -154,6 +161,7 @@ def test_calls_that_never_return_cannot_overrun_the_budget(cli, server):
     assert cli.sql("SELECT completion_tokens, estimated FROM calls") == [{"completion_tokens": 8192, "estimated": True}]
 
 
+@pytest.mark.long
 def test_a_truncation_that_litellm_makes_out_of_an_error_is_an_estimate(cli, server):
     server.script = first(
         1, Fail(400, "Could not finish the message because max_tokens or model output limit was reached.")
@@ -162,6 +170,7 @@ def test_a_truncation_that_litellm_makes_out_of_an_error_is_an_estimate(cli, ser
     assert cli.sql("SELECT estimated FROM calls WHERE error IS NOT NULL") == [{"estimated": True}]
 
 
+@pytest.mark.long
 def test_a_seed_that_is_refused_only_salts_the_key(server):
     server.script = refusing("seed", "Unrecognized request argument: seed")
     assert not run(server, seed=1).problem
@@ -184,6 +193,7 @@ def test_a_passing_fault_is_retried_in_one_layer_and_changes_no_candidate(cli, s
     assert failures == [{"estimated": unanswered, "booked": unanswered}] * 2
 
 
+@pytest.mark.long
 def test_retry_after_is_honoured(server):
     times, fault = [], first(1, Fail(429, headers={"Retry-After": "1"}))
     server.script = lambda asked: times.append(time.monotonic()) or fault(asked)
@@ -220,6 +230,7 @@ def test_spent_retries_or_quota_stop_the_run_and_mark_no_workflow_down(cli, serv
     assert cli.candidates(stopped) == cli.candidates(clean, "clean.duckdb")
 
 
+@pytest.mark.long
 def test_one_request_that_always_fails_leaves_the_other_tasks_to_finish(cli, server):
     server.script = lambda asked: Fail(500) if "polonium born" in asked.prompt else None
     assert cli.run("--limit", 3, "--candidates", 1, "--concurrency", 1, status=3)["completed"] == 2
@@ -231,6 +242,7 @@ def test_an_outage_stops_the_run_without_trying_every_task(server):
     assert server.served == 6
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "remedy"),
     [
@@ -253,6 +265,7 @@ def test_nothing_listening_names_the_flag(cli):
     assert len(cli.sql("FROM calls")) == 1
 
 
+@pytest.mark.long
 def test_a_model_of_no_known_provider_is_named_unless_an_address_is_given(cli):
     assert "check --model" in cli("run", "example", "--model", "no-such-model", status=1).err
     assert cli.run("--model", "no-such-model")["status"] == "completed"

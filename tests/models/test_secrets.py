@@ -58,6 +58,7 @@ def setup_with(**options):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "place",
     [

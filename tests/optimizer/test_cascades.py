@@ -16,6 +16,7 @@ from tests.scripted import MODEL
 EASY, HARD = "invoice refund 1", "puzzling matter 2"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("logprobs", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_cheap_model_answers_where_it_is_sure_and_the_dear_one_takes_the_rest(model, logprobs):
     with cheap_and_dear(logprobs=logprobs) as (cheap, dear, settings):
@@ -44,6 +45,7 @@ def test_a_cheap_model_answers_where_it_is_sure_and_the_dear_one_takes_the_rest(
         assert (hard.output, hard.nodes, hard.abstained) == ("delivery", [first, second], False)
 
 
+@pytest.mark.long
 def test_where_escalating_hurts_it_is_not_chosen(model):
     with cheap_and_dear(dear=guessing) as (_, _, settings):
         found = optimize(tickets(40), rounds=3, **settings)
@@ -61,6 +63,7 @@ def test_a_tolerance_buys_the_cheaper_team(model):
     assert loose.best["usd_per_task"] < exact.best["usd_per_task"] / 2
 
 
+@pytest.mark.long
 def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
     model.script = guessing
     found = optimize(tickets(40, hard=0), model=model.name, embeddings=model.name)
@@ -83,6 +86,7 @@ def test_a_classifier_can_win_and_is_served_with_no_language_model(model):
         evolve_many(["parcel"], workflow="team.json")
 
 
+@pytest.mark.long
 def test_a_classifier_goes_before_a_model_that_knows_the_hard_rows(model):
     model.script = knowing
     found = optimize(
@@ -93,6 +97,7 @@ def test_a_classifier_goes_before_a_model_that_knows_the_hard_rows(model):
     assert found.best["tokens_per_task"] < found.first["tokens_per_task"] / 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("labels", [(False, True), (3, 7), ("ja", "nein", "どちらでも")])
 def test_a_classifier_gives_labels_of_their_own_type(model, labels):
     rows = [{"task": f"kind{n % len(labels)} {n}", "answer": labels[n % len(labels)]} for n in range(36)]
@@ -130,6 +135,7 @@ def test_a_team_with_a_precision_abstains_where_it_is_unsure(search, cli, server
     assert "No threshold could be shown" in unshown["verdict"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("precision", "rows"), [(0.95, 150), (0.95, 600), (0.9, 60), (0.98, 1000)])
 def test_a_precision_that_was_shown_holds_on_new_rows(precision, rows):
     def outcomes(rng, count):
@@ -172,6 +178,7 @@ def test_only_the_tokens_of_the_output_count_towards_confidence(tokens, probabil
     assert output_probability([(text, math.log(p)) for text, p in tokens], "reasoning") == probability
 
 
+@pytest.mark.long
 @pytest.mark.wire
 @pytest.mark.parametrize("logprobs", [True, False])
 def test_a_stage_measures_its_confidence_through_litellm_with_an_exact_ledger(cli, server, logprobs):
@@ -186,6 +193,7 @@ def test_a_stage_measures_its_confidence_through_litellm_with_an_exact_ledger(cl
     assert ([one.confidence for one in again], again.ledger["spent_tokens"]) == ([easy.confidence, hard.confidence], 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "problem"),
     [

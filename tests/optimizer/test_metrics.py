@@ -9,6 +9,7 @@ from inherit_mas.report.scores import Scored, gain_of
 from tests.optimizer.tickets import LABELS, guessing, tickets, truth
 
 
+@pytest.mark.long
 def test_macro_f1_is_scikit_learns_in_the_search_in_a_batch_and_in_the_summary(model):
     model.script = guessing
     rows = tickets(40)
@@ -36,6 +37,7 @@ def test_by_macro_f1_a_gain_is_shown_where_there_is_one_and_seldom_where_there_i
     assert gain(0, 0.1, 1).low > 0
 
 
+@pytest.mark.long
 def test_graded_asks_the_judges_model_only_where_the_words_differ_and_books_it(model):
     rows = [{"task": f"Say {n}.", "answer": f"It is {n}"} for n in range(15)]
 
@@ -67,6 +69,7 @@ def by_field(output, row):
     return {"queue": output.queue == row["answer"]["queue"], "urgent": output.urgent == row["answer"]["urgent"]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("metric", "score"), [(None, 0), (by_field, 0.5)])
 def test_an_output_with_fields_gets_a_figure_for_each_and_the_editor_is_told_which_fails(model, metric, score):
     rows = [row | {"answer": {"queue": row["answer"], "urgent": True}} for row in tickets(30)]
@@ -78,6 +81,7 @@ def test_an_output_with_fields_gets_a_figure_for_each_and_the_editor_is_told_whi
     assert edit.section("Commonest failures").endswith("8 tasks: the field urgent was wrong")
 
 
+@pytest.mark.long
 def test_the_editor_sees_the_commonest_confusion_its_rows_and_the_examples_that_were_shown(model):
     def confused(asked):
         if asked.kind != "worker" or not asked.schema:
@@ -99,6 +103,7 @@ def test_the_editor_sees_the_commonest_confusion_its_rows_and_the_examples_that_
     assert edit.section("Cases").count(" was shown: ") >= 8
 
 
+@pytest.mark.long
 def test_any_environments_metric_can_lead(cli, server):
     assert next(iter(cli.run("--metric", "f1")["metrics"])) == "f1"
     asked = len(server.requests)
@@ -106,6 +111,7 @@ def test_any_environments_metric_can_lead(cli, server):
     assert len(server.requests) == asked
 
 
+@pytest.mark.long
 def test_long_free_text_brings_a_warning_and_cannot_be_scored_by_macro_f1(model, capsys):
     rows = [{"task": f"Sum up {n}.", "answer": f"Report {n} " + "says a great many things " * 4} for n in range(12)]
     optimize(rows, model=model.name, rounds=0)

@@ -15,6 +15,7 @@ from tests.optimizer.conftest import ROWS, path_of, rows, write
 from tests.scripted import MODEL
 
 
+@pytest.mark.long
 def test_the_command_finds_a_better_team_and_its_file_gives_the_same_outputs(search, cli, server):
     found = search("--rounds", 4, "--json").json
     assert found["status"] == "completed"
@@ -52,6 +53,7 @@ def test_the_command_finds_a_better_team_and_its_file_gives_the_same_outputs(sea
     cli("check")
 
 
+@pytest.mark.long
 def test_no_model_is_told_a_held_out_answer_or_a_worker_its_own(model):
     # Each answer is its own, so that finding one in a request is proof.
     secret = [{"task": row["task"], "answer": f"secret-{number}-"} for number, row in enumerate(ROWS)]
@@ -80,6 +82,7 @@ def test_no_model_is_told_a_held_out_answer_or_a_worker_its_own(model):
     assert any("It should be secret-" in asked.prompt for asked in model.requests if asked.kind == "edit")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("has_tools", [False, True])
 def test_without_tools_the_meta_model_is_told_so_and_first_rewrites_a_team(model, has_tools):
     def weigh(parcel: str) -> int:
@@ -99,6 +102,7 @@ def test_without_tools_the_meta_model_is_told_so_and_first_rewrites_a_team(model
     assert "feed" in offered[1]
 
 
+@pytest.mark.long
 def test_an_instruction_that_quotes_a_row_is_refused(model):
     def quoting(asked):
         if asked.kind != "edit":
@@ -141,6 +145,7 @@ def test_a_stopped_search_resumes_and_pays_for_nothing_twice(search, cli, server
     assert "have changed" in cli("resume", status=2).err
 
 
+@pytest.mark.long
 def test_a_node_moves_to_a_cheaper_model_that_is_as_good(model):
     def alike(asked):
         return {"answer": planted_model.label_of(asked.task)}
@@ -157,6 +162,7 @@ def test_a_node_moves_to_a_cheaper_model_that_is_as_good(model):
         assert len(cheap.requests) == before + 1
 
 
+@pytest.mark.long
 def test_without_answers_the_judge_stands_in(model):
     found = optimize([row["task"] for row in ROWS[:15]], model=model.name, rounds=3)
     assert found.first["val"] > 0
@@ -164,6 +170,7 @@ def test_without_answers_the_judge_stands_in(model):
     assert not any(asked.section("Examples") for asked in model.requests)
 
 
+@pytest.mark.long
 def test_a_team_with_tools_is_optimised_on_hotpotqa(cli, server, data):
     flags = ["--data", data / "hotpotqa" / "train_sample.json", "--limit", 12, "--rounds", 4, "--json"]
     found = cli("optimize", "hotpotqa", "--model", MODEL, "--api-base", server.url, *flags).json
@@ -172,6 +179,7 @@ def test_a_team_with_tools_is_optimised_on_hotpotqa(cli, server, data):
     assert list(json.loads(Path("team.json").read_text())["tools"]) == ["search"]
 
 
+@pytest.mark.long
 def test_no_write_is_ever_made(model):
     from inherit_mas import tool
 
@@ -206,6 +214,7 @@ def test_mistakes_are_named_before_any_token_is_spent(search, server):
     assert not server.requests
 
 
+@pytest.mark.long
 def test_a_label_that_only_test_rows_have_is_named(search):
     write("test.csv", [ROWS[0], {"task": "A parcel for the moon.", "answer": "up"}])
     said = search("--test", "test.csv", "--rounds", 0)
@@ -220,6 +229,7 @@ def test_a_faulty_metric_stops_the_run_with_the_rows_id(model, metric):
         optimize(ROWS, metric=metric, model=model.name)
 
 
+@pytest.mark.long
 @given(st.integers(0, 99), st.randoms(use_true_random=False))
 def test_a_split_keeps_equal_inputs_together_and_every_label_in_training(seed, rng):
     data = [*ROWS, *({"task": row["task"].upper(), "answer": row["answer"]} for row in ROWS[:9])]
@@ -272,6 +282,7 @@ def test_a_search_that_fails_while_saving_has_not_completed(model, monkeypatch):
         optimize(ROWS[:15], model=model.name, rounds=0)
 
 
+@pytest.mark.long
 def test_a_search_on_a_file_of_ids_resumes_from_another_folder(cli, server, tmp_path, monkeypatch):
     Path("own.jsonl").write_text("\n".join(json.dumps(row | {"id": f"r{n}"}) for n, row in enumerate(ROWS)))
     Path("ids.txt").write_text("\n".join(f"r{n}" for n in range(15)))

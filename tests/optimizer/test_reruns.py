@@ -46,6 +46,7 @@ def test_the_same_call_again_pays_nothing_and_returns_the_same(model, seed):
     assert (len(model.requests), outcome(again)) == (paid, outcome(first))
 
 
+@pytest.mark.long
 def test_a_price_that_is_added_values_every_team_and_changes_no_step(model):
     def terse_but_wrong(asked):  # without reasoning, a team is much cheaper in dollars but hardly in tokens
         if asked.kind != "worker" or not asked.schema:
@@ -97,6 +98,7 @@ def test_resume_never_falls_back_to_an_earlier_team(search, cli, monkeypatch):
     assert all(team["usd_per_task"] == pytest.approx(team["tokens_per_task"] / 1e6, rel=0.01) for team in teams)
 
 
+@pytest.mark.long
 def test_a_row_keeps_its_split_when_rows_are_added_or_taken_away(model):
     def split_of(data, **more):
         found = optimize(data, model=model.name, rounds=0, budget_tokens=0, **more)

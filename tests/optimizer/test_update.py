@@ -32,6 +32,7 @@ def old(request, model):
     return saved()
 
 
+@pytest.mark.long
 def test_an_update_keeps_all_that_the_team_knew_and_a_served_request_sees_its_correction(old, model):
     first = old["examples"][0]
     corrected = {"task": first["task"].upper(), "answer": next(x for x in LABELS if x != first["answer"])}
@@ -54,6 +55,7 @@ def test_an_update_keeps_all_that_the_team_knew_and_a_served_request_sees_its_co
     assert Team.load("new.json").run("warranty extension") == "cover"
 
 
+@pytest.mark.long
 def test_the_old_team_is_compared_as_it_was_saved(old, model):
     rows = [{"task": "warranty extension", "answer": "cover"}, *tickets(15, 1, hard=0)]
     optimize(rows, workflow="team.json", rounds=0)
@@ -62,6 +64,7 @@ def test_the_old_team_is_compared_as_it_was_saved(old, model):
         assert {team.respond(task).ledger["spent_tokens"] for (task,) in store.sql(sql).rows} == {0}
 
 
+@pytest.mark.long
 def test_two_corrections_are_enough_to_update_a_team(old, model):
     rows = [{"task": old["examples"][1]["task"], "answer": "cover"}, {"task": "invoice refund", "answer": "Faults"}]
     found = optimize(rows, workflow="team.json")
@@ -69,6 +72,7 @@ def test_two_corrections_are_enough_to_update_a_team(old, model):
     assert (found.first["val"], found.best["val"], found.gain) == (0, 1, None)
 
 
+@pytest.mark.long
 def test_a_new_label_that_is_nearly_an_old_one_brings_a_warning(model, capsys):
     model.script = copying
     optimize(OLD, model=model.name, rounds=0).team.save("team.json")
@@ -77,6 +81,7 @@ def test_a_new_label_that_is_nearly_an_old_one_brings_a_warning(model, capsys):
     assert (found.best["tokens_per_task"], found.frontier) == (None, [found.best["team_id"]])
 
 
+@pytest.mark.long
 def test_a_few_corrections_change_the_team_only_for_a_clear_gain(model):
     model.script = copying
     optimize(OLD, model=model.name, rounds=0).team.save("team.json")
@@ -85,6 +90,7 @@ def test_a_few_corrections_change_the_team_only_for_a_clear_gain(model):
     assert (found.teams[2]["status"], found.best["round"]) == ("validated", 1)
 
 
+@pytest.mark.long
 def test_another_embedding_model_makes_the_vectors_anew(model):
     optimize(OLD, model=model.name, embeddings=model.name, rounds=1).team.save("team.json")
     with ScriptedModel() as newer:

@@ -43,6 +43,7 @@ def test_the_interval_finds_a_real_gain_and_is_as_wide_as_the_rows_demand():
     assert interval([1] * 60 + [-1] * 20 + [0] * 120) == pytest.approx((0.2, 0.117, 0.283), abs=0.01)
 
 
+@pytest.mark.long
 def test_a_search_counts_equal_inputs_as_one(model):
     model.script = lambda asked: always_right(asked) if asked.section("Examples") else {"answer": "north"}
     inputs = [row for row in planted_model.rows(30) if row["answer"] != "north"][:14]
@@ -52,6 +53,7 @@ def test_a_search_counts_equal_inputs_as_one(model):
     assert "no gain is shown" in found.verdict
 
 
+@pytest.mark.long
 def test_a_race_goes_by_inputs_and_not_by_their_copies(model):
     def worse_without_reasoning(asked):
         return always_right(asked) if "reasoning" in asked.schema["properties"] else {"answer": "north"}
@@ -70,6 +72,7 @@ def test_an_output_that_fails_its_check_scores_zero(model):
         assert store.sql("SELECT DISTINCT metrics.em::DOUBLE FROM results").rows[0][0] == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", ["val", "test"])
 def test_a_row_that_the_provider_always_rejects_scores_zero_and_is_named(model, part):
     model.script = lambda asked: Fail(400, "no thanks") if "poison" in asked.text else planted_model.script(asked)
@@ -92,6 +95,7 @@ def test_a_search_with_no_usable_reply_is_an_error_with_the_count_and_cause(mode
         optimize(FEW, model=model.name, rounds=2)
 
 
+@pytest.mark.long
 def test_a_budget_that_ends_before_any_team_is_validated_writes_no_file(search, cli):
     ran = search("--budget-tokens", 100, status=3)
     assert "The budget of 100 tokens ended the search. To go on" in ran.out
@@ -100,6 +104,7 @@ def test_a_budget_that_ends_before_any_team_is_validated_writes_no_file(search, 
     assert Path("team.json").exists()
 
 
+@pytest.mark.long
 def test_a_budget_that_ends_before_a_second_team_is_not_a_comparison(model):
     verdict = optimize(ROWS, model=model.name, budget_tokens=5000, options={"max_tokens": 100}).verdict
     assert verdict.startswith("No second team was scored, so nothing was compared. The budget of 5,000 tokens")
@@ -119,6 +124,7 @@ def test_a_label_that_the_winner_never_gets_right_is_named_with_figures(search, 
     assert "gets no held-out row right whose answer is 'fraud'" in found["verdict"]
 
 
+@pytest.mark.long
 def test_the_meta_model_sees_every_column_of_a_long_row_and_no_worker_a_part_of_an_example(model):
     model.script = lambda asked: {"answer": "north"} if asked.kind == "worker" else planted_model.script(asked)
     data = [
@@ -137,6 +143,7 @@ def test_the_meta_model_sees_every_column_of_a_long_row_and_no_worker_a_part_of_
     assert not any(asked.section("Examples") for asked in model.requests)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("pick", ["fixed", "nearest"])
 def test_an_example_is_whole_and_is_not_the_task_in_another_unicode_form(model, pick):
     task = "Où est le café 42?"
@@ -149,6 +156,7 @@ def test_an_example_is_whole_and_is_not_the_task_in_another_unicode_form(model, 
     assert model.requests[-1].section("Examples") == "Task: Le café est là.\nAnswer: x"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("columns", "quoted", "is_refused"),
     [
@@ -171,6 +179,7 @@ def test_an_instruction_may_not_quote_a_column_that_tells_rows_apart(model, colu
     assert ("quotes a task" in (edited["error"] or "")) == is_refused
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("needed", "tried", "kept"), [(0, [0, 0], 0), (3, [0, 0, 6, 3, 1], 3)])
 def test_once_validation_is_perfect_only_cheaper_teams_are_tried(model, needed, tried, kept):
     def right_with_enough_examples(asked):

@@ -17,6 +17,7 @@ RUN_AS_RELEASED = ["--no-free-edits", "--no-confidence"]
 """The flags that switch off whatever `run` has gained since the last release and would pay for."""
 
 
+@pytest.mark.long
 def test_it_opens_with_every_value_of_every_view_and_passes_the_check(released, cli):
     with Store() as store:
         assert lost(released["columns"], surface.columns(store)) == []
@@ -24,6 +25,7 @@ def test_it_opens_with_every_value_of_every_view_and_passes_the_check(released, 
     assert cli("check", "--json").json["damage"] == []
 
 
+@pytest.mark.long
 def test_a_run_that_it_stopped_resumes_and_keeps_its_finished_task(released, cli, model):
     run_id = released["runs"]["stopped"]
 
@@ -39,6 +41,7 @@ def test_a_run_that_it_stopped_resumes_and_keeps_its_finished_task(released, cli
     assert cli("check", "--json").json["damage"] == []
 
 
+@pytest.mark.long
 @FIRST
 def test_its_unfinished_task_starts_again_with_the_old_candidates_set_aside(released, cli, model):
     run_id = released["runs"]["stopped"]
@@ -53,6 +56,7 @@ def test_its_unfinished_task_starts_again_with_the_old_candidates_set_aside(rele
     assert "set aside" in cli("show", run_id, "example-2").out
 
 
+@pytest.mark.long
 def test_a_write_that_it_applied_is_not_made_again(released, cli, model):
     refunded, settings = [], {"model": model.name, "api_base": released["api_base"]}
     (applied,) = cli.sql("SELECT DISTINCT c.output FROM actions JOIN candidates c USING (candidate_id)")
@@ -66,6 +70,7 @@ def test_a_write_that_it_applied_is_not_made_again(released, cli, model):
     assert refunded == []
 
 
+@pytest.mark.long
 @SINCE_TEAMS
 @pytest.mark.parametrize(("name", "command"), [("finished", program.FINISHED), ("own rows", program.OWN_ROWS)])
 def test_a_run_inherits_all_of_it_and_takes_the_same_path(released, cli, model, model_flags, name, command):
@@ -75,6 +80,7 @@ def test_a_run_inherits_all_of_it_and_takes_the_same_path(released, cli, model, 
     assert cli.sql(query, again["run_id"]) == cli.sql(query, released["runs"][name]) != []
 
 
+@pytest.mark.long
 @SINCE_TEAMS
 def test_a_search_inherits_it_up_to_the_editor_who_is_now_told_more(released, cli, model, model_flags):
     query = """SELECT round, status, workflow, val_metric FROM teams WHERE run_id = $1
@@ -89,6 +95,7 @@ def test_a_search_inherits_it_up_to_the_editor_who_is_now_told_more(released, cl
     assert not [asked for asked in model.requests if asked.kind == "synthesis"]
 
 
+@pytest.mark.long
 def test_a_read_only_one_is_shown_and_audited_in_the_format_that_it_has(released, cli, monkeypatch):
     run_id, before = released["runs"]["finished"], Path("inherit.duckdb").read_bytes()
     with monkeypatch.context() as patched:

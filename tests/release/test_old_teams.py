@@ -13,11 +13,13 @@ def test_a_team_file_sends_the_requests_that_it_sent_then(released, team_request
     assert surface.bodies(team_requests) == released["served"]["requests"]
 
 
+@pytest.mark.long
 def test_a_served_team_inherits_what_it_paid_for_then(released, team_requests):
     assert program.serve(api_base=released["api_base"], store="inherit.duckdb") == released["served"]["outputs"]
     assert team_requests == []
 
 
+@pytest.mark.long
 def test_the_program_finds_the_same_team_from_the_store_and_serves_it_alike(released, team_requests):
     settings = {"api_base": released["api_base"]}
     assert program.find_a_team("typed-team.json", model=program.MODEL, **settings) == released["found"]

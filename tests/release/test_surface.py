@@ -1,5 +1,7 @@
 """A program written against a release keeps working: each fact that held then holds now. More may be added."""
 
+import pytest
+
 import inherit_mas
 from inherit_mas.core.settings import Settings
 from inherit_store import Store
@@ -34,16 +36,19 @@ def test_commands_and_flags(released):
     assert lost(released["commands_and_flags"], surface.commands_and_flags()) == []
 
 
+@pytest.mark.long
 def test_json_keys(released, old_folder, model_flags):
     with Store():  # or each command would open the file anew
         assert lost(released["json_keys"], surface.json_keys(released["runs"], model_flags)) == []
 
 
+@pytest.mark.long
 def test_the_viewers_routes(released, old_folder):
     with Store():
         assert lost(released["routes"], surface.routes(released["runs"])) == []
 
 
+@pytest.mark.long
 def test_views_and_their_columns_in_a_new_store(released, tmp_path):
     with Store(tmp_path / "new.duckdb", create=True) as store:
         assert lost(released["columns"], surface.columns(store)) == []

@@ -22,6 +22,7 @@ def test_every_breakdown_adds_up_to_what_the_server_counted(cli, server):
     assert report["notes"] == []
 
 
+@pytest.mark.long
 def test_what_an_earlier_run_supplied_is_kept_apart_and_fits_80_columns(cli):
     model = ["--model", "openai/an-organisation/a-model-with-a-very-long-name-70b-instruct"]
     first, _ = cli.run(*model), cli.run(*model)
@@ -36,6 +37,7 @@ def test_what_an_earlier_run_supplied_is_kept_apart_and_fits_80_columns(cli):
     assert "No price is known" in text and max(map(len, text.splitlines())) <= 80
 
 
+@pytest.mark.long
 def test_verify_resends_the_same_requests_and_books_them_apart(cli, server):
     cli.run(*PRICE)
     run, originals = cli.run(*PRICE), [asked.body for asked in server.requests]
@@ -51,6 +53,7 @@ def test_verify_resends_the_same_requests_and_books_them_apart(cli, server):
     cli("check")
 
 
+@pytest.mark.long
 def test_verify_counts_changed_replies_and_never_replaces_the_stored_ones(cli, server):
     cli.run()
     run = cli.run()
@@ -88,6 +91,7 @@ def test_a_run_that_inherited_nothing_has_nothing_to_verify(cli):
     assert "nothing to verify" in cli("audit", "--verify", 5).out
 
 
+@pytest.mark.long
 @pytest.mark.store_file
 def test_the_quick_commands_import_neither_litellm_nor_sqlmodel(cli):
     cli.run("--candidates", 1)
@@ -105,6 +109,7 @@ assert not {"litellm", "sqlmodel"} & sys.modules.keys()
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.long
 def test_an_inherited_call_is_valued_at_this_runs_price(cli):
     unpriced, cheap, dear = cli.run(), cli.run(*PRICE), cli.run("--price", f"{MODEL}=6,6")
     tokens = sum(unpriced["tokens"].values())
@@ -116,6 +121,7 @@ def test_an_inherited_call_is_valued_at_this_runs_price(cli):
     cli("check")
 
 
+@pytest.mark.long
 def test_a_run_that_was_offline_can_be_verified(cli):
     cli.run()
     cli.run("--offline")

@@ -46,6 +46,7 @@ def test_the_interval_of_a_large_sample_is_the_normal_one_and_is_repeatable():
     assert interval([3]) == (3, 3, 3)
 
 
+@pytest.mark.long
 def test_differences_are_paired_so_a_steady_gain_shows_through_varied_tasks(cli, server):
     first, second = answering(server, [0, 0.5, 0.75]), answering(server, [0.25, 0.75, 1])
     base, better = compared(first, second)["arms"]
@@ -55,6 +56,7 @@ def test_differences_are_paired_so_a_steady_gain_shows_through_varied_tasks(cli,
     assert compared(first, second, metric="REST")["arms"][1]["quality_difference"]["mean"] == -0.25
 
 
+@pytest.mark.long
 def test_a_weighted_metric_is_pooled_alike_by_the_summary_and_the_comparison(cli, server, monkeypatch):
     weights = {"a": 1, "b": 1, "c": 6}
     monkeypatch.setattr(Marked, "score", lambda _, task, out: {"m": float(out.answer), "m:weight": weights[task.text]})
@@ -84,6 +86,7 @@ def test_first_last_returned_and_best_are_told_apart_and_the_judge_is_marked(cli
     assert [row[f"{stage}_metrics"]["mark"] for stage in ("first", "last", "best")] == [0.1, 0.3, 0.9]
 
 
+@pytest.mark.long
 def test_a_warm_store_gives_the_cost_of_a_cold_one(cli, server):
     # A truncated reply is never inherited, so the warm run pays for it again.
     cut_short = Say("Half", finish="length")
@@ -97,6 +100,7 @@ def test_a_warm_store_gives_the_cost_of_a_cold_one(cli, server):
     assert arm["changed"] == {"returned": 0, "any_candidate": 0}
 
 
+@pytest.mark.long
 def test_runs_on_different_tasks_are_refused_unless_the_common_ones_are_asked_for(cli):
     def on(*questions):
         path = write_questions("questions.json", *((name, text, "A fact.") for name, text in questions))
@@ -109,6 +113,7 @@ def test_runs_on_different_tasks_are_refused_unless_the_common_ones_are_asked_fo
     assert "no task in common" in cli("compare", first, on(("c", "Why?")), "--common", status=2).err
 
 
+@pytest.mark.long
 def test_an_unfinished_run_and_another_model_are_flagged(cli, server):
     flags = ["--method", "react", "--limit", 3, "--concurrency", 1, "--option", "max_tokens=50"]
     whole = cli.run(*flags)
@@ -129,6 +134,7 @@ def test_a_failed_task_counts_as_no_output(cli, server):
     assert "failed on 1" in comparison["warnings"][0]
 
 
+@pytest.mark.long
 def test_tasks_without_gold_answers_are_compared_on_cost_alone(cli, server):
     runs = [run(server, method=method).run_id for method in ("react", "best-of-n")]
     out = cli("compare", *runs).out
@@ -136,6 +142,7 @@ def test_tasks_without_gold_answers_are_compared_on_cost_alone(cli, server):
     assert "no gold answers" in cli("compare", *runs, "--metric", "f1", status=2).err
 
 
+@pytest.mark.long
 def test_the_table_and_the_markdown_hold_the_same_figures(cli, server):
     first, second = answering(server, [0, 0.5, 0.75]), answering(server, [0.25, 0.75, 1])
     gain = "+0.250 [+0.250, +0.250]"
@@ -155,6 +162,7 @@ def on_rows(cli, name, answers, *flags):
     return cli.run("--data", name, "--method", "react", "--limit", 99, *flags, env="tasks")["run_id"]
 
 
+@pytest.mark.long
 def test_other_gold_is_a_warning_and_a_run_without_the_metric_is_left_out(cli, server):
     server.script = lambda asked: {"answer": "cat"}
     wrong, corrected = on_rows(cli, "a.csv", ["dog", "cat"]), on_rows(cli, "b.csv", ["cat", "cat"])
@@ -164,6 +172,7 @@ def test_other_gold_is_a_warning_and_a_run_without_the_metric_is_left_out(cli, s
     assert [arm["quality"]["mean"] for arm in found["arms"]] == [0.5, 1] and bare in found["warnings"][0]
 
 
+@pytest.mark.long
 def test_macro_f1_is_compared_as_the_summary_has_it(cli, server):
     runs = []
     for seed, answer in enumerate(["cat", "dog"]):

@@ -95,6 +95,7 @@ def test_what_counts_as_right(store, metrics, rule):
     assert (found and (found["metric"], found["right_at"])) == rule
 
 
+@pytest.mark.long
 def test_reports_show_a_free_read_a_skipped_node_and_a_candidate_without_a_score(cli):
     def node(name, inputs=(), **more):
         return {"id": name, "role": "researcher", "instruction": "", "inputs": inputs, "tools": []} | more

@@ -58,6 +58,7 @@ def only_task(scope, run_id):
     return task
 
 
+@pytest.mark.long
 def test_bulk_reading_says_what_why_says(scope, story):
     candidate = tasks.task(scope, story["evolved"], HOSTILE)["candidates"][1]
     known, reasons = list(map(json.loads, scope.values.texts())), set()
@@ -145,6 +146,7 @@ def test_the_command_for_a_run_that_its_budget_stopped_completes_it(story, tmp_p
         assert runs.run(Scope(store), story["over_budget"])["ending"] is None
 
 
+@pytest.mark.long
 def test_an_unfinished_run_is_compared_only_if_it_is_chosen(scope, story):
     names = ["evolved", "priced", "twin", "unfinished"]
     found = compare.compare(Scope(scope.store, only=[story[name] for name in names]))
@@ -199,6 +201,7 @@ def test_served_requests_are_shown(scope, story):
     assert only_task(scope, story["served"])["candidates"][0]["calls"]
 
 
+@pytest.mark.long
 def test_a_read_only_store_of_format_1_opens(tmp_path, monkeypatch):
     (old_store := tmp_path / "inherit.duckdb").write_bytes(store_of("522e746"))
     monkeypatch.setattr(os, "access", lambda *_: False)

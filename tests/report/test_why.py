@@ -46,6 +46,7 @@ def test_stored_calls_are_the_requests_that_the_server_received(cli, server):
     assert sum(c["usage"]["prompt_tokens"] + c["usage"]["completion_tokens"] for c in sent) == server.tokens
 
 
+@pytest.mark.long
 def test_a_first_node_says_so_and_its_rerun_names_the_payer(cli):
     first, second = cli.run("--candidates", 1), cli.run("--candidates", 1)
     paid, inherited = next(explained(cli, first)), next(explained(cli, second))
@@ -55,6 +56,7 @@ def test_a_first_node_says_so_and_its_rerun_names_the_payer(cli):
     assert "inherited 4 of its 4 calls" in cli("why", inherited["candidate_id"][:8], inherited["node_id"]).out
 
 
+@pytest.mark.long
 def test_an_edited_node_is_compared_with_its_parent(cli):
     run = cli.run("--limit", 4, "--candidates", 3)
     sql = """SELECT c.candidate_id, node_id, c.parent_id FROM node_runs n JOIN candidates c USING (candidate_id)
@@ -68,6 +70,7 @@ def test_an_edited_node_is_compared_with_its_parent(cli):
         assert parts(report) and set(parts(report)) <= {"instruction", "input", "tools", "prompt"}
 
 
+@pytest.mark.long
 def test_a_new_instruction_shows_in_its_node_and_as_an_input_of_the_next(cli, server):
     server.script = team()
     cli.run("--candidates", 1)
@@ -81,6 +84,7 @@ def test_a_new_instruction_shows_in_its_node_and_as_an_input_of_the_next(cli, se
     assert r"+ Find the \x1b[2Jyear." in cli("why", changed["candidate_id"], changed["node_id"]).out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "part"),
     [
@@ -97,6 +101,7 @@ def test_a_changed_setting_is_named(cli, server, flags, part):
     assert (parts(report), report["compared_with"]["run_id"]) == ([part], first["run_id"])
 
 
+@pytest.mark.long
 def test_another_endpoint_is_named(cli, server):
     server.script = team()
     cli.run("--candidates", 1)
@@ -138,12 +143,14 @@ def test_a_tool_without_a_fingerprint_is_named_as_the_reason(cli, server):
     assert [node["reason"] for node in explained(cli, {"run_id": again.run_id})] == ["no_fingerprint", "inherited"]
 
 
+@pytest.mark.long
 def test_after_a_run_that_shared_nothing_another_model_is_the_cause(cli, server):
     server.script = team()
     cli.run("--candidates", 1, "--reuse", "off")
     assert parts(next(explained(cli, cli.run("--candidates", 1, "--model", "openai/other")))) == ["model"]
 
 
+@pytest.mark.long
 def test_a_node_that_only_called_a_tool_is_no_payer(cli, server):
     server.script = team()
     cli.run("--candidates", 1)

@@ -180,6 +180,7 @@ def test_a_source_that_is_cut_short_malformed_or_empty_gives_no_index(archive, s
             open_index(tmp_path / "out")
 
 
+@pytest.mark.long
 def test_a_killed_build_is_no_index_and_spares_the_earlier_one(source, tmp_path):
     out = tmp_path / "out"
     die = (

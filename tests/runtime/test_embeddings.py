@@ -20,6 +20,7 @@ def model(stores_in_memory, tmp_path, monkeypatch):
         yield scripted
 
 
+@pytest.mark.long
 @pytest.mark.wire
 def test_through_litellm_vectors_go_in_batches_are_booked_exactly_and_never_paid_for_twice(cli, server):
     settings = {"model": MODEL, "api_base": server.url, "embeddings": "openai/other", "workflow": NEAREST, "rounds": 0}
@@ -42,6 +43,7 @@ def test_through_litellm_vectors_go_in_batches_are_booked_exactly_and_never_paid
         cli(*command)
 
 
+@pytest.mark.long
 def test_a_saved_team_finds_the_same_examples_and_embeds_only_the_request(model):
     found = optimize(tickets(30), model=model.name, embeddings=model.name, workflow=NEAREST, rounds=0)
     found.team.save("team.json")
@@ -60,6 +62,7 @@ def test_many_rows_show_their_progress(model, monkeypatch, capsys):
     assert lines == [f"Embedded {done} of 20 training rows." for done in (8, 16, 20)]
 
 
+@pytest.mark.long
 def test_documents_are_found_by_meaning_where_no_word_matches(model, monkeypatch):
     Path("docs").mkdir()
     for name, text in {
@@ -96,6 +99,7 @@ def test_a_model_that_gives_no_vectors_ends_the_search_before_any_chat(model, mo
         evolve("Why?", model=model.name, embeddings="local/some/encoder")
 
 
+@pytest.mark.long
 def test_offline_inherits_and_stops_at_the_first_call_that_would_be_paid_for(model):
     paid = evolve("Why?", model=model.name, candidates=1)
     assert evolve("Why?", model=model.name, candidates=1, offline=True).output == paid.output

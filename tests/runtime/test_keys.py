@@ -27,11 +27,13 @@ def test_golden_hashes_never_change():
     )
 
 
+@pytest.mark.long
 @given(values)
 def test_the_canonical_text_keeps_the_value(value):
     assert json.loads(canonical(value)) == value
 
 
+@pytest.mark.long
 @given(objects)
 def test_the_order_of_keys_does_not_count(value):
     assert digest(value) == digest(dict(reversed(value.items())))
@@ -53,6 +55,7 @@ def test_a_key_follows_the_order_of_messages(texts, rng):
     assert (first == second) == (texts == shuffled)
 
 
+@pytest.mark.long
 @given(
     objects,
     st.sampled_from(["{}", "```json\n{}\n```", "So, {{x}}: {} Done.", '{{"a": 1}}</think>{}', "<think>{{</think>\n{}"]),

@@ -12,6 +12,7 @@ from tests.support import PAIR, SOLO, TOOLLESS, Quiz, first, run
 pytestmark = pytest.mark.usefixtures("cli")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "wrapping", ["```json\n%s\n```", "Here it is: %s", '<think>{"draft": 1}</think>%s', 'Say {"draft": 1}.</think>\n%s']
 )
@@ -22,6 +23,7 @@ def test_the_final_object_is_read_through_fences_prose_and_reasoning(cli, server
     assert len(cli.sql("FROM candidates WHERE valid AND score IS NOT NULL AND error IS NULL")) == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "text",
     [
@@ -46,6 +48,7 @@ def test_a_long_critique_is_no_error(cli, server):
     assert cli.sql("SELECT score FROM candidates") == [{"score": 5}]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reply", "name"),
     [
@@ -79,6 +82,7 @@ def test_null_content_with_tool_calls_runs_them_all_and_sends_no_empty_text(serv
     assert server.requests[1].results == ["facts on a", "facts on b"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("call", "observation"),
     [
@@ -146,6 +150,7 @@ def test_cached_and_reasoning_tokens_are_booked(cli, server):
     assert cli.sql("SELECT cached_tokens, reasoning_tokens FROM calls") == [{"cached_tokens": 7, "reasoning_tokens": 3}]
 
 
+@pytest.mark.long
 @pytest.mark.wire
 def test_lone_surrogates_nul_and_markup_are_stored_and_shown_as_text(cli, server):
     nasty = "a\ud800b\x00c\x1b[31m[bold]"

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("cli")
 PAID = "SELECT sum(prompt_tokens + completion_tokens) AS n FROM calls WHERE run_id = ? AND NOT inherited"
 
 
+@pytest.mark.long
 @pytest.mark.wire
 def test_the_ledger_agrees_with_the_server_to_the_token(cli, server, data):
     def rough(asked):
@@ -54,6 +55,7 @@ def test_a_rerun_in_a_new_process_sends_no_request_and_never_imports_litellm(cli
     assert "litellm" not in rerun.stderr
 
 
+@pytest.mark.long
 def test_the_three_reuse_modes_give_the_same_candidates(cli):
     runs = {mode: cli.run("--reuse", mode, "--candidates", 5, "--limit", 2) for mode in ("off", "workers", "all")}
     assert cli.candidates(runs["off"]) == cli.candidates(runs["workers"]) == cli.candidates(runs["all"])
@@ -64,6 +66,7 @@ def test_the_three_reuse_modes_give_the_same_candidates(cli):
     assert cli.sql(heirs, again) == [{"role": "worker", "source_run_id": again}]
 
 
+@pytest.mark.long
 def test_no_request_holds_a_gold_answer(cli, server):
     summary = cli.run(
         "--data", write_questions("q.json", ("1", "Which page?", "A page.")), "--candidates", 5, env="hotpotqa"
@@ -73,6 +76,7 @@ def test_no_request_holds_a_gold_answer(cli, server):
     assert not any("gold" in str(asked.body).lower() for asked in server.requests)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("by_variable", [False, True])
 def test_one_model_name_on_two_endpoints_shares_nothing(server, monkeypatch, by_variable):
     with Scripted() as other:
@@ -83,6 +87,7 @@ def test_one_model_name_on_two_endpoints_shares_nothing(server, monkeypatch, by_
         assert other.served == server.served > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("as_option", [False, True])
 @pytest.mark.wire
 def test_a_new_key_inherits_and_no_key_is_stored_or_logged(cli, server, monkeypatch, as_option):
@@ -103,6 +108,7 @@ def test_a_new_key_inherits_and_no_key_is_stored_or_logged(cli, server, monkeypa
     assert not any(key in stored + printed for key in keys)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "change", [{"description": "Find a place."}, {"parameters": record(query={"type": ["string", "integer"]})}]
 )
@@ -113,6 +119,7 @@ def test_a_changed_tool_schema_is_not_inherited(server, change):
     assert [len(asked.results) for asked in server.requests if asked.tools] == [0, 1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "change",
     [
@@ -176,6 +183,7 @@ def test_two_files_with_one_id_for_different_questions_share_nothing(cli):
     assert other["tokens"]["inherited"] == 0
 
 
+@pytest.mark.long
 def test_a_changed_sentence_runs_the_tool_again_and_the_model_sees_it(cli, server):
     cli.run("--data", write_questions("q.json", ("1", "Which page?", "The page is red.")), env="hotpotqa")
     server.reset()
@@ -186,6 +194,7 @@ def test_a_changed_sentence_runs_the_tool_again_and_the_model_sees_it(cli, serve
     assert "blue" in server.requests[0].section("Evidence")
 
 
+@pytest.mark.long
 def test_a_changed_sandbox_cell_runs_the_tool_again_and_the_model_sees_it(cli, server, data):
     for source in (data / "workbench").glob("[pr]*/**/*.csv"):
         copy = Path("workbench") / source.relative_to(data / "workbench")

@@ -30,6 +30,7 @@ def bound(monkeypatch):
     return asked
 
 
+@pytest.mark.long
 def test_it_listens_beyond_loopback_only_with_a_token(cli, save, bound, monkeypatch):
     save()
     for host, token in [("0.0.0.0", ""), ("::", ""), ("0", ""), ("0.0.0.0", " ")]:
@@ -59,6 +60,7 @@ class ById(Parcels):
         return {task.id: super(ById, self).tools(task) for task in self.tasks()}[task.id]
 
 
+@pytest.mark.long
 def test_a_team_is_given_its_code_again_or_says_what_it_needs(cli, save, bound):
     save(ROWS, tools=[depot])
     assert "depot" in cli("serve", "team.json", status=2).err

@@ -47,6 +47,7 @@ def test_a_row_or_a_text_gets_the_fields_of_respond(server, save, serve):
     assert "/openapi.json" in client.get("/docs").text
 
 
+@pytest.mark.long
 def test_a_plan_is_returned_and_not_carried_out(server, save, serve):
     refunded = []
 
@@ -66,6 +67,7 @@ def test_a_plan_is_returned_and_not_carried_out(server, save, serve):
     assert refunded == []
 
 
+@pytest.mark.long
 @pytest.mark.wire
 def test_the_official_openai_client_gets_an_answer(server, save, serve):
     import openai
@@ -108,6 +110,7 @@ def test_the_official_openai_client_gets_an_answer(server, save, serve):
         assert server.served == 1  # the client was told not to try again
 
 
+@pytest.mark.long
 def test_a_bad_request_is_refused_before_a_token_is_spent(server, save, serve):
     save()
     client, row = serve(), json.dumps(TICKET)
@@ -142,6 +145,7 @@ def test_a_bad_request_is_refused_before_a_token_is_spent(server, save, serve):
         assert client.post("/run", json=TICKET, headers={"Host": host}).status_code == 200
 
 
+@pytest.mark.long
 def test_an_oversized_or_stalled_body_is_refused_before_its_end(save, serve, monkeypatch):
     save()
     client, over = serve(), guard.MAX_BODY_BYTES + 1
@@ -160,6 +164,7 @@ def test_an_oversized_or_stalled_body_is_refused_before_its_end(save, serve, mon
     assert status("Content-Length: 10", b"{") == 408
 
 
+@pytest.mark.long
 def test_with_a_token_only_the_health_check_is_open(server, save, serve):
     save()
     client = serve(token=SECRET)

@@ -107,6 +107,7 @@ def test_a_merge_whose_process_is_killed_loses_nothing(cli, tmp_path):
     assert kills > 1 and content() == both and not list(tmp_path.rglob("*source*"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_released_store_is_merged_whole_and_keeps_its_format(cli, release):
     released = store_of(release)
@@ -132,6 +133,7 @@ def test_a_run_that_both_have_takes_the_later_state_and_is_refused_if_it_forked(
     assert content() == content("later")
 
 
+@pytest.mark.long
 def test_a_write_that_either_store_made_stays_done(cli):
     run = cli.run()
     shutil.copy("inherit.duckdb", "theirs")
@@ -145,6 +147,7 @@ def test_a_write_that_either_store_made_stays_done(cli):
     assert [action["status"] for action in cli.sql("FROM actions")] == ["done", "done"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "message"), [("absent", "no store at"), ("notes.txt", "not an inherit-mas store"), ("mine", "merged into")]
 )

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import inherit_mas
 from inherit_store import Store, tables
 from inherit_store.journal import Journal
@@ -33,6 +35,7 @@ def test_a_row_comes_back_typed_and_equal_before_and_after_it_is_sorted(tmp_path
             store.sql("FROM runs")
 
 
+@pytest.mark.long
 def test_a_stored_row_can_be_read_before_the_process_has_made_any():
     program = "from inherit_store.tables import Memo; print(Memo.from_record({'id': 'a', 'call_id': 'b'}).call_id)"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "b\n"

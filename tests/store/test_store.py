@@ -57,6 +57,7 @@ def test_the_models_equal_the_migrated_schema(path):
         assert migrated.execute(sql).fetchall() == modelled != []
 
 
+@pytest.mark.long
 def test_a_migration_is_all_or_nothing_and_keeps_unsorted_rows(path, tmp_path, monkeypatch):
     with duckdb.connect(path) as connection:  # as a kill leaves it
         connection.execute("INSERT INTO _private.inbox VALUES (?)", [json.dumps([value("waiting")])])
@@ -76,6 +77,7 @@ def test_a_migration_is_all_or_nothing_and_keeps_unsorted_rows(path, tmp_path, m
         assert store.sql("FROM _private.format").rows == [[current + 1]]
 
 
+@pytest.mark.long
 def test_a_newer_store_and_other_files_are_refused_by_name_and_untouched(cli, path, tmp_path):
     with duckdb.connect(path) as newer, duckdb.connect(tmp_path / "other.duckdb") as other:
         newer.execute("UPDATE _private.format SET version = 99")
@@ -93,6 +95,7 @@ def test_a_newer_store_and_other_files_are_refused_by_name_and_untouched(cli, pa
     assert "no store at" in cli("audit", "--store", "absent", status=2).err and not Path("absent").exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["a b.csv", "main.duckdb", "_private.duckdb", 'it\'s "x"', "b=c*[1].db", "md:é"])
 def test_a_store_may_have_an_odd_name(cli, name):
     with Store(name, create=True) as store:
@@ -117,6 +120,7 @@ def test_a_row_that_does_not_fit_is_refused_and_blocks_nothing(path):
         assert store.sql("SELECT id FROM _private.value").rows == [["c"]]
 
 
+@pytest.mark.long
 def test_a_full_disk_stops_clearly_and_keeps_every_commit(path):
     program = """
 import resource, secrets, sys

@@ -55,6 +55,7 @@ def test_a_read_only_store_of_format_1_is_read_as_it_is(tmp_path, monkeypatch):
     assert path.read_bytes() == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [2**63, 10**30])
 def test_a_reply_with_an_absurd_count_is_booked_as_an_estimate(cli, server, monkeypatch, count):
     book = Ledger.book

@@ -76,6 +76,7 @@ def test_other_processes_can_read_and_export_during_a_run_but_not_collect(cli, s
     cli("check", "--store", "copy.duckdb")
 
 
+@pytest.mark.long
 def test_two_runs_share_a_store_and_lose_nothing_when_its_holder_is_killed(cli, server):
     def run(seed):
         settings = Settings(model=MODEL, api_base=server.url, candidates=2, seed=seed)

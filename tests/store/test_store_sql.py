@@ -66,6 +66,7 @@ def test_ordinary_queries_work(store):
     assert store.sql("DESCRIBE runs").rows[0][0] == "run_id"
 
 
+@pytest.mark.long
 def test_a_models_text_stays_text_in_csv_and_in_the_terminal(cli, server):
     text = "=cmd() [bold]x[/bold] \x1b[2J</script>"
     server.script = lambda asked: verdict(asked, 50) | {"critique": text} if asked.kind == "judge" else None

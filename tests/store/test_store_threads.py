@@ -54,10 +54,12 @@ def silently(program, folder, temporary):
     assert not list(temporary.glob("inherit-*"))
 
 
+@pytest.mark.long
 def test_eight_threads_open_query_and_close_and_leave_nothing(tmp_path, tmp_path_factory):
     silently(THREADS, tmp_path, tmp_path_factory.mktemp("t"))
 
 
+@pytest.mark.long
 def test_forked_children_store_all_that_they_write_through_their_parents_store(tmp_path, tmp_path_factory):
     silently(FORKS, tmp_path, tmp_path_factory.mktemp("t"))
 

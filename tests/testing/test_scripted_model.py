@@ -36,6 +36,7 @@ def test_the_manuals_examples_run_without_importing_litellm(tmp_path):
     assert ran.returncode == 0, ran.stderr
 
 
+@pytest.mark.long
 def test_a_model_inherits_its_own_replies_and_never_another_scripts(evolve):
     for word in ("one", "two"):
         with ScriptedModel(lambda request, word=word: {"answer": word}) as model:
@@ -59,6 +60,7 @@ def test_an_error_in_the_script_ends_the_run_and_is_its_cause(evolve):
     assert len(model.requests) == 1
 
 
+@pytest.mark.long
 def test_failures_are_handled_like_a_providers(evolve):
     with ScriptedModel(lambda request: Fail(429, headers={"Retry-After": "3600"})) as model:
         with pytest.raises(Stopped):

@@ -99,6 +99,7 @@ def order_bolts(asked):
     return None
 
 
+@pytest.mark.long
 def test_the_write_tool_is_not_called_before_apply(stockroom, calls, server, tmp_path):
     calls.write_text("")
     server.script = order_bolts

@@ -87,6 +87,7 @@ def test_the_dry_run_uses_the_copys_results_and_apply_the_real_ones(planning, de
         assert store.sql("SELECT arguments FROM actions WHERE position = 1").rows[0][0]["ticket_id"] == 7
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("call", "message"),
     [

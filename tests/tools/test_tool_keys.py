@@ -59,6 +59,7 @@ def shop(tmp_path, monkeypatch):
     forget()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("way", PRICES)
 def test_an_edit_to_imported_code_is_a_miss_and_no_edit_is_a_hit(shop, way):
     before = setup_of(shop(prices=PRICES[way], rates=RATES))
@@ -103,6 +104,7 @@ def in_notebook(cell):
     return scope["price"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "change", [*((str(n), "99") for n in range(11, 22)), ("19", "19.0"), ('"p": 1, "q": 1', '"q": 1, "p": 1')]
 )
@@ -163,6 +165,7 @@ def test_a_call_with_text_alone_keeps_the_key_of_older_stores_and_one_with_a_num
     assert digest(setup_of(Quiz().tool, query=1)) != digest(old | {"arguments": {"query": 1.0}})
 
 
+@pytest.mark.long
 def test_each_spelling_is_run_stored_and_inherited_by_itself(cli, server):
     sent = [1, 1.0, {"a": 1, "b": 2}, {"b": 2, "a": 1}]
     calls = [("atlas_lookup", {"query": value}) for value in sent]
