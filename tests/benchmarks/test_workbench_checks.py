@@ -63,6 +63,10 @@ def delete(kind, *ids):
     return [call(f"delete_{kind}", **{f"{kind}_id": f"{id:08}"}) for id in ids]
 
 
+def move(start):
+    return [call("update_event", event_id="00000000", field="event_start", new_value=start)]
+
+
 def book(start):
     return [call("create_event", event_name="Chat", participant_email=SALES, event_start=start, duration="30")]
 
@@ -110,6 +114,11 @@ FAULTS = {
         ("Book a chat", []),
         (book("2023-11-29 09:00:00"), "which is past"),
         book("2023-11-30 09:00:00"),
+    ),
+    "an event moved into the past": (
+        ("Move the budget review", []),
+        (move("2023-11-29 09:00:00"), "which is past"),
+        move("2023-12-04 09:00:00"),
     ),
     "a time that is taken": (
         ("Book a chat when I am free", []),

@@ -125,7 +125,7 @@ def _own_wording(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
 
 def _past_events(writes: Sequence[Write], reading: Reading) -> Iterator[str]:
     for write in writes:
-        if (start := (write.row or write.cells).get("event_start", NOW)) < NOW:
+        if (start := min(event.get("event_start", NOW) for event in (write.row, write.cells))) < NOW:
             yield f"action {write.number} is on an event at {start}, which is past. Choose one from {NOW} on"
 
 
