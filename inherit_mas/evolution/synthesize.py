@@ -138,7 +138,10 @@ def read_team(grammar: Grammar, reply: dict[str, Any]) -> Workflow:
                 tools=tuple(dict.fromkeys(agent.tools)),
             )
         )
-    workflow = Workflow(nodes=tuple(nodes), writes=tuple(dict.fromkeys(team.writes)))
+    writes = tuple(dict.fromkeys(team.writes))
+    # A model that repeats itself until the list is full has not chosen, so no write is ruled out.
+    ran_on = len(writes) < len(team.writes) == len(grammar.writes)
+    workflow = Workflow(nodes=tuple(nodes), writes=() if ran_on else writes)
     if problem := grammar.problem(workflow):
         raise ValueError(problem)
     return workflow

@@ -62,6 +62,12 @@ def test_any_sequence_of_menu_edits_and_drops_leaves_a_valid_workflow(seed, drop
         seen.add(flow.shape())
 
 
+@pytest.mark.parametrize(("named", "kept"), [("a", "a"), ("aa", "a"), ("abc", "abc"), ("aaa", ""), ("abb", "")])
+def test_a_list_of_writes_that_repeats_itself_to_its_limit_rules_none_out(named, kept):
+    reply = {"writes": list(named), "team": {"single": {"role": "researcher"}}}
+    assert read_team(Grammar(ROLES, [], list("abc")), reply).writes == tuple(kept)
+
+
 def test_a_random_instance_of_the_reply_schemas_is_nearly_always_a_decision():
     rng, valid = random.Random(0), 0
     for _ in range(200):
