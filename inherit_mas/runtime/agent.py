@@ -171,7 +171,7 @@ class Agent:
         return self._known != ("" if self._is_last else self._first_reads)
 
     async def _converse(self, messages: list[Message]) -> str:
-        turns, stuck, last_turn = 0, False, None
+        turns, stuck = 0, False
         while True:
             turns += 1
             capped = bool(self._tools) and (stuck or turns >= self._max_turns or self._calls_left <= 0)
@@ -190,8 +190,7 @@ class Agent:
                 return str(text)
             else:
                 results = await self._results(calls)
-                turn = [call["function"] for call in calls], results  # an error may pass, so it gets one more try
-                stuck, last_turn = turn == last_turn or all(result == REPEATED for result in results), turn
+                stuck = all(result == REPEATED for result in results)
                 said = reply["content"] if reply.get("tool_calls") else None
                 messages.append(reply | {"content": said, "tool_calls": list(map(_sendable, calls))})
                 for call, result in zip(calls, results, strict=True):

@@ -117,13 +117,6 @@ def test_a_worker_that_only_repeats_itself_is_asked_to_conclude(server):
     assert not server.requests[2].may_call
 
 
-@pytest.mark.parametrize(("names", "turns"), [("aaaaa", 2), ("abbbb", 3)])
-def test_a_worker_that_gets_the_same_error_twice_is_asked_to_conclude(server, names, turns):
-    server.script = lambda asked: Say(calls=[(names[len(asked.results)], {})]) if asked.may_call else None
-    run(server, workflow=PAIR)
-    assert [asked.may_call for asked in server.requests[: turns + 1]] == [True] * turns + [False]
-
-
 def test_an_output_node_with_tools_needs_no_extra_call_when_it_replies_in_json(cli, server):
     server.script = lambda asked: {"answer": "Lima"} if asked.results else None
     run(server, workflow=SOLO)
