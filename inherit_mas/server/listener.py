@@ -51,7 +51,13 @@ class HttpServer(uvicorn.Server):
 
     def __init__(self, app: ASGIApp, on_start: Callable[[], None]) -> None:
         config = uvicorn.Config(
-            app, lifespan="off", ws="none", access_log=False, log_level="warning", timeout_keep_alive=_IDLE_SECONDS
+            app,
+            lifespan="off",
+            ws="none",
+            access_log=False,
+            log_config=None,  # uvicorn's own would close every log handler in the process, the user's tools' too
+            log_level="warning",
+            timeout_keep_alive=_IDLE_SECONDS,
         )
         super().__init__(config)
         self._on_start = on_start

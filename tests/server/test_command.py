@@ -1,6 +1,7 @@
 """`inherit-mas serve`: what it refuses, and how it starts and stops."""
 
 import asyncio
+import logging
 import signal
 import socket
 import subprocess
@@ -40,6 +41,15 @@ def test_it_listens_beyond_loopback_only_with_a_token(cli, save, bound, monkeypa
     monkeypatch.setenv("INHERIT_MAS_TOKEN", "a-long-secret")
     cli("serve", "team.json", "--host", "0.0.0.0", "--port", 81)
     assert bound == [("127.0.0.1", 8000), ("0.0.0.0", 81)]
+
+
+def test_it_leaves_the_log_handlers_of_a_users_code_open(cli, save, bound):
+    save()
+    handler = logging.FileHandler("tools.log", "w")
+    cli("serve", "team.json")
+    handler.emit(logging.makeLogRecord({"msg": "still open"}))
+    handler.close()
+    assert Path("tools.log").read_text() == "still open\n"
 
 
 def test_a_port_in_use_and_a_missing_extra_are_named(cli, save, monkeypatch):
