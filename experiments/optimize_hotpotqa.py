@@ -1,6 +1,6 @@
 """`optimize` on a task that is not classification: HotpotQA, with each file's paragraphs pooled.
 
-    python -m experiments.optimize_hotpotqa --data FOLDER [--rounds 1] [--test 60]
+    python -m experiments.optimize_hotpotqa --data FOLDER [--rounds 1] [--test 100]
 
 FOLDER holds train_sample.json, for the search, and dev_distractor.json, whose first questions are the test rows.
 With the store of `experiments.answers`, it inherits the calls that both make.
@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--test", type=int, default=60, help="the number of test rows")
+    parser.add_argument("--test", type=int, default=100, help="the number of test rows")
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--store", default="answers.duckdb")
     given = parser.parse_args()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from inherit_mas.core.team import TeamSpec
+from inherit_mas.core.text import counted
 from inherit_mas.evolution.agreement import agreement, can_be_compared
 from inherit_mas.evolution.candidate import Candidate
 from inherit_mas.evolution.confidence import confidence_from, read_more, support_of, votes, with_confidence
@@ -93,7 +94,7 @@ def _by_confidence(team: TeamSpec, candidate: Candidate, leader: Candidate) -> t
     if read_more(candidate, leader) and candidate.doubts <= leader.doubts + 1:
         return True, "it had more evidence"
     if candidate.warnings != leader.warnings and agreement(team, candidate, leader) == 1:
-        why = f"it said the same, with {candidate.warnings} warnings against {leader.warnings}"
+        why = f"it said the same, with {counted(candidate.warnings, 'warning')} against {leader.warnings}"
         return candidate.warnings < leader.warnings, why
     shared = candidate.signals.keys() & leader.signals.keys()
     ours, theirs = (confidence_from({name: c.signals[name] for name in shared}) for c in (candidate, leader))
