@@ -37,7 +37,7 @@ _AGENT = Node(id="agent", role="researcher", instruction="Solve the task.", inpu
 _ARMS: dict[str, dict[str, Any]] = {
     "react": {"method": "react"},
     "one agent with the read": {"workflow": Workflow(nodes=(READER, _AGENT)), "candidates": 1},
-    "best-of-n": {"method": "best-of-n", "candidates": 2, "stop_at": None},
+    "best-of-n": {"method": "best-of-n", "candidates": 3, "stop_at": None},  # three cost about what evolution does
     "evolution": {"candidates": 3},
     RECALL: {"candidates": 3, "recall": True},
 }

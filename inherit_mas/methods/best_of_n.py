@@ -1,4 +1,4 @@
-"""The ReAct agent, sampled again and again and ranked as evolution ranks. Does evolving beat retrying?"""
+"""The ReAct agent, sampled again and again and ranked by the judge. Does evolving beat retrying?"""
 
 from inherit_mas.methods import Candidate, Proposal, TaskContext, best, good_enough
 from inherit_mas.methods.react import alone
