@@ -42,7 +42,7 @@ _ARMS: dict[str, dict[str, Any]] = {
     RECALL: {"candidates": 3, "recall": True},
 }
 ARMS = {"hotpotqa": _ARMS, "workbench": {name: _ARMS[name] for name in ("react", "evolution")}}
-METRICS = {"hotpotqa": ("f1", "joint_f1"), "workbench": ("completion", "side_effect")}
+METRICS = {"hotpotqa": ("f1", "joint_f1"), "workbench": ("completion", "side_effects")}
 
 Result = dict[str, Any]
 
