@@ -2,8 +2,9 @@
 
     python -m experiments.answers hotpotqa --data dev_distractor.json [--limit 100] [--only NAME]...
     python -m experiments.answers workbench --data FOLDER
+    python -m experiments.answers workbench_further --data FOLDER
 
-It takes many hours on the embedded 3B model, so each task's figures are added to answers_BENCHMARK.json, beside this
+It takes many hours on the embedded 3B model, so each task's figures are added to answers_SAMPLE.json, beside this
 file, as soon as it is done. Tasks that the file holds are not run again: give another --results to start afresh.
 Without --data, it only prints the tables.
 """
@@ -13,10 +14,10 @@ import asyncio
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from experiments.plan_checks import print_table
-from experiments.workbench_tasks import MEASURED
+from experiments.workbench_tasks import FURTHER, MEASURED
 from inherit_mas.app.job import Job
 from inherit_mas.app.loader import load_environment, select_tasks
 from inherit_mas.app.runs import evolution_run
@@ -26,6 +27,7 @@ from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
 from inherit_mas.core.workflow.edits import READER
 from inherit_mas.core.workflow.graph import Node, Workflow
+from inherit_mas.evolution.standings import SURE
 from inherit_mas.models import local
 from inherit_mas.report.bootstrap import intervals
 from inherit_mas.report.judge_audit import audit_candidates
@@ -41,8 +43,24 @@ _ARMS: dict[str, dict[str, Any]] = {
     "evolution": {"candidates": 3},
     RECALL: {"candidates": 3, "recall": True},
 }
-ARMS = {"hotpotqa": _ARMS, "workbench": {name: _ARMS[name] for name in ("react", "evolution")}}
-METRICS = {"hotpotqa": ("f1", "joint_f1"), "workbench": ("completion", "side_effects")}
+CONFIDENT = "evolution, confident plans only"
+
+
+class Sample(NamedTuple):
+    """Some tasks of a benchmark, the arms that run on them, and the metrics that are reported."""
+
+    benchmark: str
+    ids: Sequence[str] | None
+    arms: Sequence[str]
+    metrics: Sequence[str]
+
+
+_WORKBENCH = Sample("workbench", MEASURED, ("react", "evolution"), ("completion", "side_effects"))
+SAMPLES = {
+    "hotpotqa": Sample("hotpotqa", None, tuple(_ARMS), ("f1", "joint_f1")),
+    "workbench": _WORKBENCH,
+    "workbench_further": _WORKBENCH._replace(ids=FURTHER),
+}
 
 Result = dict[str, Any]
 
@@ -79,12 +97,19 @@ async def measure(store: Store, job: Job, kept: set[str]) -> list[Result]:
     return list(map(figures, job.tasks))
 
 
+def only_if_confident(result: Result) -> Result:
+    """A result under `apply --only-confident`. A plan that is left out neither completes its task nor does harm."""
+    is_applied = any(c["selected"] and (c["confidence"] or 0) > SURE for c in result["candidates"])
+    return result | {"arm": CONFIDENT, "metrics": {name: is_applied * m for name, m in result["metrics"].items()}}
+
+
 def report(results: Sequence[Result], metrics: Sequence[str]) -> None:
     """Each arm's figures, evolution's paired lead over each other arm, and the audit of its judge."""
-    arms: dict[str, dict[str, list[float]]] = {name: {} for name in _ARMS}
+    if "side_effects" in metrics:
+        results = [*results, *(only_if_confident(row) for row in results if row["arm"] == "evolution")]
+    arms: dict[str, dict[str, list[float]]] = {name: {} for name in (*_ARMS, CONFIDENT)}
     for row in sorted(results, key=lambda row: row["task_id"]):
         arms[row["arm"]][row["task_id"]] = [*(row["metrics"][name] for name in metrics), row["tokens"]]
-    ours = arms["evolution"]
 
     def line(name: str, rows: Sequence[Sequence[float]], sign: str = "") -> list[str]:
         forms = [*(f"{sign}.2f" for _ in metrics), f"{sign},.0f"]
@@ -93,10 +118,11 @@ def report(results: Sequence[Result], metrics: Sequence[str]) -> None:
 
     def lines() -> Iterator[list[str]]:
         yield from (line(name, list(tasks.values())) for name, tasks in arms.items() if tasks)
-        for name, theirs in arms.items():
-            if name != "evolution" and (both := [task for task in theirs if task in ours]):
+        for first, second in [*(("evolution", name) for name in _ARMS if name != "evolution"), (CONFIDENT, "react")]:
+            ours, theirs = arms[first], arms[second]
+            if both := [task for task in theirs if task in ours]:
                 leads = [[a - b for a, b in zip(ours[task], theirs[task], strict=True)] for task in both]
-                yield line(f"evolution against {name}", leads, "+")
+                yield line(f"{first} against {second}", leads, "+")
 
     print_table(["", "tasks", *metrics, "tokens a task"], lines())
     evolved = sorted((row for row in results if row["arm"] == "evolution"), key=lambda row: row["task_id"])
@@ -105,12 +131,12 @@ def report(results: Sequence[Result], metrics: Sequence[str]) -> None:
 
 async def run_all(given: argparse.Namespace, results: list[Result]) -> None:
     """Run each arm on each task that the results lack, and add to them and to their file."""
-    is_hotpotqa = given.benchmark == "hotpotqa"
-    source = Source(given.data, corpus="pooled") if is_hotpotqa else Source(given.data)
-    environment = load_environment(given.benchmark, source)
-    tasks = select_tasks(environment, None if is_hotpotqa else MEASURED, given.limit)
-    done, kept = {(row["arm"], row["task_id"]) for row in results}, {"em", *METRICS[given.benchmark]}
-    arms = {name: arm for name, arm in ARMS[given.benchmark].items() if name in (given.only or _ARMS)}
+    sample = SAMPLES[given.sample]
+    source = Source(given.data, corpus="pooled") if sample.benchmark == "hotpotqa" else Source(given.data)
+    environment = load_environment(sample.benchmark, source)
+    tasks = select_tasks(environment, sample.ids, given.limit)
+    done, kept = {(row["arm"], row["task_id"]) for row in results}, {"em", *sample.metrics}
+    arms = {name: _ARMS[name] for name in sample.arms if name in (given.only or _ARMS)}
     todo = iter(tasks)
 
     async def add(store: Store, name: str, some: Sequence[Task]) -> None:
@@ -134,7 +160,7 @@ async def run_all(given: argparse.Namespace, results: list[Result]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("benchmark", choices=ARMS)
+    parser.add_argument("sample", choices=SAMPLES)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--limit", type=int, default=100)
     parser.add_argument("--only", action="append", choices=_ARMS, help="run this arm, and not all of them")
@@ -142,14 +168,14 @@ def main() -> None:
     parser.add_argument("--store", default="answers.duckdb")
     parser.add_argument("--results", type=Path)
     given = parser.parse_args()
-    given.results = given.results or Path(__file__).with_name(f"answers_{given.benchmark}.json")
+    given.results = given.results or Path(__file__).with_name(f"answers_{given.sample}.json")
     results = json.loads(given.results.read_text()) if given.results.exists() else []
     try:
         if given.data:
             asyncio.run(run_all(given, results))
     except InputError as error:
         parser.error(str(error))
-    report(results, METRICS[given.benchmark])
+    report(results, SAMPLES[given.sample].metrics)
 
 
 if __name__ == "__main__":

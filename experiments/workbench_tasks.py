@@ -1,8 +1,8 @@
-"""Two fixed samples of WorkBench: the tasks that a model is measured on, and those whose runs may be read.
+"""Fixed samples of WorkBench: two that a model is measured on, and one whose runs may be read.
 
-    python -m experiments.workbench_tasks {measured,read}
+    python -m experiments.workbench_tasks {measured,further,read}
 
-It prints the ids with commas, for `--tasks`. The samples share no template, and both cover all six domains.
+It prints the ids with commas, for `--tasks`. The samples share no template, and each covers all six domains.
 """
 
 import argparse
@@ -22,24 +22,28 @@ SIZES = {
 }
 
 
-def draw() -> tuple[list[str], list[str]]:
-    """The measured ids and the read ids, each task of another template."""
-    random = Random(SEED)
-    measured, read = [], []
+def draw() -> tuple[list[str], list[str], list[str]]:
+    """The measured ids, the read ids, and a further id from every template that those leave."""
+    random, for_further = Random(SEED), Random(SEED + 1)
+    measured, read, further = [], [], []
     for domain, (templates, to_measure, to_read) in SIZES.items():
         chosen = random.sample(range(templates), to_measure + to_read)
-        rows = [template * ROWS_PER_TEMPLATE + random.randrange(ROWS_PER_TEMPLATE) for template in chosen]
-        ids = [f"{domain}#{row:04}" for row in rows]
+        ids = [_task_of(domain, template, random) for template in chosen]
         measured += ids[:to_measure]
         read += ids[to_measure:]
-    return sorted(measured), sorted(read)
+        further += [_task_of(domain, template, for_further) for template in range(templates) if template not in chosen]
+    return sorted(measured), sorted(read), further
 
 
-MEASURED, READ = draw()
+def _task_of(domain: str, template: int, random: Random) -> str:
+    return f"{domain}#{template * ROWS_PER_TEMPLATE + random.randrange(ROWS_PER_TEMPLATE):04}"
+
+
+MEASURED, READ, FURTHER = draw()
 
 
 def main() -> None:
-    samples = {"measured": MEASURED, "read": READ}
+    samples = {"measured": MEASURED, "further": FURTHER, "read": READ}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sample", choices=samples)
     print(",".join(samples[parser.parse_args().sample]))
