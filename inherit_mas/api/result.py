@@ -147,7 +147,7 @@ def _result(run: EvolutionRun, task: Task, row: dict[str, Any], ledger: dict[str
         metrics=row["metrics"],
         lineage=row["candidates"],
         ledger=ledger or {"spent_tokens": 0, "inherited_tokens": 0, "spent_usd": 0.0},
-        _plan=WinningPlan(run.run_id, task.id, identity(task), winner.id, valid, actions),
+        _plan=WinningPlan(run.run_id, task.id, identity(task), winner.id, valid, actions, winner.confidence),
         _tools=tools,
         _store=store.path if not in_memory(store) else store if actions else None,
     )

@@ -15,6 +15,7 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Observation, Tool
+from inherit_mas.evolution.standings import SURE
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Unresolved, resolved, result_of
 from inherit_store import Store, tables
@@ -26,7 +27,7 @@ _Note = Callable[[Row, str, str | None], None]
 """Commits an action's arguments, status and result."""
 
 _WINNERS = """
-SELECT task_id, task, candidate_id, valid AND NOT c.abstained, c.output -> 'actions'
+SELECT task_id, task, candidate_id, valid AND NOT c.abstained, c.output -> 'actions', c.confidence
 FROM results r JOIN candidates c USING (run_id, task_id, candidate_id) WHERE run_id = ? ORDER BY position
 """
 
@@ -41,6 +42,18 @@ class WinningPlan:
     candidate_id: str
     valid: bool
     actions: Sequence[Action]
+    confidence: float | None = None
+
+    @property
+    def is_confident(self) -> bool:
+        return (self.confidence or 0) > SURE
+
+    @property
+    def caution(self) -> str:
+        """A line for whoever reviews a plan whose confidence was measured and is low. Otherwise it is empty."""
+        if self.is_confident or self.confidence is None:
+            return ""
+        return f"Its confidence is only {self.confidence:.2f}, so check each write."
 
 
 @dataclass(frozen=True)
@@ -87,7 +100,10 @@ def winning_plans(store: Store, run_id: str, task_ids: Collection[str]) -> list[
     if not task_ids:
         return []
     rows = [row for row in store.sql(_WINNERS, [run_id], max_rows=EVERY_ROW).rows if row[0] in task_ids]
-    return [WinningPlan(run_id, task, text, winner, valid, _actions(a)) for task, text, winner, valid, a in rows]
+    return [
+        WinningPlan(run_id, task, text, winner, valid, _actions(actions), confidence)
+        for task, text, winner, valid, actions, confidence in rows
+    ]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ def apply(
         typer.Argument(metavar="[TASK]", help="The task whose writes to make. Default: every task of the run."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Make the writes without asking first.")] = False,
+    only_confident: Annotated[
+        bool, typer.Option("--only-confident", help="Leave out each plan whose confidence is not above a half.")
+    ] = False,
     retry: Annotated[
         bool, typer.Option("--retry", help="Try a write that failed, or whose outcome is unknown, once more.")
     ] = False,
@@ -59,7 +62,8 @@ def apply(
             tools = {name: environment.tools(tasks[name]) for name in texts}
             if not (writing := {name for name in tools if any(tool.writes for tool in tools[name])}):
                 raise InputError(f"run {run_id} has no write tools, so there is nothing to apply")
-            if not (plans := _show(opened, winning_plans(opened, run_id, writing), consent)):
+            plans = winning_plans(opened, run_id, writing)
+            if not (plans := _show(opened, _confident(plans) if only_confident else plans, consent)):
                 return say("There is nothing to apply.")
             if not yes and not sys.stdin.isatty():
                 raise InputError("nothing was applied: add --yes to make these writes")
@@ -74,6 +78,17 @@ def apply(
                 if again and plan is not plans[-1]:
                     complain("The later tasks have not begun, so they still need --again.")
     return None
+
+
+def _confident(plans: list["WinningPlan"]) -> list["WinningPlan"]:
+    """The plans whose confidence is high enough. Says which writes that leaves for a person to look at."""
+    for plan in plans:
+        if plan.actions and not plan.is_confident:
+            confidence = (
+                "no measured confidence" if plan.confidence is None else f"a confidence of {plan.confidence:.2f}"
+            )
+            complain(f"Task {plan.task_id} has {confidence}, so it is left out.")
+    return [plan for plan in plans if plan.is_confident]
 
 
 def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> list["WinningPlan"]:
@@ -96,6 +111,8 @@ def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> lis
             say(f"  {position + 1}. {note}{action}")
         if not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
             left.append(plan)
+            if plan.caution:
+                say(f"  {plan.caution}")
     return left
 
 

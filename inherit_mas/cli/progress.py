@@ -135,6 +135,8 @@ def _print_summary(runner: EvolutionRun, summary: dict[str, Any], flag: str) -> 
         say(f"\nPlan for task {plan.task_id}, not applied yet:")
         for number, action in enumerate(plan.actions, 1):
             say(f"  {number}. {one_line(action, 200)}")
+        if plan.caution:
+            say(f"  {plan.caution}")
     if plans[_OUTPUTS_SHOWN:]:
         say(f"\nAnd {counted(len(plans) - _OUTPUTS_SHOWN, 'more plan')}.")
     if summary["metrics"]:

@@ -44,6 +44,8 @@ class Bare(Desk):
 
 desk = Desk()
 def make(): return desk
+def half(output): return 0.5
+def most(output): return 0.51
 def broken(): return {}["key"]
 """
 
@@ -181,6 +183,25 @@ def test_apply_asks_first_and_a_failed_action_waits_for_retry(cli, server, solve
     log.rmdir()
     assert "--retry" in answering("y\n", status=1).err and not log.exists()
     assert "to be tried again" in answering("y\n", "--retry", status=0).out and log.read_text() == "hi\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "left_out_for", "is_cautioned"),
+    [
+        (("--judge", "desk:most"), None, False),
+        (("--judge", "desk:half"), "a confidence of 0.50", True),
+        (("--judge", "desk:most", "--no-confidence"), "no measured confidence", False),
+    ],
+)
+def test_a_plan_that_is_not_confident_can_be_left_out(cli, server, solve, flags, left_out_for, is_cautioned):
+    one_agent(server, {"answer": "", "actions": [{"tool": "log", "arguments": {"text": "hi"}}]})
+    shown = solve("--tools", "desk:log", *flags).out, cli("apply", status=2).out
+    assert ["Its confidence is only 0.50" in out for out in shown] == [is_cautioned] * 2
+    said = cli("apply", "--yes", "--only-confident").err
+    assert Path("log.txt").exists() == (not left_out_for)
+    assert f"Task 1 has {left_out_for}, so it is left out" in said if left_out_for else "left out" not in said
+    cli("apply", "--yes")
+    assert Path("log.txt").read_text() == "hi\n"
 
 
 def test_a_task_that_changed_is_not_resumed(cli):

@@ -102,15 +102,15 @@ def test_the_floor_is_what_doing_nothing_completes(bench, checks, paper, tasks, 
     assert rows["all"]["completion"] == pytest.approx((80 if paper else 294) / tasks)
 
 
-def test_the_measured_and_the_read_tasks_cover_every_domain_and_share_no_template(data):
+def test_the_samples_of_tasks_cover_every_domain_and_share_no_template(data):
     templates = {}
     for domain in DOMAINS:
         path = data / "workbench/processed/queries_and_answers" / f"{domain}_queries_and_answers.csv"
         with path.open(encoding="utf-8", newline="") as file:
             templates |= {f"{domain}#{n:04}": row["base_template"] for n, row in enumerate(csv.DictReader(file))}
-    measured, read = workbench_tasks.MEASURED, workbench_tasks.READ
-    assert (len(measured), len(read), len({templates[id] for id in measured + read})) == (26, 10, 36)
-    assert [{id.partition("#")[0] for id in ids} for ids in (measured, read)] == [set(DOMAINS)] * 2
+    samples = workbench_tasks.MEASURED, workbench_tasks.READ, workbench_tasks.FURTHER
+    assert [*map(len, samples), len({templates[id] for ids in samples for id in ids})] == [26, 10, 33, 69]
+    assert [{id.partition("#")[0] for id in ids} for ids in samples] == [set(DOMAINS)] * 3
 
 
 def test_the_downloads_are_the_files_that_were_checked(data):
