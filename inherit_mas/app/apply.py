@@ -72,6 +72,10 @@ class Consent:
             raise InputError("choose one of retry and skip")
 
 
+class RivalPlan(InheritError):
+    """Another run has applied a different plan for the same task."""
+
+
 def may_be_applied(method: str) -> bool:
     """Whether a run of this method solved its tasks for the user.
 
@@ -142,14 +146,20 @@ def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
         elif row.status != "failed" and (row.candidate_id in plans or _is_in(plan, row)):
             rivals.append(row.run_id)
     if rivals and not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
-        raise InheritError(
-            f"run {rivals[-1]} has applied another plan for the same task; "
-            "to apply this one as well, pass --again (again=True)"
+        raise RivalPlan(
+            f"run {rivals[-1]} has applied another plan for task {plan.task_id}; "
+            "to apply this one as well, name that task alone and pass --again (again=True)"
         )
     for position, row in rows.items():
         if not is_settled(row) and not (consent.retry or consent.skip):
             raise _stuck(plan, position, row.status, row.result)
     return Progress(series, rows)
+
+
+def applied_elsewhere(store: Store, plan: WinningPlan) -> str | None:
+    """The last other run that made a write for this plan's task, or may have."""
+    history = Records(store).actions_for(plan.run_id, plan.task_id, plan.task)
+    return next((row.run_id for row in reversed(history) if row.run_id != plan.run_id and row.status != "failed"), None)
 
 
 def _is_in(plan: WinningPlan, row: tables.Action) -> bool:
@@ -184,7 +194,7 @@ async def apply_plan(
             if problem := tool.misuse(action.arguments) if tool else f"there is no write tool {action.tool!r}":
                 raise InputError(f"the plan no longer fits the tools: {problem}")
         if others := sorted({row.run_id for row in rows.values() if is_settled(row)} - {plan.run_id}):
-            log().warning("not repeating what an earlier run applied; again=True would", run=", ".join(others))
+            log().warning("writes that an earlier run made are left out", task=plan.task_id, run=", ".join(others))
         results = {
             position + 1: result_of(writers[row.tool], row.result or "")
             for position, row in rows.items()

@@ -80,8 +80,8 @@ class Origin:
             raise InputError(f"run {run_id} holds the requests that a team served, and has nothing to go on with")
         if not (stored := settings.get("origin")):
             raise InputError(
-                f"run {run_id} was made from Python: call `evolve` again, which inherits what it paid for, "
-                "and use its result"
+                f"run {run_id} was made from Python: call `evolve` or `evolve_many` again, "
+                "which inherits what it paid for, and use its result"
             )
         return TypeAdapter(cls).validate_python(stored)
 

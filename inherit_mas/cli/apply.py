@@ -1,6 +1,7 @@
 """`apply`."""
 
 import sys
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from inherit_mas.cli.options import DEFAULT_STORE, RunName, StoreFile, open_store
 from inherit_mas.cli.terminal import complain, one_line, say
 from inherit_mas.core.errors import InheritError, InputError, Stopped
+from inherit_mas.core.text import counted
 
 if TYPE_CHECKING:
     from inherit_mas.app.apply import Consent, WinningPlan
@@ -63,11 +65,11 @@ def apply(
             if not (writing := {name for name in tools if any(tool.writes for tool in tools[name])}):
                 raise InputError(f"run {run_id} has no write tools, so there is nothing to apply")
             plans = winning_plans(opened, run_id, writing)
-            if not (plans := _show(opened, _confident(plans) if only_confident else plans, consent)):
-                return say("There is nothing to apply.")
-            if not yes and not sys.stdin.isatty():
+            review = _Review(opened, consent, only_confident, is_batch=sum(plan.valid for plan in plans) > 1)
+            plans = review.show(plans)
+            if plans and not yes and not sys.stdin.isatty():
                 raise InputError("nothing was applied: add --yes to make these writes")
-            if not yes and not typer.confirm("Make these writes?", err=True):
+            if plans and not yes and not typer.confirm("Make these writes?", err=True):
                 raise InheritError("nothing was applied")
             try:
                 for plan in plans:
@@ -75,45 +77,70 @@ def apply(
             except KeyboardInterrupt:
                 raise Stopped("interrupted: apply again to see where the plan stands") from None
             finally:
-                if again and plan is not plans[-1]:
+                if again and plans and plan is not plans[-1]:
                     complain("The later tasks have not begun, so they still need --again.")
-    return None
+    if not plans:
+        say("There is nothing to apply.")
+    if review.doubted:
+        complain("To review a plan that was left out, give `apply` its run and task, without --only-confident.")
+    if review.refused:
+        raise InheritError(f"{counted(review.refused, 'plan')} could not be applied, for the reasons above")
 
 
-def _confident(plans: list["WinningPlan"]) -> list["WinningPlan"]:
-    """The plans whose confidence is high enough. Says which writes that leaves for a person to look at."""
-    for plan in plans:
-        if plan.actions and not plan.is_confident:
-            confidence = (
-                "no measured confidence" if plan.confidence is None else f"a confidence of {plan.confidence:.2f}"
-            )
-            complain(f"Task {plan.task_id} has {confidence}, so it is left out.")
-    return [plan for plan in plans if plan.is_confident]
+@dataclass
+class _Review:
+    """What the user is shown before agreeing, and a count of the plans that were left out."""
 
+    store: "Store"
+    consent: "Consent"
+    only_confident: bool
+    is_batch: bool
+    """If so, a task that another run has settled in another way does not hold up the rest."""
+    doubted: int = 0
+    refused: int = 0
 
-def _show(store: "Store", plans: list["WinningPlan"], consent: "Consent") -> list["WinningPlan"]:
-    """Print each action in full, since this is what the user agrees to. Returns the plans with work left."""
-    from inherit_mas.app.apply import is_settled, standing
+    def show(self, plans: list["WinningPlan"]) -> list["WinningPlan"]:
+        """Print the plans, and return those that have writes to make."""
+        from inherit_mas.app.apply import RivalPlan
 
-    left, any_valid = [], any(plan.valid for plan in plans)
-    for plan in plans:
-        if any_valid and not plan.valid:
-            complain(f"Task {plan.task_id} has no valid result, so it is left out.")
-            continue
-        rows = standing(store, plan, consent).rows
+        left, any_valid = [], any(plan.valid for plan in plans)
+        for plan in plans:
+            try:
+                if any_valid and not plan.valid:
+                    complain(f"Task {plan.task_id} has no valid result, so it is left out.")
+                elif self._show_one(plan):
+                    left.append(plan)
+            except RivalPlan as problem:
+                if not self.is_batch:
+                    raise
+                complain(f"Left out: {problem}.")
+                self.refused += 1
+        return left
+
+    def _show_one(self, plan: "WinningPlan") -> bool:
+        """Print each action in full, since this is what the user agrees to. Returns whether any is to be made."""
+        from inherit_mas.app.apply import applied_elsewhere, is_settled, standing
+
+        rows = standing(self.store, plan, self.consent).rows
+        has_work = not all(is_settled(rows.get(position)) for position in range(len(plan.actions)))
+        if has_work and self.only_confident and not plan.is_confident:
+            how_sure = "no measured confidence" if plan.confidence is None else f"a confidence of {plan.confidence:.2f}"
+            complain(f"Task {plan.task_id} has {how_sure}, so it is left out.")
+            self.doubted += 1
+            return False
         if plan.actions:
             say(f"Task {plan.task_id}: {one_line(plan.task, 100)}")
         for position, action in enumerate(plan.actions):
             note = ""
             if row := rows.get(position):
-                fate = "to be skipped" if consent.skip else "to be tried again"
+                fate = "to be skipped" if self.consent.skip else "to be tried again"
                 note = f"[{row.status} in run {row.run_id}{'' if is_settled(row) else f', {fate}'}] "
             say(f"  {position + 1}. {note}{action}")
-        if not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
-            left.append(plan)
-            if plan.caution:
-                say(f"  {plan.caution}")
-    return left
+        if has_work and plan.caution:
+            say(f"  {plan.caution}")
+        if has_work and self.consent.again and (other := applied_elsewhere(self.store, plan)):
+            say(f"  Run {other} has already made writes for this task.")
+        return has_work
 
 
 def _report(seen: "Observation") -> None:

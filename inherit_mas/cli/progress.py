@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from inherit_mas.app.apply import WinningPlan, may_be_applied, winning_plans
+from inherit_mas.app.apply import WinningPlan, applied_elsewhere, may_be_applied, winning_plans
 from inherit_mas.app.evolution_run import EvolutionRun
 from inherit_mas.app.job import Job
 from inherit_mas.app.progress import following
@@ -114,6 +114,18 @@ def _print_answer(answer: dict[str, Any]) -> None:
         say(f"  {finding['severity']}: {one_line(finding['message'], 300)}")
 
 
+def _print_outputs(runner: EvolutionRun, tasks: int) -> None:
+    """Print the outputs if they are few, and which tasks ended without a valid one."""
+    if tasks <= _OUTPUTS_SHOWN:
+        sql = "SELECT task_id, output::TEXT FROM results WHERE run_id = ? AND output IS NOT NULL ORDER BY position"
+        for task_id, output in runner.store.sql(sql, [runner.run_id]).rows:
+            say(f"  {task_id}: {one_line(output, 200)}")
+    sql = """SELECT task_id FROM results JOIN candidates USING (run_id, task_id, candidate_id)
+             WHERE run_id = ? AND NOT valid ORDER BY position"""
+    if invalid := [task_id for (task_id,) in runner.store.sql(sql, [runner.run_id], max_rows=EVERY_ROW).rows]:
+        say(f"{counted(len(invalid), 'task')} ended with no valid result: {one_line(', '.join(invalid), 200)}")
+
+
 def _print_summary(runner: EvolutionRun, summary: dict[str, Any], flag: str) -> None:
     run_id, failed = runner.run_id, f", {summary['failed']:,} failed" * bool(summary["failed"])
     say(f"Run {run_id} {summary['status']}: {summary['completed']} of {counted(summary['tasks'], 'task')} done{failed}")
@@ -126,13 +138,13 @@ def _print_summary(runner: EvolutionRun, summary: dict[str, Any], flag: str) -> 
         say(f"  {task_id} failed: {one_line(error, 300)}")
     if answer := _answer(runner):
         _print_answer(answer)
-    elif summary["tasks"] <= _OUTPUTS_SHOWN:
-        sql = "SELECT task_id, output::TEXT FROM results WHERE run_id = ? AND output IS NOT NULL ORDER BY position"
-        for task_id, output in runner.store.sql(sql, [run_id]).rows:
-            say(f"  {task_id}: {one_line(output, 200)}")
+    else:
+        _print_outputs(runner, summary["tasks"])
     plans = _plans(runner)
     for plan in plans[:_OUTPUTS_SHOWN]:
-        say(f"\nPlan for task {plan.task_id}, not applied yet:")
+        other = applied_elsewhere(runner.store, plan)
+        state = f". Run {other} has already made writes for this task" if other else ", not applied yet"
+        say(f"\nPlan for task {plan.task_id}{state}:")
         for number, action in enumerate(plan.actions, 1):
             say(f"  {number}. {one_line(action, 200)}")
         if plan.caution:

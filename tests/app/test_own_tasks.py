@@ -44,9 +44,9 @@ class Bare(Desk):
 
 desk = Desk()
 def make(): return desk
+def broken(): return {}["key"]
 def half(output): return 0.5
 def most(output): return 0.51
-def broken(): return {}["key"]
 """
 
 
@@ -202,6 +202,35 @@ def test_a_plan_that_is_not_confident_can_be_left_out(cli, server, solve, flags,
     assert f"Task 1 has {left_out_for}, so it is left out" in said if left_out_for else "left out" not in said
     cli("apply", "--yes")
     assert Path("log.txt").read_text() == "hi\n"
+
+
+def test_a_task_with_a_new_plan_is_named_and_holds_up_no_other(cli, server):
+    def run(**plans):
+        Path("jobs.csv").write_text("id,task\n" + "".join(f"{name},Do job {name}.\n" for name in plans))
+
+        def script(asked):
+            if asked.kind == "synthesis":
+                return {"agents": [agent("researcher", "Find it out.", [])]}
+            if asked.kind == "worker":
+                [text] = [text for name, text in plans.items() if f"Do job {name}." in asked.text]
+                return {"answer": "", "actions": [{"tool": "log", "arguments": {"text": text}}]}
+
+        server.script = script
+        flags = "--model", MODEL, "--api-base", server.url, "--candidates", 1, "--seed", len(plans)
+        return cli("run", "tasks", "--data", "jobs.csv", "--tools", "desk:log", *flags).out
+
+    def written():
+        return Path("log.txt").read_text().split()
+
+    run(same="a", other="b")
+    cli("apply", "--yes")
+    out = run(same="a", other="c", new="d", invalid=[])
+    assert "task new, not applied yet" in out and out.count("already made writes") == 2
+    assert "1 task ended with no valid result: invalid" in out
+    assert "another plan for task other" in cli("apply", "--yes", status=1).err and written() == ["a", "b", "d"]
+    [latest] = cli.sql("SELECT run_id FROM results WHERE task_id = 'new'")
+    assert "already made writes" in cli("apply", latest["run_id"], "other", "--yes", "--again").out
+    assert "confidence" not in cli("apply", "--yes", "--only-confident").err and written() == ["a", "b", "d", "c"]
 
 
 def test_a_task_that_changed_is_not_resumed(cli):
