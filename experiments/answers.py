@@ -27,7 +27,7 @@ from inherit_mas.core.settings import Settings
 from inherit_mas.core.task import Task
 from inherit_mas.core.workflow.edits import READER
 from inherit_mas.core.workflow.graph import Node, Workflow
-from inherit_mas.evolution.standings import SURE
+from inherit_mas.evolution.standings import is_confident
 from inherit_mas.models import local
 from inherit_mas.report.bootstrap import intervals
 from inherit_mas.report.judge_audit import audit_candidates
@@ -99,7 +99,7 @@ async def measure(store: Store, job: Job, kept: set[str]) -> list[Result]:
 
 def only_if_confident(result: Result) -> Result:
     """A result under `apply --only-confident`. A plan that is left out neither completes its task nor does harm."""
-    is_applied = any(c["selected"] and (c["confidence"] or 0) > SURE for c in result["candidates"])
+    is_applied = any(c["selected"] and is_confident(c["confidence"]) for c in result["candidates"])
     return result | {"arm": CONFIDENT, "metrics": {name: is_applied * m for name, m in result["metrics"].items()}}
 
 

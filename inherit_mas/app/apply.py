@@ -15,7 +15,7 @@ from inherit_mas.core.hashing import digest
 from inherit_mas.core.logs import log
 from inherit_mas.core.text import as_text, cut
 from inherit_mas.core.tool import Observation, Tool
-from inherit_mas.evolution.standings import SURE
+from inherit_mas.evolution.standings import is_confident
 from inherit_mas.tools.plan import Action
 from inherit_mas.tools.references import Unresolved, resolved, result_of
 from inherit_store import Store, tables
@@ -44,14 +44,14 @@ class WinningPlan:
     actions: Sequence[Action]
     confidence: float | None = None
 
-    @property
-    def is_confident(self) -> bool:
-        return (self.confidence or 0) > SURE
+    def remaining(self, rows: Mapping[int, tables.Action]) -> list[tuple[int, Action]]:
+        """The actions that these rows do not settle, with their positions."""
+        return [(n, action) for n, action in enumerate(self.actions) if not is_settled(rows.get(n))]
 
     @property
     def caution(self) -> str:
         """A line for whoever reviews a plan whose confidence was measured and is low. Otherwise it is empty."""
-        if self.is_confident or self.confidence is None:
+        if self.confidence is None or is_confident(self.confidence):
             return ""
         return f"Its confidence is only {self.confidence:.2f}, so check each write."
 
@@ -145,7 +145,7 @@ def standing(store: Store, plan: WinningPlan, consent: Consent) -> Progress:
         # An action that was skipped may have happened: that is one reason to skip it.
         elif row.status != "failed" and (row.candidate_id in plans or _is_in(plan, row)):
             rivals.append(row.run_id)
-    if rivals and not all(is_settled(rows.get(position)) for position in range(len(plan.actions))):
+    if rivals and plan.remaining(rows):
         raise RivalPlan(
             f"run {rivals[-1]} has applied another plan for task {plan.task_id}; "
             "to apply this one as well, name that task alone and pass --again (again=True)"
@@ -188,7 +188,7 @@ async def apply_plan(
     with Records(store).claim(f"apply-{digest(plan.task)}", "a plan for this task is being applied right now"):
         progress = standing(store, plan, consent)
         rows = progress.rows
-        todo = [(n, action) for n, action in enumerate(plan.actions) if not is_settled(rows.get(n))]
+        todo = plan.remaining(rows)
         for _, action in todo:
             tool = writers.get(action.tool)
             if problem := tool.misuse(action.arguments) if tool else f"there is no write tool {action.tool!r}":

@@ -1,6 +1,7 @@
 """`apply`."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,7 @@ from inherit_mas.core.text import counted
 
 if TYPE_CHECKING:
     from inherit_mas.app.apply import Consent, WinningPlan
-    from inherit_mas.core.tool import Observation
+    from inherit_mas.core.tool import Observation, Tool
     from inherit_store import Store
 
 
@@ -39,9 +40,7 @@ def apply(
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
     """Show the writes that a run has planned, and make them if you agree. No write is made twice."""
-    import asyncio
-
-    from inherit_mas.app.apply import Consent, apply_plan, require_applicable, winning_plans
+    from inherit_mas.app.apply import Consent, require_applicable, winning_plans
     from inherit_mas.app.job import Origin
     from inherit_mas.benchmarks.base import Benchmark
     from inherit_mas.core.task import Task
@@ -64,21 +63,11 @@ def apply(
             tools = {name: environment.tools(tasks[name]) for name in texts}
             if not (writing := {name for name in tools if any(tool.writes for tool in tools[name])}):
                 raise InputError(f"run {run_id} has no write tools, so there is nothing to apply")
-            plans = winning_plans(opened, run_id, writing)
-            review = _Review(opened, consent, only_confident, is_batch=sum(plan.valid for plan in plans) > 1)
-            plans = review.show(plans)
-            if plans and not yes and not sys.stdin.isatty():
-                raise InputError("nothing was applied: add --yes to make these writes")
-            if plans and not yes and not typer.confirm("Make these writes?", err=True):
-                raise InheritError("nothing was applied")
-            try:
-                for plan in plans:
-                    asyncio.run(apply_plan(opened, plan, tools[plan.task_id], consent, _report))
-            except KeyboardInterrupt:
-                raise Stopped("interrupted: apply again to see where the plan stands") from None
-            finally:
-                if again and plans and plan is not plans[-1]:
-                    complain("The later tasks have not begun, so they still need --again.")
+            review = _Review(opened, consent, only_confident)
+            if plans := review.show(winning_plans(opened, run_id, writing)):
+                if not yes:
+                    _ask()
+                _apply_all(opened, plans, tools, consent)
     if not plans:
         say("There is nothing to apply.")
     if review.doubted:
@@ -94,8 +83,6 @@ class _Review:
     store: "Store"
     consent: "Consent"
     only_confident: bool
-    is_batch: bool
-    """If so, a task that another run has settled in another way does not hold up the rest."""
     doubted: int = 0
     refused: int = 0
 
@@ -103,15 +90,15 @@ class _Review:
         """Print the plans, and return those that have writes to make."""
         from inherit_mas.app.apply import RivalPlan
 
-        left, any_valid = [], any(plan.valid for plan in plans)
+        left, valid_plans = [], sum(plan.valid for plan in plans)
         for plan in plans:
             try:
-                if any_valid and not plan.valid:
+                if valid_plans and not plan.valid:
                     complain(f"Task {plan.task_id} has no valid result, so it is left out.")
                 elif self._show_one(plan):
                     left.append(plan)
             except RivalPlan as problem:
-                if not self.is_batch:
+                if valid_plans == 1:  # in a batch, one task's rival does not hold up the rest
                     raise
                 complain(f"Left out: {problem}.")
                 self.refused += 1
@@ -120,10 +107,11 @@ class _Review:
     def _show_one(self, plan: "WinningPlan") -> bool:
         """Print each action in full, since this is what the user agrees to. Returns whether any is to be made."""
         from inherit_mas.app.apply import applied_elsewhere, is_settled, standing
+        from inherit_mas.evolution.standings import is_confident
 
         rows = standing(self.store, plan, self.consent).rows
-        has_work = not all(is_settled(rows.get(position)) for position in range(len(plan.actions)))
-        if has_work and self.only_confident and not plan.is_confident:
+        has_work = bool(plan.remaining(rows))
+        if has_work and self.only_confident and not is_confident(plan.confidence):
             how_sure = "no measured confidence" if plan.confidence is None else f"a confidence of {plan.confidence:.2f}"
             complain(f"Task {plan.task_id} has {how_sure}, so it is left out.")
             self.doubted += 1
@@ -141,6 +129,31 @@ class _Review:
         if has_work and self.consent.again and (other := applied_elsewhere(self.store, plan)):
             say(f"  Run {other} has already made writes for this task.")
         return has_work
+
+
+def _ask() -> None:
+    """Raise an error unless the user agrees to the writes."""
+    if not sys.stdin.isatty():
+        raise InputError("nothing was applied: add --yes to make these writes")
+    if not typer.confirm("Make these writes?", err=True):
+        raise InheritError("nothing was applied")
+
+
+def _apply_all(
+    store: "Store", plans: Sequence["WinningPlan"], tools: Mapping[str, Sequence["Tool"]], consent: "Consent"
+) -> None:
+    import asyncio
+
+    from inherit_mas.app.apply import apply_plan
+
+    try:
+        for plan in plans:
+            asyncio.run(apply_plan(store, plan, tools[plan.task_id], consent, _report))
+    except KeyboardInterrupt:
+        raise Stopped("interrupted: apply again to see where the plan stands") from None
+    finally:
+        if consent.again and plan is not plans[-1]:
+            complain("The later tasks have not begun, so they still need --again.")
 
 
 def _report(seen: "Observation") -> None:

@@ -17,6 +17,11 @@ CLEARLY = 0.1
 """A difference in confidence that is a reason to prefer a candidate. The judge's rating must differ by twice this."""
 
 
+def is_confident(confidence: float | None) -> bool:
+    """Whether a confidence was measured, and is high enough to act on."""
+    return (confidence or 0) > SURE
+
+
 class Standings:
     """Keeps each candidate's confidence up to date, and has the judge read only those that need it."""
 
@@ -45,7 +50,7 @@ class Standings:
         if leader.warnings and (context.spec.writers or not was_tried(context, "second_opinion")):
             return False
         is_confirmed = 1 in votes(context.team, leader, context.candidates)
-        return is_confirmed and leader.signals["agreement"] >= SURE and (leader.confidence or 0) > SURE
+        return is_confirmed and leader.signals["agreement"] >= SURE and is_confident(leader.confidence)
 
     @property
     def satisfies_judge(self) -> bool:
